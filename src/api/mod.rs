@@ -1,0 +1,1 @@
+//! The gRPC and HTTP edges: parse, call, map errors.

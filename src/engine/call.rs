@@ -1,0 +1,205 @@
+//! What callers ask of the engine, and what it answers.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+
+use super::format::{Handle, LockName, Terms};
+use crate::store::{Key, Revision};
+
+pub const MAX_NAMES: usize = 16;
+pub const MAX_REENTRIES: usize = 1000;
+
+pub type CallId = u64;
+
+#[derive(Clone, Debug)]
+pub enum Call {
+    /// Answered once, with [`Answer::Granted`].
+    Lock(Box<LockRequest>),
+    /// Answered with [`Answer::Queued`] if it has to wait, [`Answer::Granted`], any number of
+    /// [`Answer::Renewed`], and [`Answer::Done`] after an unlock.
+    Hold(Box<LockRequest>),
+    /// As [`Call::Hold`], for a hold that exists.
+    Resume(Handle),
+    /// Answered once, with [`Answer::Granted`].
+    KeepAlive(Handle),
+    /// Answered once, with [`Answer::Unlocked`].
+    Unlock(Handle),
+    /// Answered once, with [`Answer::Done`].
+    Proclaim(Handle, Bytes),
+}
+
+/// A request whose fields are within the limits that the proto states.
+#[derive(Clone, Debug)]
+pub struct LockRequest {
+    /// 1 to [`MAX_NAMES`], all different.
+    pub names: Vec<LockName>,
+    pub terms: Terms,
+    pub wait: Option<Duration>,
+    pub request_id: Option<String>,
+    pub reentry_key: Option<String>,
+    pub release_on_disconnect: bool,
+    pub note: String,
+    /// Makes this a candidate in an election. A candidate has one name and plain terms.
+    pub value: Option<Bytes>,
+}
+
+/// Any call may end with [`Answer::Failed`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Queued(Blocker),
+    Granted(Grant),
+    Renewed(Grant),
+    Unlocked { was_held: bool },
+    Done,
+    Failed(Error),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Grant {
+    pub handle: Arc<str>,
+    pub token: i64,
+    pub valid_until: Instant,
+    pub guard: Option<Guard>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub keys: Vec<Key>,
+    pub created: Revision,
+}
+
+/// Who a call is waiting for, as last read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blocker {
+    pub name: String,
+    pub ahead: usize,
+    /// The sidecar at the front of the queue. `None` for another etcd client.
+    pub holder: Option<String>,
+    pub note: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}; wait longer or try again later")]
+    Busy(Box<Blocker>),
+    #[error("the lock is lost: {0}; stop the work, then lock again")]
+    Lost(Loss),
+    #[error("etcd is unavailable: {0}; retry, and run `sidelock doctor` if it goes on")]
+    StoreUnavailable(String),
+    #[error("the sidecar is shutting down; retry")]
+    ShuttingDown,
+    /// `field` is spelled as in the proto.
+    #[error("`{field}` {problem}")]
+    Invalid { field: &'static str, problem: String },
+    #[error("{0}")]
+    Exhausted(Limit),
+}
+
+/// Why a hold or a place in the queue is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Loss {
+    #[error("it was not renewed within its ttl")]
+    Expired,
+    #[error("etcd did not confirm its lease in time")]
+    Unconfirmed,
+    #[error("it reached its max_hold")]
+    MaxHold,
+    #[error("its etcd key was removed, by an operator or with its lease")]
+    KeyRemoved,
+    #[error("its etcd lease expired or was revoked")]
+    LeaseGone,
+    #[error(
+        "etcd was restored from a snapshot or replaced, so fencing tokens may repeat \
+         unless the restore used --bump-revision"
+    )]
+    Restored,
+    #[error("another process with this sidecar's --id took it over")]
+    TakenOver,
+    #[error("a later call took it over from this one")]
+    Detached,
+    #[error("it was unlocked, ran out or was removed earlier")]
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Limit {
+    #[error("{0} calls are already waiting on this sidecar; retry later or raise --max-waiters")]
+    Waiters(usize),
+    #[error("this sidecar already has {0} tickets; unlock some or raise --max-tickets")]
+    Tickets(usize),
+    #[error("the hold already has {MAX_REENTRIES} handles; unlock some")]
+    Reentries,
+    #[error("etcd's storage quota is full; compact and defragment etcd, then disarm its alarm")]
+    Quota,
+}
+
+impl Loss {
+    pub const ALL: [Self; 9] = [
+        Self::Expired,
+        Self::Unconfirmed,
+        Self::MaxHold,
+        Self::KeyRemoved,
+        Self::LeaseGone,
+        Self::Restored,
+        Self::TakenOver,
+        Self::Detached,
+        Self::Ended,
+    ];
+
+    /// The name in errors, logs and metrics.
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Expired => "expired",
+            Self::Unconfirmed => "unconfirmed",
+            Self::MaxHold => "max_hold",
+            Self::KeyRemoved => "key_removed",
+            Self::LeaseGone => "lease_gone",
+            Self::Restored => "restored",
+            Self::TakenOver => "taken_over",
+            Self::Detached => "detached",
+            Self::Ended => "ended",
+        }
+    }
+}
+
+impl Limit {
+    /// The reason in errors.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Waiters(_) => "MAX_WAITERS",
+            Self::Tickets(_) => "MAX_TICKETS",
+            Self::Reentries => "MAX_REENTRIES",
+            Self::Quota => "STORE_QUOTA",
+        }
+    }
+}
+
+impl std::fmt::Display for Blocker {
+    /// Quotes every text, because another client may have written it.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{:?} is held by ", self.name)?;
+        match &self.holder {
+            Some(sidecar) => write!(formatter, "{sidecar:?}")?,
+            None => write!(formatter, "another etcd client")?,
+        }
+        if !self.note.is_empty() {
+            write!(formatter, " ({:?})", self.note)?;
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Grant {
+    /// Leaves the handle out.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Grant")
+            .field("token", &self.token)
+            .field("valid_until", &self.valid_until)
+            .finish_non_exhaustive()
+    }
+}

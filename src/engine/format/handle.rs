@@ -1,0 +1,130 @@
+use std::str::FromStr;
+
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+use prost::Message;
+
+use super::{Digest, Hasher, proof, queue_of};
+use crate::{
+    engine::MAX_NAMES,
+    store::{Key, Revision},
+};
+
+const VERSION_PREFIX: &str = "h1_";
+const CHECKSUM_BYTES: usize = 4;
+
+/// Describes a hold well enough for a restarted sidecar to find it, and proves who owns it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Handle {
+    /// At least one, all different.
+    pub keys: Vec<Key>,
+    pub created: Revision,
+    pub secret: Digest,
+    /// Which of a re-entered hold's handles this is. Otherwise the same as `secret`.
+    pub claim: Digest,
+    /// What a call must share with the hold to re-enter it.
+    pub reentry: Option<Digest>,
+    /// Milliseconds since the Unix epoch, from which `min_hold` and `max_hold` count.
+    pub granted_at: u64,
+    pub release_on_disconnect: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HandleError {
+    #[error("is empty; pass the handle of a grant")]
+    Empty,
+    #[error("is not a handle that this version of sidelock issues; pass the handle of a grant")]
+    Version,
+    #[error("is cut short or altered; pass the handle of a grant unchanged")]
+    Damaged,
+}
+
+impl Handle {
+    pub fn proof(&self) -> Digest {
+        let queues: Vec<Key> = self.keys.iter().map(queue_of).collect();
+        proof(self.secret, self.reentry, queues.iter().map(|queue| &queue[..]))
+    }
+
+    /// Not `Display`, so that a handle cannot slip into a log line.
+    pub fn to_text(&self) -> String {
+        let mut bytes = Packed {
+            keys: self.keys.clone(),
+            created: self.created,
+            secret: self.secret.0.into(),
+            granted_at: self.granted_at,
+            release_on_disconnect: self.release_on_disconnect,
+            reentry: self.reentry.map(|reentry| reentry.0.into()),
+            claim: self.reentry.map(|_| self.claim.0.into()),
+        }
+        .encode_to_vec();
+        bytes.extend(checksum(&bytes));
+        [VERSION_PREFIX, &URL_SAFE_NO_PAD.encode(bytes)].concat()
+    }
+
+    fn unpack(text: &str) -> Option<Self> {
+        let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (body, sum) = bytes.split_last_chunk()?;
+        if checksum(body) != *sum {
+            return None;
+        }
+        let packed = Packed::decode(body).ok()?;
+        let keys = packed.keys;
+        let distinct = || (1..keys.len()).all(|index| !keys[..index].contains(&keys[index]));
+        if !(1..=MAX_NAMES).contains(&keys.len()) || !distinct() {
+            return None;
+        }
+        let secret = Digest::from_slice(&packed.secret)?;
+        let (reentry, claim) = match (packed.reentry, packed.claim) {
+            (None, None) => (None, secret),
+            (reentry, claim) => {
+                (Some(Digest::from_slice(&reentry?)?), Digest::from_slice(&claim?)?)
+            }
+        };
+        Some(Self {
+            keys,
+            created: packed.created,
+            secret,
+            claim,
+            reentry,
+            granted_at: packed.granted_at,
+            release_on_disconnect: packed.release_on_disconnect,
+        })
+    }
+}
+
+impl FromStr for Handle {
+    type Err = HandleError;
+
+    fn from_str(text: &str) -> Result<Self, HandleError> {
+        match text.trim() {
+            "" => Err(HandleError::Empty),
+            text => {
+                let packed = text.strip_prefix(VERSION_PREFIX).ok_or(HandleError::Version)?;
+                Self::unpack(packed).ok_or(HandleError::Damaged)
+            }
+        }
+    }
+}
+
+/// Tells a mangled handle from a lost hold. It is the proof that stops forgery.
+fn checksum(body: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    let digest = Hasher::new("handle").field(body).finish();
+    std::array::from_fn(|index| digest.0[index])
+}
+
+#[derive(Message)]
+struct Packed {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    keys: Vec<Key>,
+    #[prost(int64, tag = "2")]
+    created: i64,
+    #[prost(bytes = "vec", tag = "3")]
+    secret: Vec<u8>,
+    #[prost(uint64, tag = "4")]
+    granted_at: u64,
+    #[prost(bool, tag = "5")]
+    release_on_disconnect: bool,
+    #[prost(bytes = "vec", optional, tag = "6")]
+    reentry: Option<Vec<u8>>,
+    #[prost(bytes = "vec", optional, tag = "7")]
+    claim: Option<Vec<u8>>,
+}

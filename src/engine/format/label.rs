@@ -1,0 +1,231 @@
+use std::time::Duration;
+
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Digest;
+use crate::store::{Record, Revision};
+
+const VERSION: u32 = 1;
+const PLACES_PER_REVISION: u16 = 1000;
+
+/// Who is asking and for what: the value of a lock's key, or the end of a candidate's key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label {
+    /// The `--id` of the only sidecar that may renew, adopt or unlock the key.
+    pub sidecar: String,
+    /// The order among the tickets of one transaction.
+    pub place: u16,
+    pub proof: Digest,
+    /// Milliseconds since the Unix epoch.
+    pub asked_at: u64,
+    pub terms: Terms,
+    pub note: String,
+    pub other_names: u8,
+    pub reentrant: bool,
+    /// The hold is over, and the key stays only for `min_hold` or `lock_delay`.
+    pub ended: bool,
+    pub candidate: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    pub ttl: Duration,
+    pub mode: Mode,
+    pub max_hold: Option<Duration>,
+    pub min_hold: Duration,
+    pub lock_delay: Duration,
+    pub guard: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Exclusive,
+    Shared,
+    Semaphore {
+        limit: u32,
+    },
+}
+
+/// A ticket's rank in every queue that it stands in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub created: Revision,
+    pub place: u16,
+}
+
+/// The one rule for all modes: whether a ticket may join `holders` tickets of the mode `held`,
+/// when those are all that is ahead of it.
+pub fn admits(held: Mode, holders: usize, joining: Mode) -> bool {
+    holders == 0
+        || held == joining
+            && match joining {
+                Mode::Exclusive => false,
+                Mode::Shared => true,
+                Mode::Semaphore { limit } => holders < limit as usize,
+            }
+}
+
+impl Position {
+    /// A key without a label counts as the first of its revision.
+    pub fn of(record: &Record, label: Option<&Label>) -> Self {
+        Self { created: record.created, place: label.map_or(0, |label| label.place) }
+    }
+
+    pub fn token(self) -> i64 {
+        self.created.saturating_mul(PLACES_PER_REVISION.into()).saturating_add(self.place.into())
+    }
+}
+
+impl Terms {
+    /// An exclusive hold with nothing special about it.
+    pub fn plain(ttl: Duration) -> Self {
+        Self {
+            ttl,
+            mode: Mode::Exclusive,
+            max_hold: None,
+            min_hold: Duration::ZERO,
+            lock_delay: Duration::ZERO,
+            guard: false,
+        }
+    }
+
+    /// Whether the key may have to stay after the hold has ended.
+    pub fn lingers(&self) -> bool {
+        !(self.min_hold.is_zero() && self.lock_delay.is_zero())
+    }
+}
+
+impl Label {
+    /// `None` for a key that sidelock did not write, or wrote in an unknown format. Such a key
+    /// counts as an exclusive ticket.
+    pub fn of(record: &Record) -> Option<Self> {
+        let suffix = record.key.rsplit(|byte| *byte == b'/').next()?;
+        match suffix.iter().position(|byte| *byte == b'.') {
+            Some(dot) => Self::parse(&URL_SAFE_NO_PAD.decode(&suffix[dot + 1..]).ok()?, true),
+            // Without our suffix it is another client's key, whatever its value looks like.
+            None if suffix.contains(&b'-') => Self::parse(&record.value, false),
+            None => None,
+        }
+    }
+
+    pub fn to_value(&self) -> Bytes {
+        let json = serde_json::to_vec(&Stored::from(self)).expect("a label has no map keys");
+        json.into_boxed_slice().into()
+    }
+
+    pub(super) fn to_key_suffix(&self) -> String {
+        format!(".{}", URL_SAFE_NO_PAD.encode(self.to_value()))
+    }
+
+    fn parse(json: &[u8], candidate: bool) -> Option<Self> {
+        let stored: Stored = serde_json::from_slice(json).ok()?;
+        if stored.sidelock != VERSION || stored.place >= PLACES_PER_REVISION {
+            return None;
+        }
+        let millis = |count: u32| Duration::from_millis(count.into());
+        Some(Self {
+            sidecar: stored.id,
+            place: stored.place,
+            proof: Digest::from_text(&stored.proof)?,
+            asked_at: stored.at,
+            terms: Terms {
+                ttl: millis(stored.ttl),
+                mode: match (stored.mode, stored.limit) {
+                    (StoredMode::Exclusive, 0) => Mode::Exclusive,
+                    (StoredMode::Shared, 0) => Mode::Shared,
+                    (StoredMode::Semaphore, limit @ 1..) => Mode::Semaphore { limit },
+                    _ => return None,
+                },
+                max_hold: (stored.max_hold > 0).then(|| millis(stored.max_hold)),
+                min_hold: millis(stored.min_hold),
+                lock_delay: millis(stored.lock_delay),
+                guard: stored.guard,
+            },
+            note: stored.note,
+            other_names: stored.other_names,
+            reentrant: stored.reentrant,
+            ended: stored.ended,
+            candidate,
+        })
+    }
+}
+
+/// A label as JSON. Durations are milliseconds, and unknown fields are ignored.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    sidelock: u32,
+    id: String,
+    proof: String,
+    at: u64,
+    ttl: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    place: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    note: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    mode: StoredMode,
+    #[serde(default, skip_serializing_if = "is_default")]
+    limit: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    max_hold: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    min_hold: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    lock_delay: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    other_names: u8,
+    #[serde(default, skip_serializing_if = "is_default")]
+    guard: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reentrant: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    ended: bool,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum StoredMode {
+    #[default]
+    Exclusive,
+    Shared,
+    Semaphore,
+}
+
+impl From<&Label> for Stored {
+    fn from(label: &Label) -> Self {
+        // Rounded up, so that an adopted key never stays for less than was promised.
+        let millis = |duration: Duration| {
+            u32::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX)
+        };
+        let (mode, limit) = match label.terms.mode {
+            Mode::Exclusive => (StoredMode::Exclusive, 0),
+            Mode::Shared => (StoredMode::Shared, 0),
+            Mode::Semaphore { limit } => (StoredMode::Semaphore, limit),
+        };
+        Self {
+            sidelock: VERSION,
+            id: label.sidecar.clone(),
+            proof: label.proof.to_text(),
+            at: label.asked_at,
+            ttl: millis(label.terms.ttl),
+            place: label.place,
+            note: label.note.clone(),
+            mode,
+            limit,
+            max_hold: label.terms.max_hold.map_or(0, millis),
+            min_hold: millis(label.terms.min_hold),
+            lock_delay: millis(label.terms.lock_delay),
+            other_names: label.other_names,
+            guard: label.terms.guard,
+            reentrant: label.reentrant,
+            ended: label.ended,
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,15 @@
+//! Everything that outlives a process: keys, their values and handles.
+//!
+//! `docs/formats.md` describes each. Every later release must read what this one writes.
+
+mod handle;
+mod key;
+mod label;
+mod name;
+mod secret;
+
+pub use handle::{Handle, HandleError};
+pub use key::{Layout, is_child, queue_of};
+pub use label::{Label, Mode, Position, Terms, admits};
+pub use name::{LockName, MAX_NAME_BYTES, NameError};
+pub use secret::{Digest, Hasher, proof};

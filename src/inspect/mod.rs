@@ -1,0 +1,1 @@
+//! Reads queues for operators and observers. It takes no lock, so it does not need the engine.

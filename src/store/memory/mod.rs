@@ -1,0 +1,105 @@
+//! A store in this process's memory, for `--dev` and the simulation. It is never a fallback.
+
+mod model;
+
+use std::{
+    sync::{Arc, Mutex, Weak},
+    time::{Duration, Instant, SystemTime},
+};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::{broadcast, mpsc};
+
+pub use model::{Model, Watches};
+
+use super::{Reply, Request, Store, StoreError, WatchCommand, WatchEvent, Watcher};
+
+const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
+/// A watcher that falls further behind than this has its watches started again.
+const CHANGES_KEPT: usize = 4096;
+
+pub struct MemoryStore(Arc<Shared>);
+
+struct Shared {
+    model: Mutex<Model>,
+    changes: broadcast::Sender<WatchEvent>,
+}
+
+impl MemoryStore {
+    /// Needs a tokio runtime, on which it expires leases.
+    pub fn start() -> Self {
+        // Revisions start from the clock, so that tokens keep rising across restarts.
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let model = Mutex::new(Model::starting_at(since_epoch.as_millis() as i64));
+        let shared = Arc::new(Shared { model, changes: broadcast::Sender::new(CHANGES_KEPT) });
+        tokio::spawn(expire_leases(Arc::downgrade(&shared)));
+        Self(shared)
+    }
+}
+
+impl Store for MemoryStore {
+    fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply, StoreError>> {
+        Box::pin(async move { self.0.update(|model| model.apply(Instant::now(), &request)) })
+    }
+
+    fn watcher(&self) -> Watcher {
+        let (commands, command_receiver) = mpsc::unbounded_channel();
+        let (event_sender, events) = mpsc::channel(CHANGES_KEPT);
+        tokio::spawn(serve_watches(command_receiver, self.0.changes.subscribe(), event_sender));
+        Watcher { commands, events }
+    }
+}
+
+impl Shared {
+    fn update<T>(&self, change: impl FnOnce(&mut Model) -> T) -> T {
+        let mut model = self.model.lock().expect("the model does not panic");
+        let result = change(&mut model);
+        for change in model.take_changes() {
+            // It is no error that nobody is watching.
+            let _ = self.changes.send(change);
+        }
+        result
+    }
+}
+
+async fn expire_leases(shared: Weak<Shared>) {
+    loop {
+        tokio::time::sleep(EXPIRY_PERIOD).await;
+        let Some(shared) = shared.upgrade() else { return };
+        shared.update(|model| model.expire(Instant::now()));
+    }
+}
+
+async fn serve_watches(
+    mut commands: mpsc::UnboundedReceiver<WatchCommand>,
+    mut changes: broadcast::Receiver<WatchEvent>,
+    events: mpsc::Sender<WatchEvent>,
+) -> Option<()> {
+    let mut watches = Watches::default();
+    loop {
+        let due: Vec<WatchEvent> = tokio::select! {
+            // Changes first, so that a new watch sees none from before its start.
+            biased;
+            change = changes.recv() => match change {
+                Ok(change) => watches.cover(&change).then_some(change).into_iter().collect(),
+                Err(broadcast::error::RecvError::Lagged(_)) => {
+                    watches.0.iter().cloned().map(WatchEvent::Started).collect()
+                }
+                Err(broadcast::error::RecvError::Closed) => return None,
+            },
+            command = commands.recv() => match command? {
+                WatchCommand::Start(target) => {
+                    let is_new = watches.0.insert(target.clone());
+                    is_new.then_some(WatchEvent::Started(target)).into_iter().collect()
+                }
+                WatchCommand::Stop(target) => {
+                    watches.0.remove(&target);
+                    Vec::new()
+                }
+            },
+        };
+        for event in due {
+            events.send(event).await.ok()?;
+        }
+    }
+}

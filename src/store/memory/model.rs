@@ -1,0 +1,227 @@
+//! etcd's keys, leases and revisions as a value, with the time passed in.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+
+use crate::store::{
+    Header, Key, LeaseId, MAX_OPERATIONS, Outcome, Page, Range, Record, Reply, Request, Revision,
+    StoreError, WatchEvent, WatchTarget, Write, Written,
+};
+
+/// etcd raises shorter leases to this, given its default election timeout.
+const MIN_LEASE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    header: Header,
+    records: BTreeMap<Key, Record>,
+    leases: BTreeMap<LeaseId, Lease>,
+    changes: Vec<WatchEvent>,
+}
+
+#[derive(Clone, Debug)]
+struct Lease {
+    ttl: Duration,
+    expires: Instant,
+    keys: BTreeSet<Key>,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self::starting_at(1)
+    }
+}
+
+impl Model {
+    pub fn starting_at(revision: Revision) -> Self {
+        Self {
+            header: Header { cluster: 1, revision, term: 1 },
+            records: BTreeMap::new(),
+            leases: BTreeMap::new(),
+            changes: Vec::new(),
+        }
+    }
+
+    pub fn apply(&mut self, now: Instant, request: &Request) -> Result<Reply, StoreError> {
+        let outcome = match request {
+            Request::GrantLease { id, ttl } => self.grant(now, *id, *ttl)?,
+            Request::RenewLease { id } => {
+                let lease = self.leases.get_mut(id).filter(|lease| lease.expires > now);
+                let lease = lease.ok_or(StoreError::LeaseNotFound)?;
+                lease.expires = now + lease.ttl;
+                Outcome::Lease { ttl: lease.ttl }
+            }
+            Request::RevokeLease { id } => self.revoke(*id)?,
+            Request::Commit { writes, reads } => self.commit(writes, reads)?,
+            Request::Get { keys } => {
+                check_size(keys.len())?;
+                Outcome::Records(keys.iter().map(|key| self.records.get(key).cloned()).collect())
+            }
+            Request::List(range) => Outcome::Page(self.list(range)),
+        };
+        Ok(Reply { header: self.header, outcome })
+    }
+
+    /// Revokes the leases that have run out.
+    pub fn expire(&mut self, now: Instant) {
+        while let Some((&id, _)) = self.leases.iter().find(|(_, lease)| lease.expires <= now) {
+            self.revoke(id).expect("the lease was just found");
+        }
+    }
+
+    /// What happened to keys since the last call, in order.
+    pub fn take_changes(&mut self) -> Vec<WatchEvent> {
+        std::mem::take(&mut self.changes)
+    }
+
+    fn grant(&mut self, now: Instant, id: LeaseId, ttl: Duration) -> Result<Outcome, StoreError> {
+        if self.leases.contains_key(&id) {
+            return Err(StoreError::Refused("lease already exists".into()));
+        }
+        let ttl = ttl.max(MIN_LEASE);
+        self.leases.insert(id, Lease { ttl, expires: now + ttl, keys: BTreeSet::new() });
+        Ok(Outcome::Lease { ttl })
+    }
+
+    fn revoke(&mut self, id: LeaseId) -> Result<Outcome, StoreError> {
+        let lease = self.leases.remove(&id).ok_or(StoreError::LeaseNotFound)?;
+        if !lease.keys.is_empty() {
+            self.header.revision += 1;
+        }
+        for key in lease.keys {
+            self.delete(&key);
+        }
+        Ok(Outcome::Revoked)
+    }
+
+    fn commit(&mut self, writes: &[Write], reads: &[Range]) -> Result<Outcome, StoreError> {
+        check_size(writes.len() + reads.len())?;
+        let results: Vec<Written> = writes.iter().map(|write| self.decide(write)).collect();
+        let applied =
+            || writes.iter().zip(&results).filter(|(_, result)| **result == Written::Applied);
+        let mut keys = BTreeSet::new();
+        for (write, _) in applied() {
+            let (Write::Put { key, .. } | Write::Replace { key, .. } | Write::Delete { key, .. }) =
+                write;
+            if !keys.insert(key) {
+                return Err(StoreError::Refused("duplicate key given in txn request".into()));
+            }
+            if let Write::Put { lease, .. } | Write::Replace { lease, .. } = write
+                && *lease != 0
+                && !self.leases.contains_key(lease)
+            {
+                return Err(StoreError::LeaseNotFound);
+            }
+        }
+        if !keys.is_empty() {
+            self.header.revision += 1;
+        }
+        for (write, _) in applied() {
+            match write {
+                Write::Put { key, value, lease } | Write::Replace { key, value, lease, .. } => {
+                    self.put(key, value, *lease);
+                }
+                Write::Delete { key, .. } => self.delete(key),
+            }
+        }
+        let pages = reads.iter().map(|range| self.list(range)).collect();
+        Ok(Outcome::Committed { writes: results, pages })
+    }
+
+    fn decide(&self, write: &Write) -> Written {
+        match write {
+            Write::Put { .. } => Written::Applied,
+            Write::Replace { key, if_modified, .. } | Write::Delete { key, if_modified } => {
+                match self.records.get(key) {
+                    Some(record) if record.modified == *if_modified => Written::Applied,
+                    record => Written::Skipped(record.cloned()),
+                }
+            }
+        }
+    }
+
+    fn put(&mut self, key: &Key, value: &Bytes, lease: LeaseId) {
+        let revision = self.header.revision;
+        let created = self.take(key).map_or(revision, |record| record.created);
+        let record =
+            Record { key: key.clone(), value: value.clone(), created, modified: revision, lease };
+        self.records.insert(key.clone(), record);
+        if let Some(lease) = self.leases.get_mut(&lease) {
+            lease.keys.insert(key.clone());
+        }
+        self.changes.push(WatchEvent::Written { key: key.clone(), revision });
+    }
+
+    fn delete(&mut self, key: &Key) {
+        self.take(key);
+        self.changes.push(WatchEvent::Deleted { key: key.clone(), revision: self.header.revision });
+    }
+
+    fn take(&mut self, key: &Key) -> Option<Record> {
+        let record = self.records.remove(key)?;
+        if let Some(lease) = self.leases.get_mut(&record.lease) {
+            lease.keys.remove(key);
+        }
+        Some(record)
+    }
+
+    fn list(&self, range: &Range) -> Page {
+        let mut matches =
+            self.records.range(range.start.clone()..).take_while(|(key, _)| **key < range.end);
+        let records =
+            matches.by_ref().take(range.limit).map(|(_, record)| record.clone()).collect();
+        Page { records, more: matches.next().is_some() }
+    }
+}
+
+/// For the simulation.
+#[cfg(feature = "internals")]
+impl Model {
+    pub fn records(&self) -> &BTreeMap<Key, Record> {
+        &self.records
+    }
+
+    pub fn header(&self) -> Header {
+        self.header
+    }
+
+    /// A new leader starts every lease afresh.
+    pub fn elect(&mut self, now: Instant) {
+        self.header.term += 1;
+        for lease in self.leases.values_mut() {
+            lease.expires = now + lease.ttl;
+        }
+    }
+}
+
+/// The watches of one stream.
+#[derive(Clone, Debug, Default)]
+pub struct Watches(pub BTreeSet<WatchTarget>);
+
+impl Watches {
+    pub fn cover(&self, change: &WatchEvent) -> bool {
+        let key = match change {
+            WatchEvent::Deleted { key, .. }
+                if self.0.contains(&WatchTarget::Deletes(key.clone())) =>
+            {
+                return true;
+            }
+            WatchEvent::Deleted { key, .. } | WatchEvent::Written { key, .. } => key,
+            WatchEvent::Started(_) => return false,
+        };
+        let mut prefixes = self.0.range(WatchTarget::Prefix(Key::new())..);
+        prefixes
+            .any(|target| matches!(target, WatchTarget::Prefix(prefix) if key.starts_with(prefix)))
+    }
+}
+
+fn check_size(operations: usize) -> Result<(), StoreError> {
+    if operations > MAX_OPERATIONS + 1 {
+        return Err(StoreError::Refused("too many operations in txn request".into()));
+    }
+    Ok(())
+}

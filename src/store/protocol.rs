@@ -1,0 +1,183 @@
+//! What the engine asks of etcd and what it hears back, as plain data.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+/// The most operations in one [`Request::Commit`] or keys in one [`Request::Get`].
+///
+/// etcd allows 128, and a conditional write needs one of those for its nested transaction.
+pub const MAX_OPERATIONS: usize = 127;
+
+pub type Key = Bytes;
+pub type LeaseId = i64;
+pub type Revision = i64;
+
+/// One attempt at one etcd call. Every read is linearizable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Answered with [`Outcome::Lease`].
+    GrantLease { id: LeaseId, ttl: Duration },
+    /// Answered with [`Outcome::Lease`], or [`StoreError::LeaseNotFound`].
+    RenewLease { id: LeaseId },
+    /// Answered with [`Outcome::Revoked`], or [`StoreError::LeaseNotFound`].
+    RevokeLease { id: LeaseId },
+    /// One transaction: the writes in order, at most one to a key, then the reads.
+    /// Answered with [`Outcome::Committed`].
+    Commit { writes: Vec<Write>, reads: Vec<Range> },
+    /// Reads at least one key, all at one revision. Answered with [`Outcome::Records`].
+    Get { keys: Vec<Key> },
+    /// Answered with [`Outcome::Page`].
+    List(Range),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    Put {
+        key: Key,
+        value: Bytes,
+        lease: LeaseId,
+    },
+    /// Applies only if the key's mod revision is `if_modified`.
+    Replace {
+        key: Key,
+        if_modified: Revision,
+        value: Bytes,
+        lease: LeaseId,
+    },
+    /// Applies only if the key's mod revision is `if_modified`.
+    Delete {
+        key: Key,
+        if_modified: Revision,
+    },
+}
+
+/// The first `limit` keys from `start` up to, but not including, `end`, in key order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub start: Key,
+    pub end: Key,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    pub header: Header,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub cluster: u64,
+    /// May lag in the reply to a lease request.
+    pub revision: Revision,
+    /// The Raft term of the member that answered.
+    pub term: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The TTL that etcd gave, which may be longer than was asked.
+    Lease {
+        ttl: Duration,
+    },
+    Revoked,
+    /// One entry for each write and one for each read.
+    Committed {
+        writes: Vec<Written>,
+        pages: Vec<Page>,
+    },
+    /// One entry for each key.
+    Records(Vec<Option<Record>>),
+    Page(Page),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Written {
+    Applied,
+    /// The condition failed, and this is what the key holds.
+    Skipped(Option<Record>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    pub records: Vec<Record>,
+    /// Whether the limit left keys out.
+    pub more: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub key: Key,
+    pub value: Bytes,
+    pub created: Revision,
+    pub modified: Revision,
+    /// Zero for a key without a lease.
+    pub lease: LeaseId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    /// Certainly not applied, and worth another attempt.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A write may have been applied, or may still be, at any later time.
+    #[error("{0}")]
+    Unknown(String),
+    /// Not applied.
+    #[error("the lease is gone")]
+    LeaseNotFound,
+    /// The write that crosses the quota is applied and still fails, so the outcome is unknown.
+    #[error("etcd's storage quota is full")]
+    QuotaFull,
+    /// Not applied, and repeating will not help: credentials, permissions or size.
+    #[error("{0}")]
+    Refused(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WatchTarget {
+    /// Deletes of exactly this key.
+    Deletes(Key),
+    /// Every change under this prefix.
+    Prefix(Key),
+}
+
+/// Starting a watch twice, or stopping one that is not there, is harmless.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WatchCommand {
+    Start(WatchTarget),
+    Stop(WatchTarget),
+}
+
+/// Events may still arrive after their watch was stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WatchEvent {
+    /// The watch runs from now on, so a read sent after this closes the gap. Comes again
+    /// whenever events may have been missed, as after a broken stream or a compaction.
+    Started(WatchTarget),
+    Deleted {
+        key: Key,
+        revision: Revision,
+    },
+    Written {
+        key: Key,
+        revision: Revision,
+    },
+}
+
+impl Range {
+    /// The first `limit` keys that start with `prefix`, which is UTF-8.
+    pub fn prefixed(prefix: &[u8], limit: usize) -> Self {
+        Self { start: Bytes::copy_from_slice(prefix), end: prefix_end(prefix), limit }
+    }
+}
+
+/// The first key after all that start with `prefix`.
+pub fn prefix_end(prefix: &[u8]) -> Key {
+    match prefix.iter().rposition(|byte| *byte < u8::MAX) {
+        Some(last) => [&prefix[..last], &[prefix[last] + 1]].concat().into(),
+        // No UTF-8 key starts with this byte.
+        None => Bytes::from_static(&[u8::MAX]),
+    }
+}
