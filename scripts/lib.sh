@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts. Source it; it leaves you in the repository's root.
+
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/sidelock
+# These name files from where the user stands, which is about to change.
+for variable in ETCD ETCDCTL ETCDUTL; do
+  if [[ ${!variable:-} == [!/]*/* ]]; then export "$variable=$PWD/${!variable}"; fi
+done
+cd "$ROOT"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# need TOOL[=CONDA_PACKAGE]...
+# Uses each tool from PATH. Otherwise installs it under $TOOLS and puts it on PATH.
+need() {
+  local spec tool
+  for spec; do
+    tool=${spec%%=*}
+    have "$tool" || install_tool "$tool" "${spec#*=}"
+  done
+}
+
+install_tool() {
+  local tool=$1 package=$2 installer
+  local home=$TOOLS/${package//[^[:alnum:]._-]/-}
+  if [[ ! -x $home/bin/$tool ]]; then
+    say "$tool is not on PATH; installing it in $home"
+    mkdir -p "$TOOLS"
+    if installer=$(type -P micromamba mamba conda | head -n 1) || [[ -n $installer ]]; then
+      "$installer" create --yes --quiet --prefix "$home" \
+        --override-channels --channel conda-forge "$package" >&2
+    else
+      install_without_conda "$tool" "$package" "$home"
+    fi
+    [[ -x $home/bin/$tool ]] || die "installing $package did not provide $tool"
+  fi
+  # Last, so that what the package brings along hides nothing of the user's.
+  export PATH=$PATH:$home/bin
+}
+
+install_without_conda() {
+  local tool=$1 package=$2 home=$3 module='' advice=''
+  case $tool in
+    buf) module=github.com/bufbuild/buf/cmd/buf@v1.57.0 ;;
+    shfmt) module=mvdan.cc/sh/v3/cmd/shfmt@v3.12.0 ;;
+    actionlint) module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.7 ;;
+    grpcurl) module=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3 ;;
+    cargo*) advice='rustup, then "rustup component add clippy rustfmt"' ;;
+    protoc) advice='"apt install protobuf-compiler libprotobuf-dev" or "brew install protobuf"' ;;
+    etcd*) advice='"apt install etcd-server etcd-client" or "brew install etcd"' ;;
+  esac
+  if [[ -n $module ]] && have go; then
+    GOBIN=$home/bin go install "$module"
+  else
+    die "install $tool with ${advice:-your package manager} and run this again." \
+      "Or put micromamba on PATH, and this script installs conda-forge's $package without root."
+  fi
+}
+
+# What building sidelock takes. The etcd client's build script runs protoc.
+need_rust() { need cargo=rust protoc=libprotobuf; }
+
+# Exports ETCD and ETCDCTL. ETCD=path picks the server.
+need_etcd() {
+  [[ -n ${ETCD:-} ]] || need etcd
+  [[ -n ${ETCDCTL:-} ]] || need etcdctl=etcd
+  ETCD=$(command -v "${ETCD:-etcd}") || die "ETCD does not name a program"
+  ETCDCTL=$(command -v "${ETCDCTL:-etcdctl}") || die "ETCDCTL does not name a program"
+  export ETCD ETCDCTL
+}
+
+# python_env NAME PIP_ARGS...
+# Puts a cached virtual environment with those packages first on PATH.
+python_env() {
+  local home=$TOOLS/python-$1
+  shift
+  need python3=python
+  if [[ ! -x $home/bin/pip ]]; then
+    say "making a Python environment in $home"
+    python3 -m venv "$home"
+  fi
+  "$home/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  export VIRTUAL_ENV=$home PATH=$home/bin:$PATH
+}
+
+# Makes a debug build and exports its path as SIDELOCK.
+build_sidelock() {
+  need_rust
+  cargo build --locked --bin sidelock
+  SIDELOCK=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)/debug/sidelock
+  export SIDELOCK
+}
