@@ -1,0 +1,350 @@
+//! A real etcd cluster. Members are numbered from 0.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use etcd_client::{Client, CompactionOptions, ConnectOptions, GetOptions, KeyValue, TlsOptions};
+use tempfile::TempDir;
+
+use super::{Port, Process, Proxy, clean_command, retry};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a member may take to answer before the next is asked.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Etcd {
+    processes: Vec<Process>,
+    members: Vec<Member>,
+    scheme: &'static str,
+    options: ConnectOptions,
+    directory: TempDir,
+}
+
+#[derive(Default)]
+pub struct EtcdBuilder {
+    members: usize,
+    flags: Vec<String>,
+    peer_proxies: bool,
+    tls: Option<TlsOptions>,
+}
+
+struct Member {
+    name: String,
+    client_port: Port,
+    peer_port: Port,
+    peer_proxy: Option<Proxy>,
+}
+
+impl EtcdBuilder {
+    pub fn members(self, members: usize) -> Self {
+        Self { members, ..self }
+    }
+
+    /// More flags for every member, such as `--quota-backend-bytes=1000000`.
+    pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.flags.extend(flags.into_iter().map(Into::into));
+        self
+    }
+
+    /// Routes the traffic between members through proxies, which [`Etcd::isolate`] needs.
+    pub fn peer_proxies(self) -> Self {
+        Self { peer_proxies: true, ..self }
+    }
+
+    /// Serves clients over TLS, given `--cert-file` and `--key-file` among the flags. The
+    /// harness itself connects with `tls`.
+    pub fn tls(self, tls: TlsOptions) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Returns once every member serves reads.
+    pub async fn start(self) -> Etcd {
+        let mut members = Vec::new();
+        for index in 0..self.members {
+            let (client_port, peer_port) = (Port::claim(), Port::claim());
+            let peer_proxy =
+                if self.peer_proxies { Some(Proxy::to(peer_port.address()).await) } else { None };
+            members.push(Member { name: format!("m{index}"), client_port, peer_port, peer_proxy });
+        }
+        let options = ConnectOptions::new().with_timeout(CALL_TIMEOUT);
+        let (scheme, options) = match self.tls {
+            Some(tls) => ("https", options.with_tls(tls)),
+            None => ("http", options),
+        };
+        let directory = tempfile::tempdir().unwrap();
+        let mut etcd = Etcd { processes: Vec::new(), members, scheme, options, directory };
+        for index in 0..self.members {
+            let mut command = clean_command(program("ETCD", "etcd"));
+            command.args(etcd.identity_flags(index)).args(&self.flags);
+            command.arg(format!("--listen-client-urls={}", etcd.endpoint(index)));
+            command.arg(format!("--advertise-client-urls={}", etcd.endpoint(index)));
+            let peer_address = etcd.members[index].peer_port.address();
+            command.arg(format!("--listen-peer-urls=http://{peer_address}"));
+            etcd.processes.push(Process::spawn(command));
+        }
+        etcd.wait_until_ready().await;
+        etcd
+    }
+}
+
+/// Starting and reaching it.
+impl Etcd {
+    /// One member.
+    pub async fn start() -> Self {
+        Self::builder().start().await
+    }
+
+    /// Three members.
+    pub async fn cluster() -> Self {
+        Self::builder().members(3).start().await
+    }
+
+    pub fn builder() -> EtcdBuilder {
+        EtcdBuilder::default().members(1)
+    }
+
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    /// A member's client address, as `127.0.0.1:PORT`.
+    pub fn address(&self, member: usize) -> String {
+        self.members[member].client_port.address()
+    }
+
+    /// A member's client URL.
+    pub fn endpoint(&self, member: usize) -> String {
+        format!("{}://{}", self.scheme, self.address(member))
+    }
+
+    /// All client URLs, as `--endpoints` takes them.
+    pub fn endpoints(&self) -> String {
+        (0..self.size()).map(|member| self.endpoint(member)).collect::<Vec<_>>().join(",")
+    }
+
+    /// A client of a member that serves reads just now.
+    pub async fn client(&self) -> Client {
+        self.ask_any("a member serves reads", |member| self.serving(member)).await
+    }
+
+    /// A client of this member alone.
+    pub async fn client_of(&self, member: usize) -> Client {
+        self.connect(member).await.unwrap()
+    }
+
+    /// `etcdctl`, aimed at this cluster.
+    pub fn etcdctl(&self) -> Command {
+        let mut command = clean_command(program("ETCDCTL", "etcdctl"));
+        command.arg(format!("--endpoints={}", self.endpoints()));
+        command
+    }
+
+    pub async fn wait_until_ready(&self) {
+        for member in 0..self.size() {
+            retry("etcd serves reads", || self.serving(member)).await;
+        }
+    }
+
+    /// Turns authentication on. From then on the harness's own clients are root.
+    pub async fn enable_auth(&mut self) {
+        let mut client = self.client().await;
+        client.user_add("root", "root", None).await.unwrap();
+        client.role_add("root").await.unwrap();
+        client.user_grant_role("root", "root").await.unwrap();
+        client.auth_enable().await.unwrap();
+        self.options = self.options.clone().with_user("root", "root");
+    }
+}
+
+/// Looking inside.
+impl Etcd {
+    /// The keys under `prefix`, in key order.
+    pub async fn keys(&self, prefix: &str) -> Vec<String> {
+        let records = self.records(prefix).await;
+        records.iter().map(|record| String::from_utf8_lossy(record.key()).into_owned()).collect()
+    }
+
+    /// The keys under `prefix` with their values, revisions and leases, in key order.
+    pub async fn records(&self, prefix: &str) -> Vec<KeyValue> {
+        retry("etcd lists keys", || async {
+            let mut kv = self.client().await.kv_client().max_decoding_message_size(usize::MAX);
+            Some(kv.get(prefix, Some(GetOptions::new().with_prefix())).await.ok()?.take_kvs())
+        })
+        .await
+    }
+
+    pub async fn revision(&self) -> i64 {
+        self.client().await.get("any", None).await.unwrap().header().unwrap().revision()
+    }
+
+    /// Waits for a leader that has a quorum.
+    pub async fn leader(&self) -> usize {
+        self.ask_any("etcd has a leader", |member| async move {
+            let status = self.serving(member).await?.status().await.ok()?;
+            (status.leader() == status.header()?.member_id()).then_some(member)
+        })
+        .await
+    }
+
+    pub async fn follower(&self) -> usize {
+        (self.leader().await + 1) % self.size()
+    }
+
+    pub fn process(&self, member: usize) -> &Process {
+        &self.processes[member]
+    }
+}
+
+/// Faults.
+impl Etcd {
+    pub fn kill(&mut self, member: usize) {
+        self.processes[member].kill();
+    }
+
+    /// Kills the member if it runs, and starts it on the same data and ports. Returns at once,
+    /// because it may need others for a quorum: see [`Self::wait_until_ready`].
+    pub fn restart(&mut self, member: usize) {
+        self.processes[member].respawn();
+    }
+
+    /// Returns once every member serves reads again.
+    pub async fn restart_all(&mut self) {
+        self.processes.iter_mut().for_each(Process::kill);
+        self.processes.iter_mut().for_each(Process::respawn);
+        self.wait_until_ready().await;
+    }
+
+    pub fn freeze(&self, member: usize) {
+        self.processes[member].freeze();
+    }
+
+    pub fn thaw(&self, member: usize) {
+        self.processes[member].thaw();
+    }
+
+    /// Silently cuts a member's Raft traffic, both ways. Its clients still reach it.
+    pub fn isolate(&self, member: usize) {
+        self.members[member].peer_proxy().blackhole();
+        for other in &self.members {
+            other.peer_proxy().mute_peer(self.members[member].peer_url());
+        }
+    }
+
+    /// Ends every isolation.
+    pub fn rejoin(&self) {
+        self.members.iter().for_each(|member| member.peer_proxy().heal());
+    }
+
+    pub async fn move_leader(&self, to: usize) {
+        let id = self.client_of(to).await.status().await.unwrap().header().unwrap().member_id();
+        retry("the leader moves", || async {
+            let leader = self.leader().await;
+            if leader != to {
+                let _ = self.client_of(leader).await.move_leader(id).await;
+            }
+            (leader == to).then_some(())
+        })
+        .await;
+    }
+
+    /// Discards all history before the current revision.
+    pub async fn compact(&self) {
+        let (revision, options) = (self.revision().await, CompactionOptions::new().with_physical());
+        if let Err(error) = self.client().await.compact(revision, Some(options)).await {
+            assert!(error.to_string().contains("has been compacted"), "{error}");
+        }
+    }
+
+    /// Saves a snapshot, which lasts as long as the cluster.
+    pub async fn snapshot(&self) -> PathBuf {
+        let mut stream = self.client().await.snapshot().await.unwrap();
+        let mut bytes = Vec::new();
+        while let Some(part) = stream.message().await.unwrap() {
+            bytes.extend(part.blob());
+        }
+        let path = self.directory.path().join(format!("{}.snapshot", fastrand::u64(..)));
+        fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    /// Kills every member and starts it from the snapshot, with the same cluster id.
+    pub async fn restore(&mut self, snapshot: &Path) {
+        self.restore_with(snapshot, &[]).await;
+    }
+
+    /// As [`Self::restore`], with more flags for `snapshot restore`. A new
+    /// `--initial-cluster-token` changes the cluster id.
+    pub async fn restore_with(&mut self, snapshot: &Path, flags: &[&str]) {
+        self.processes.iter_mut().for_each(Process::kill);
+        for member in 0..self.size() {
+            fs::remove_dir_all(self.data_directory(member)).unwrap();
+            // etcdutl took this job over from etcdctl in 3.5.
+            let mut command = clean_command(program("ETCDUTL", program("ETCDCTL", "etcdctl")));
+            command.args(["snapshot", "restore"]).arg(snapshot);
+            command.args(self.identity_flags(member)).args(flags);
+            let mut restore = Process::spawn(command);
+            assert!(restore.wait_for_exit().await.success(), "cannot restore the snapshot");
+        }
+        self.restart_all().await;
+    }
+}
+
+impl Etcd {
+    async fn connect(&self, member: usize) -> Result<Client, etcd_client::Error> {
+        Client::connect([self.endpoint(member)], Some(self.options.clone())).await
+    }
+
+    async fn serving(&self, member: usize) -> Option<Client> {
+        let probe = async {
+            let mut client = self.connect(member).await.ok()?;
+            client.get("any", None).await.ok().map(|_| client)
+        };
+        tokio::time::timeout(PROBE_TIMEOUT, probe).await.ok()?
+    }
+
+    /// Asks all members at once, so that a frozen one costs no time.
+    async fn ask_any<T, F>(&self, what: &str, ask: impl Fn(usize) -> F) -> T
+    where
+        F: Future<Output = Option<T>>,
+    {
+        let ask = &ask;
+        let keep_asking = |member| Box::pin(retry(what, move || ask(member)));
+        futures_util::future::select_all((0..self.size()).map(keep_asking)).await.0
+    }
+
+    fn identity_flags(&self, index: usize) -> [String; 4] {
+        let entry = |member: &Member| format!("{}={}", member.name, member.peer_url());
+        let cluster: Vec<String> = self.members.iter().map(entry).collect();
+        [
+            format!("--name={}", self.members[index].name),
+            format!("--data-dir={}", self.data_directory(index).display()),
+            format!("--initial-advertise-peer-urls={}", self.members[index].peer_url()),
+            format!("--initial-cluster={}", cluster.join(",")),
+        ]
+    }
+
+    fn data_directory(&self, member: usize) -> PathBuf {
+        self.directory.path().join(&self.members[member].name)
+    }
+}
+
+impl Member {
+    fn peer_url(&self) -> String {
+        let address = self.peer_proxy.as_ref().map_or(self.peer_port.address(), Proxy::address);
+        format!("http://{address}")
+    }
+
+    fn peer_proxy(&self) -> &Proxy {
+        self.peer_proxy.as_ref().expect("the cluster was built with peer_proxies()")
+    }
+}
+
+fn program(variable: &str, otherwise: impl Into<OsString>) -> OsString {
+    env::var_os(variable).unwrap_or_else(|| otherwise.into())
+}

@@ -1,0 +1,30 @@
+//! Real parts for tests, fault runs and benchmarks: etcd, the sidecar, and a faulty network.
+//!
+//! ```ignore
+//! let etcd = Etcd::cluster().await;
+//! let proxy = Proxy::to(etcd.address(0)).await;
+//! let sidecar = Sidecar::on(&proxy.address()).await;
+//! sidecar.locks().lock(request).await?;
+//! proxy.blackhole();
+//! eventually("the key goes", async || etcd.keys("sidelock/").await.is_empty()).await;
+//! ```
+//!
+//! Everything listens on loopback and ends when its guard is dropped. A failed test prints the
+//! end of each process's log.
+
+// Each test binary uses a part of this.
+#![allow(dead_code, unused_imports)]
+
+mod etcd;
+mod port;
+mod process;
+mod proxy;
+mod sidecar;
+mod wait;
+
+pub use etcd::{Etcd, EtcdBuilder};
+pub use port::Port;
+pub use process::{Process, clean_command};
+pub use proxy::Proxy;
+pub use sidecar::{Metrics, SIDELOCK, Sidecar, SidecarBuilder, http_get};
+pub use wait::{PATIENCE, eventually, eventually_some, in_time, retry};
