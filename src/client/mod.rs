@@ -1,1 +1,89 @@
-//! The Rust client.
+//! The Rust client: locks and elections through a sidelock sidecar, on tokio.
+//!
+//! ```no_run
+//! use sidelock::client::{Client, Error};
+//!
+//! # async fn write_report(token: i64) {}
+//! # async fn example() -> Result<(), Error> {
+//! let guard = Client::from_env()?.lock("report").await?;
+//! guard.protect(write_report(guard.token())).await?;
+//! guard.unlock().await
+//! # }
+//! ```
+
+mod acquire;
+mod election;
+mod error;
+mod guard;
+mod keeper;
+mod request;
+pub(crate) mod sidecar;
+mod stream;
+
+use std::{env, time::Duration};
+
+pub use self::{
+    election::{Election, Leader, Leadership, Observer},
+    error::Error,
+    guard::{EtcdGuard, Guard},
+    request::{Candidate, Lock, Queued},
+};
+use self::{sidecar::Sidecar, stream::Target};
+use crate::proto::{LeaderRequest, election_service_client::ElectionServiceClient};
+
+pub(crate) const DEFAULT_ADDRESS: &str = "localhost:7420";
+
+/// A connection to the sidecar, made on first use and remade whenever it breaks. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub(crate) sidecar: Sidecar,
+}
+
+impl Client {
+    /// Uses the sidecar at `SIDELOCK_ADDR`, or else at `localhost:7420`.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::new(&env::var_os("SIDELOCK_ADDR").unwrap_or_default().to_string_lossy())
+    }
+
+    /// Uses the sidecar at `host:port`, with or without `http://`, or at `unix:PATH`.
+    pub fn new(address: &str) -> Result<Self, Error> {
+        Ok(Self { sidecar: Sidecar::new(address)? })
+    }
+
+    /// How long a call keeps trying a sidecar that is starting, restarting or without etcd before
+    /// it fails with [`Error::Unavailable`]. By default 10 s.
+    ///
+    /// A call with a `wait` keeps trying until that has passed instead. Only a sidecar that has
+    /// never answered this client gets the longer of the two.
+    #[must_use]
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.sidecar.patience = timeout;
+        self
+    }
+
+    /// Waits for a lock, given by its name or as a [`Lock`]. Dropping the future leaves the queue.
+    pub async fn lock(&self, lock: impl Into<Lock>) -> Result<Guard, Error> {
+        let Lock { request, waiting } = lock.into();
+        acquire::acquire(&self.sidecar, Target::Lock(request), waiting).await
+    }
+
+    /// Waits to lead an election. Dropping the future withdraws the candidate.
+    pub async fn campaign(&self, candidate: Candidate) -> Result<Leadership, Error> {
+        let Candidate { request, waiting } = candidate;
+        let guard = acquire::acquire(&self.sidecar, Target::Candidate(request), waiting).await?;
+        Ok(Leadership::new(guard, self.sidecar.clone()))
+    }
+
+    /// Names the leader of an election, if it has one.
+    pub async fn leader(&self, name: &str) -> Result<Option<Leader>, Error> {
+        let ask = |channel| async move {
+            ElectionServiceClient::new(channel).leader(LeaderRequest { name: name.into() }).await
+        };
+        Ok(self.sidecar.call(ask).await?.leader.map(Leader::new))
+    }
+
+    /// Follows an election.
+    pub fn observe(&self, name: &str) -> Observer {
+        Observer::new(self.sidecar.clone(), name)
+    }
+}

@@ -1,0 +1,71 @@
+use tonic::{Code, Status};
+use tonic_types::StatusExt as _;
+
+/// Why a call failed or a hold ended. The messages are for people, and may change.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// `wait` ran out. The message names the holder.
+    #[error("{0}")]
+    Busy(String),
+    /// The hold or the place in the queue is gone. Stop the work.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Lost {
+        /// The sidecar's word for why, such as `key_removed`, or `expired` if the client's own
+        /// deadline came first.
+        cause: String,
+        /// The same as a sentence.
+        message: String,
+    },
+    /// The sidecar or its etcd could not be reached, though the client retried.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A bad address or request. The message names the field.
+    #[error("{0}")]
+    Invalid(String),
+    /// The sidecar is at one of its limits, or does not allow or know the call.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    pub(super) fn from_status(status: &Status, address: &str) -> Self {
+        let message = status.message().to_owned();
+        let info = status.get_details_error_info();
+        match status.code() {
+            Code::Aborted => Self::Busy(message),
+            Code::FailedPrecondition => {
+                let cause = info.and_then(|mut info| info.metadata.remove("cause"));
+                Self::Lost { cause: cause.unwrap_or_default(), message }
+            }
+            Code::InvalidArgument | Code::OutOfRange => Self::Invalid(message),
+            Code::Unavailable if info.is_some() => Self::Unavailable(message),
+            // A broken connection shows as any of these, depending on the moment.
+            Code::Unavailable
+            | Code::Unknown
+            | Code::Cancelled
+            | Code::Internal
+            | Code::DeadlineExceeded => Self::unreachable(address, &root_cause(status)),
+            _ if message.is_empty() => Self::Refused(status.code().description().to_owned()),
+            _ => Self::Refused(message),
+        }
+    }
+
+    pub(super) fn unreachable(address: &str, why: &str) -> Self {
+        Self::Unavailable(format!("cannot reach the sidecar at {address}: {why}"))
+    }
+
+    pub(super) fn lost(cause: &str, why: &str) -> Self {
+        Self::Lost { cause: cause.to_owned(), message: format!("the lock is lost: {why}") }
+    }
+
+    pub(super) fn expired() -> Self {
+        Self::lost("expired", "its validity ran out without a renewal")
+    }
+}
+
+fn root_cause(status: &Status) -> String {
+    let causes = std::iter::successors(std::error::Error::source(status), |error| error.source());
+    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+}

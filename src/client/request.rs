@@ -1,0 +1,197 @@
+//! What to ask for. The sidecar checks the values, and `proto/sidelock/v1` states their limits.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use crate::proto::{self, LockRequest, Mode};
+
+/// What to lock, and how.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use sidelock::client::Lock;
+/// let permit = Lock::new("vendor").semaphore(5).wait(Duration::from_secs(30));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Lock {
+    pub(super) request: LockRequest,
+    pub(super) waiting: Waiting,
+}
+
+/// Who stands for which election.
+#[derive(Clone)]
+#[must_use]
+pub struct Candidate {
+    pub(super) request: proto::Candidate,
+    pub(super) waiting: Waiting,
+}
+
+/// Who a call has to wait for. Others wrote these texts, so escape them before you print them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Queued {
+    /// The name that is taken.
+    pub name: String,
+    /// At least this many calls are ahead, holders included.
+    pub ahead: u32,
+    /// The `--id` of the holder's sidecar. Empty for another etcd client.
+    pub holder: String,
+    /// The holder's note.
+    pub holder_note: String,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Waiting {
+    pub limit: Option<Duration>,
+    pub on_queued: Option<Arc<dyn Fn(Queued) + Send + Sync>>,
+}
+
+impl Lock {
+    /// An exclusive lock with a `ttl` of 10 s, to be waited for without limit.
+    pub fn new(name: impl Into<String>) -> Self {
+        let request = LockRequest { name: name.into(), ..LockRequest::default() };
+        Self { request, waiting: Waiting::default() }
+    }
+
+    /// How long the hold outlasts its last renewal: 100 ms to 24 h.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.request.ttl = Some(to_proto(ttl));
+        self
+    }
+
+    /// Fails with [`Error::Busy`](super::Error::Busy) after this long. Zero tries once.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.waiting.limit = Some(wait);
+        self
+    }
+
+    /// Text for whoever inspects or waits for the lock.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.request.note = note.into();
+        self
+    }
+
+    /// Holds the name together with other shared holders.
+    pub fn shared(mut self) -> Self {
+        (self.request.mode, self.request.limit) = (Mode::Shared.into(), 0);
+        self
+    }
+
+    /// Takes one of `limit` permits.
+    pub fn semaphore(mut self, limit: u32) -> Self {
+        (self.request.mode, self.request.limit) = (Mode::Semaphore.into(), limit);
+        self
+    }
+
+    /// Takes up to 15 more names together with the first: all or none.
+    pub fn extra_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.extra_names = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Re-enters a hold of this sidecar that has the same private key, names, mode and `ttl`.
+    pub fn reentry_key(mut self, key: impl Into<String>) -> Self {
+        self.request.reentry_key = key.into();
+        self
+    }
+
+    /// Ends the hold this long after the grant, renewed or not.
+    pub fn max_hold(mut self, max_hold: Duration) -> Self {
+        self.request.max_hold = Some(to_proto(max_hold));
+        self
+    }
+
+    /// Keeps the name taken this long after the grant, even past the unlock.
+    pub fn min_hold(mut self, min_hold: Duration) -> Self {
+        self.request.min_hold = Some(to_proto(min_hold));
+        self
+    }
+
+    /// Keeps the name taken this long after a hold that ends without an unlock.
+    pub fn lock_delay(mut self, lock_delay: Duration) -> Self {
+        self.request.lock_delay = Some(to_proto(lock_delay));
+        self
+    }
+
+    /// Frees the lock the moment this process dies or its connection breaks. In the second case,
+    /// the successor overlaps with work that has not stopped yet.
+    pub fn release_on_disconnect(mut self, release: bool) -> Self {
+        self.request.release_on_disconnect = release;
+        self
+    }
+
+    /// Asks for [`Guard::etcd_guard`](super::Guard::etcd_guard).
+    pub fn etcd_guard(mut self, guard: bool) -> Self {
+        self.request.guard = guard;
+        self
+    }
+
+    /// Calls `notify` if the call has to wait, and again if it rejoins the queue after a retry.
+    pub fn on_queued(mut self, notify: impl Fn(Queued) + Send + Sync + 'static) -> Self {
+        self.waiting.on_queued = Some(Arc::new(notify));
+        self
+    }
+}
+
+impl Candidate {
+    /// Stands for `name`. Observers see `value`, such as an address, while this candidate leads.
+    pub fn new(name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        let request =
+            proto::Candidate { name: name.into(), value: value.into(), ..Default::default() };
+        Self { request, waiting: Waiting::default() }
+    }
+
+    /// As [`Lock::ttl`].
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.request.ttl = Some(to_proto(ttl));
+        self
+    }
+
+    /// As [`Lock::wait`].
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.waiting.limit = Some(wait);
+        self
+    }
+
+    /// As [`Lock::release_on_disconnect`].
+    pub fn release_on_disconnect(mut self, release: bool) -> Self {
+        self.request.release_on_disconnect = release;
+        self
+    }
+
+    /// As [`Lock::on_queued`].
+    pub fn on_queued(mut self, notify: impl Fn(Queued) + Send + Sync + 'static) -> Self {
+        self.waiting.on_queued = Some(Arc::new(notify));
+        self
+    }
+}
+
+impl From<&str> for Lock {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl From<String> for Lock {
+    fn from(name: String) -> Self {
+        Self::new(name)
+    }
+}
+
+impl fmt::Debug for Lock {
+    /// Leaves the reentry key out.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Lock").field("name", &self.request.name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Candidate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.request.name;
+        formatter.debug_struct("Candidate").field("name", name).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn to_proto(duration: Duration) -> prost_types::Duration {
+    duration.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
+}
