@@ -1,74 +1,181 @@
 //! The async loop that feeds the engine and carries out its effects.
-#![allow(unused)]
+
+mod locks;
+mod metrics;
 
 use std::{
-    pin::Pin,
+    collections::HashMap,
+    pin::pin,
     sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
+    time::{Duration, Instant, SystemTime},
 };
 
-use bytes::Bytes;
-use futures_util::Stream;
 use prometheus_client::registry::Registry;
+use tokio::{sync::mpsc, time::sleep_until};
+
+pub use locks::{HoldEvent, HoldStream, Locks};
 
 use crate::{
-    engine::{Blocker, Config, Error, Grant, LockRequest, format::Handle},
-    store::Store,
+    engine::{Answer, CallId, Config, Effect, Engine, Input, Now, Report, RequestId},
+    store::{Request, Store, Watcher},
 };
+use locks::Mailbox;
+use metrics::Metrics;
 
-/// The engine, as async calls. Dropping a call cancels it.
-#[derive(Clone)]
-pub struct Locks;
+/// How long the sidecar tries to remove its waiters' keys. Any that stay go with their lease.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(1);
+const GAUGE_PERIOD: Duration = Duration::from_secs(1);
+/// Inputs taken in before the engine acts, so that a flood of calls cannot hold up a renewal.
+const INPUTS_PER_TURN: usize = 1024;
 
-pub struct Driver;
+pub struct Driver {
+    engine: Engine,
+    store: Arc<dyn Store>,
+    watcher: Watcher,
+    /// Holds at most two messages for each open call and one for each request to the store.
+    inbox: mpsc::UnboundedReceiver<Message>,
+    replies: mpsc::UnboundedSender<Message>,
+    mailboxes: HashMap<CallId, Arc<Mailbox>>,
+    metrics: Arc<Metrics>,
+}
 
-/// Ends without an error after an unlock.
-pub struct HoldStream;
-
-#[derive(Debug)]
-pub enum HoldEvent {
-    Queued(Blocker),
-    Granted(Grant),
-    Renewed(Grant),
+struct Message {
+    input: Input,
+    /// Where the answers to a call go.
+    mailbox: Option<(CallId, Arc<Mailbox>)>,
 }
 
 impl Driver {
     pub fn new(config: Config, store: Arc<dyn Store>, registry: &mut Registry) -> (Self, Locks) {
-        todo!()
+        let (sender, inbox) = mpsc::unbounded_channel();
+        let driver = Self {
+            engine: Engine::new(config, uuid::Uuid::new_v4().as_u128(), now()),
+            watcher: store.watcher(),
+            store,
+            inbox,
+            replies: sender.clone(),
+            mailboxes: HashMap::new(),
+            metrics: Arc::new(Metrics::register(registry)),
+        };
+        (driver, Locks::new(sender))
     }
 
     /// Serves until `shutdown`, then while there are holds or waiters, up to `drain_timeout`.
     /// Every call has been answered when this returns, and later ones get `ShuttingDown`.
-    pub async fn run(self, shutdown: impl Future<Output = ()>, drain_timeout: Duration) {
-        todo!()
+    pub async fn run(mut self, shutdown: impl Future<Output = ()>, drain_timeout: Duration) {
+        tokio::select! {
+            () = shutdown => {}
+            () = self.serve_until(|_| false) => {}
+        }
+        if tokio::time::timeout(drain_timeout, self.serve_until(Engine::is_idle)).await.is_err() {
+            let (holds, waiters) = (self.engine.holds(), self.engine.waiters());
+            tracing::warn!(
+                holds,
+                waiters,
+                "the drain timed out: waiters leave, and holds are left to run out"
+            );
+        }
+        self.engine.handle(now(), Input::Stop);
+        let _ = tokio::time::timeout(CLEAN_UP_TIME, self.serve_until(Engine::has_stopped)).await;
+
+        self.inbox.close();
+        while let Ok(message) = self.inbox.try_recv() {
+            self.mailboxes.extend(message.mailbox);
+        }
+        self.mailboxes.values().for_each(|mailbox| mailbox.shut_down());
+    }
+
+    /// Can be cancelled at any await: none comes between taking an input and handling it.
+    async fn serve_until(&mut self, is_done: fn(&Engine) -> bool) {
+        let mut messages = Vec::new();
+        let mut gauges = tokio::time::interval(GAUGE_PERIOD);
+        gauges.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut timer = pin!(sleep_until(Instant::now().into()));
+        loop {
+            for effect in self.engine.flush(now()) {
+                self.carry_out(effect);
+            }
+            self.metrics.count(&self.engine);
+            if is_done(&self.engine) {
+                return;
+            }
+            // Waking early is harmless, and cheaper than moving the timer on every turn.
+            let wake = self.engine.next_wake().map(tokio::time::Instant::from_std);
+            if let Some(wake) = wake.filter(|wake| timer.is_elapsed() || *wake < timer.deadline()) {
+                timer.as_mut().reset(wake);
+            }
+            tokio::select! {
+                _ = self.inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {}
+                Some(event) = self.watcher.events.recv() => self.engine.handle(now(), Input::Watch(event)),
+                () = &mut timer, if wake.is_some() => {}
+                _ = gauges.tick() => self.metrics.survey(&self.engine),
+            }
+            let now = now();
+            for message in messages.drain(..) {
+                self.mailboxes.extend(message.mailbox);
+                if let Input::Hangup { call, .. } = message.input {
+                    self.mailboxes.remove(&call);
+                }
+                self.engine.handle(now, message.input);
+            }
+            for event in
+                std::iter::from_fn(|| self.watcher.events.try_recv().ok()).take(INPUTS_PER_TURN)
+            {
+                self.engine.handle(now, Input::Watch(event));
+            }
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Answer(call, answer) => self.deliver(call, answer),
+            Effect::Request(id, request) => self.request(id, request),
+            Effect::Watch(command) => {
+                self.watcher.commands.send(command).expect("a watcher lives until it is dropped");
+            }
+            Effect::Report(report) => {
+                self.metrics.record(&report);
+                log(&report);
+            }
+        }
+    }
+
+    fn deliver(&mut self, call: CallId, answer: Answer) {
+        if self.mailboxes.get(&call).is_some_and(|mailbox| mailbox.post(answer)) {
+            self.mailboxes.remove(&call);
+        }
+    }
+
+    fn request(&self, id: RequestId, request: Request) {
+        let (store, metrics, replies) =
+            (self.store.clone(), self.metrics.clone(), self.replies.clone());
+        tokio::spawn(async move {
+            let (operation, sent) = (metrics::operation(&request), Instant::now());
+            let result = store.call(request).await;
+            metrics.record_request(operation, sent.elapsed(), result.as_ref().err());
+            // After a shutdown nobody is waiting for it.
+            let _ = replies.send(Message { input: Input::Reply(id, result), mailbox: None });
+        });
     }
 }
 
-impl Locks {
-    pub async fn lock(&self, request: LockRequest) -> Result<Grant, Error> {
-        todo!()
-    }
-    pub fn hold(&self, request: LockRequest) -> HoldStream {
-        todo!()
-    }
-    pub fn resume(&self, handle: Handle) -> HoldStream {
-        todo!()
-    }
-    pub async fn keep_alive(&self, handle: Handle) -> Result<Grant, Error> {
-        todo!()
-    }
-    pub async fn unlock(&self, handle: Handle) -> Result<bool, Error> {
-        todo!()
-    }
-    pub async fn proclaim(&self, handle: Handle, value: Bytes) -> Result<(), Error> {
-        todo!()
-    }
+fn now() -> Now {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Now { instant: Instant::now(), unix_millis: since_epoch.as_millis() as u64 }
 }
 
-impl Stream for HoldStream {
-    type Item = Result<HoldEvent, Error>;
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        todo!()
+fn log(report: &Report) {
+    match report {
+        Report::Lost { name, token, loss } => {
+            tracing::warn!(?name, token, cause = loss.cause(), "lock lost: {loss}");
+        }
+        Report::Adopted { name, token } => {
+            tracing::info!(?name, token, "adopted a hold of an earlier process")
+        }
+        Report::Restored => tracing::error!(
+            "etcd was restored from a snapshot or replaced, so every hold has ended; fencing tokens \
+             may repeat unless it was restored with --bump-revision and --mark-compacted"
+        ),
+        Report::Granted { .. } | Report::HandedOff | Report::HoldEnded { .. } => {}
     }
 }

@@ -29,6 +29,10 @@ impl Digest {
         Self::from_slice(&URL_SAFE_NO_PAD.decode(text).ok()?)
     }
 
+    pub fn to_u64(self) -> u64 {
+        u128::from_be_bytes(self.0) as u64
+    }
+
     pub fn from_slice(bytes: &[u8]) -> Option<Self> {
         bytes.try_into().ok().map(Self)
     }

@@ -1,0 +1,183 @@
+//! The callers' side of the driver.
+
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    pin::Pin,
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicU64, Ordering},
+    },
+    task::{Context, Poll, Waker, ready},
+};
+
+use bytes::Bytes;
+use futures_util::Stream;
+use tokio::sync::mpsc;
+
+use super::Message;
+use crate::engine::{
+    Answer, Blocker, Call, CallId, Error, Grant, Input, LockRequest, format::Handle,
+};
+
+/// The engine, as async calls. Dropping a call cancels it.
+#[derive(Clone)]
+pub struct Locks {
+    driver: mpsc::UnboundedSender<Message>,
+    last_call: Arc<AtomicU64>,
+}
+
+/// Ends without an error after an unlock.
+pub struct HoldStream(Option<OpenCall>);
+
+#[derive(Debug)]
+pub enum HoldEvent {
+    Queued(Blocker),
+    Granted(Grant),
+    Renewed(Grant),
+}
+
+/// The unread answers to one call. There are at most four, because renewals replace each other.
+pub struct Mailbox {
+    streaming: bool,
+    state: Mutex<MailboxState>,
+}
+
+#[derive(Default)]
+struct MailboxState {
+    answers: VecDeque<Answer>,
+    reader: Option<Waker>,
+}
+
+struct OpenCall {
+    id: CallId,
+    mailbox: Arc<Mailbox>,
+    /// Set for the calls whose end the engine has to hear of.
+    driver: Option<mpsc::UnboundedSender<Message>>,
+    told: bool,
+}
+
+impl Locks {
+    pub(super) fn new(driver: mpsc::UnboundedSender<Message>) -> Self {
+        Self { driver, last_call: Arc::default() }
+    }
+
+    pub async fn lock(&self, request: LockRequest) -> Result<Grant, Error> {
+        self.grant(Call::Lock(Box::new(request))).await
+    }
+
+    pub fn hold(&self, request: LockRequest) -> HoldStream {
+        HoldStream(Some(self.open(Call::Hold(Box::new(request)))))
+    }
+
+    pub fn resume(&self, handle: Handle) -> HoldStream {
+        HoldStream(Some(self.open(Call::Resume(handle))))
+    }
+
+    pub async fn keep_alive(&self, handle: Handle) -> Result<Grant, Error> {
+        self.grant(Call::KeepAlive(handle)).await
+    }
+
+    /// Says whether the hold was live.
+    pub async fn unlock(&self, handle: Handle) -> Result<bool, Error> {
+        Ok(self.ask(Call::Unlock(handle)).await? == Answer::Unlocked { was_held: true })
+    }
+
+    pub async fn proclaim(&self, handle: Handle, value: Bytes) -> Result<(), Error> {
+        self.ask(Call::Proclaim(handle, value)).await.map(drop)
+    }
+
+    async fn grant(&self, call: Call) -> Result<Grant, Error> {
+        match self.ask(call).await? {
+            Answer::Granted(grant) => Ok(grant),
+            other => unreachable!("the engine answered a request for a grant with {other:?}"),
+        }
+    }
+
+    async fn ask(&self, call: Call) -> Result<Answer, Error> {
+        let mut call = self.open(call);
+        match poll_fn(|context| call.poll_answer(context)).await {
+            Answer::Failed(error) => Err(error),
+            answer => Ok(answer),
+        }
+    }
+
+    fn open(&self, call: Call) -> OpenCall {
+        let id = self.last_call.fetch_add(1, Ordering::Relaxed);
+        let streaming = matches!(call, Call::Hold(_) | Call::Resume(_));
+        let driver = (streaming || matches!(call, Call::Lock(_))).then(|| self.driver.clone());
+        let mailbox = Arc::new(Mailbox { streaming, state: Mutex::default() });
+        let message =
+            Message { input: Input::Call(id, call), mailbox: Some((id, mailbox.clone())) };
+        if self.driver.send(message).is_err() {
+            mailbox.shut_down();
+        }
+        OpenCall { id, mailbox, driver, told: false }
+    }
+}
+
+impl Stream for HoldStream {
+    type Item = Result<HoldEvent, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Some(call) = &mut self.0 else { return Poll::Ready(None) };
+        let item = match ready!(call.poll_answer(context)) {
+            Answer::Queued(blocker) => Some(Ok(HoldEvent::Queued(blocker))),
+            Answer::Granted(grant) => Some(Ok(HoldEvent::Granted(grant))),
+            Answer::Renewed(grant) => Some(Ok(HoldEvent::Renewed(grant))),
+            Answer::Failed(error) => Some(Err(error)),
+            Answer::Done | Answer::Unlocked { .. } => None,
+        };
+        if !matches!(item, Some(Ok(_))) {
+            self.0 = None;
+        }
+        Poll::Ready(item)
+    }
+}
+
+impl Mailbox {
+    /// Says whether that was the call's last answer.
+    pub(super) fn post(&self, answer: Answer) -> bool {
+        let is_last = !self.streaming || matches!(answer, Answer::Done | Answer::Failed(_));
+        let mut state = self.state();
+        state.answers.pop_back_if(|unread| matches!(unread, Answer::Renewed(_)));
+        state.answers.reserve_exact(1);
+        state.answers.push_back(answer);
+        if let Some(reader) = state.reader.take() {
+            reader.wake();
+        }
+        is_last
+    }
+
+    pub(super) fn shut_down(&self) {
+        self.post(Answer::Failed(Error::ShuttingDown));
+    }
+
+    fn state(&self) -> MutexGuard<'_, MailboxState> {
+        self.state.lock().expect("nothing panics while it holds a mailbox")
+    }
+}
+
+impl OpenCall {
+    fn poll_answer(&mut self, context: &Context<'_>) -> Poll<Answer> {
+        let mut state = self.mailbox.state();
+        let Some(answer) = state.answers.pop_front() else {
+            state.reader = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        self.told |= matches!(answer, Answer::Granted(_));
+        Poll::Ready(answer)
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        if let Some(driver) = &self.driver {
+            // After a shutdown there is nothing left to cancel.
+            let _ = driver.send(Message {
+                input: Input::Hangup { call: self.id, told: self.told },
+                mailbox: None,
+            });
+        }
+    }
+}
