@@ -1,26 +1,81 @@
 //! The `sidelock` command line, one file a command.
 
+mod check;
+mod completions;
+mod connection;
+mod doctor;
+mod elect;
+mod exit;
+mod inspect;
+mod leader;
+mod locks;
+mod output;
+mod release;
+mod run;
 mod serve;
+mod signals;
+mod supervise;
+mod ticket;
+mod waiting;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
+use self::supervise::warden;
+
+const EXAMPLES: &str = "\
+Examples:
+  sidelock serve --endpoints etcd:2379    Run the sidecar
+  sidelock run migrate -- ./migrate.sh    Run a command under the lock `migrate`
+  sidelock locks                          See who holds what
+  sidelock doctor                         Find out what is wrong";
+
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, after_help = EXAMPLES, max_term_width = 100)]
 enum Command {
     /// Run the sidecar
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
+    /// Run a command under a lock
+    Run(Box<run::Args>),
+    /// Stand for election, and run a command while leading
+    Elect(elect::Args),
+    /// Name the leader of an election
+    Leader(leader::Args),
+    /// List the locks that are held
+    Locks(locks::Args),
+    /// Show the whole queue of a lock
+    Inspect(inspect::Args),
+    /// Say whether a token still holds a lock
+    Check(check::Args),
+    /// Free one hold by force
+    Release(release::Args),
+    /// Check the sidecar and its etcd, and say how to fix what is wrong
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 /// One thread is enough for the sidecar, and spares it a wake-up on every call.
 #[tokio::main(flavor = "current_thread")]
 pub async fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Serve(args) => serve::run(args).await,
-    };
-    result.unwrap_or_else(|error| {
-        eprintln!("sidelock: {error:#}");
-        ExitCode::FAILURE
-    })
+    dispatch().await.unwrap_or_else(|error| exit::report(&error))
+}
+
+async fn dispatch() -> anyhow::Result<ExitCode> {
+    if warden::is_this_process() {
+        return warden::run().await;
+    }
+    match Command::parse() {
+        Command::Serve(args) => serve::run(*args).await,
+        Command::Run(args) => run::run(*args).await,
+        Command::Elect(args) => elect::run(args).await,
+        Command::Leader(args) => leader::run(args).await,
+        Command::Locks(args) => locks::run(args).await,
+        Command::Inspect(args) => inspect::run(args).await,
+        Command::Check(args) => check::run(args).await,
+        Command::Release(args) => release::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Completions(args) => completions::run(&args),
+    }
 }

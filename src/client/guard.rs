@@ -97,6 +97,12 @@ impl Guard {
         held.and(released)
     }
 
+    /// Resolves on a renewal or a loss.
+    #[cfg(feature = "server")]
+    pub(crate) async fn changed(&mut self) {
+        self.validity.changed().await.expect("the keeper outlives its guard");
+    }
+
     pub(super) fn new(
         sidecar: Sidecar,
         stream: Stream,

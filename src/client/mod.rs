@@ -18,7 +18,7 @@ mod guard;
 mod keeper;
 mod request;
 pub(crate) mod sidecar;
-mod stream;
+pub(crate) mod stream;
 
 use std::{env, time::Duration};
 

@@ -80,13 +80,25 @@ impl Sidecar {
     }
 
     /// Makes a call that is safe to repeat, until it is answered or patience runs out.
-    pub async fn call<T, F>(&self, mut call: impl FnMut(Channel) -> F) -> Result<T, Error>
+    pub async fn call<T, F>(&self, call: impl FnMut(Channel) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        self.call_within(ANSWER_LIMIT, call).await
+    }
+
+    /// As [`Self::call`], with `limit` for each attempt.
+    pub async fn call_within<T, F>(
+        &self,
+        limit: Duration,
+        mut call: impl FnMut(Channel) -> F,
+    ) -> Result<T, Error>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
         let started = Instant::now();
         loop {
-            match self.answer_within(ANSWER_LIMIT, call(self.channel())).await {
+            match self.answer_within(limit, call(self.channel())).await {
                 Err(Error::Unavailable(_)) if started.elapsed() < self.patience => {
                     sleep(RETRY_PAUSE).await;
                 }

@@ -128,15 +128,18 @@ impl Stream {
     }
 }
 
+pub fn valid_until(grant: &Grant) -> Option<Instant> {
+    deadline(grant.expire_time?.try_into().ok()?, grant.valid_for?.try_into().ok()?)
+}
+
 /// When a grant runs out on the monotonic clock, or `None` if it has already.
 ///
 /// `expire_time` discounts the time that the message spent in a buffer, and `valid_for` caps the
 /// result in case the wall clock was set back meanwhile.
-pub fn valid_until(grant: &Grant) -> Option<Instant> {
+pub fn deadline(expire_time: SystemTime, valid_for: Duration) -> Option<Instant> {
     // Read first, so that a pause between the two clocks can only shorten the validity.
     let now = Instant::now();
-    let left = SystemTime::try_from(grant.expire_time?).ok()?.duration_since(SystemTime::now());
-    now.checked_add(left.ok()?.min(grant.valid_for?.try_into().ok()?))
+    now.checked_add(expire_time.duration_since(SystemTime::now()).ok()?.min(valid_for))
 }
 
 #[cfg(test)]

@@ -1,0 +1,54 @@
+//! The flags that find the sidecar.
+
+use std::time::Duration;
+
+use tonic::{Response, Status, transport::Channel};
+
+use crate::{
+    client::{Client, DEFAULT_ADDRESS, Error},
+    proto::inspect_service_client::InspectServiceClient,
+};
+
+/// Someone who asks a question would rather hear soon that the sidecar is down.
+const QUESTION_PATIENCE: Duration = Duration::from_secs(1);
+/// A page of 1,000 tickets with the longest names and values is over gRPC's default of 4 MiB.
+const MAX_REPLY_BYTES: usize = 32 << 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sidecar")]
+pub struct Connection {
+    /// The sidecar: HOST:PORT or unix:PATH
+    #[arg(long, env = "SIDELOCK_ADDR", default_value = DEFAULT_ADDRESS)]
+    addr: String,
+
+    /// How long to keep trying a sidecar that is down [default: 10s for run and elect, else 1s]
+    #[arg(long, env = "SIDELOCK_CONNECT_TIMEOUT", value_name = "DURATION")]
+    connect_timeout: Option<humantime::Duration>,
+}
+
+impl Connection {
+    pub fn for_holding(&self) -> Result<Client, Error> {
+        let client = Client::new(&self.addr)?;
+        Ok(match self.connect_timeout {
+            Some(timeout) => client.connect_timeout(*timeout),
+            None => client,
+        })
+    }
+
+    pub fn for_asking(&self) -> Result<Client, Error> {
+        let timeout = self.connect_timeout.map_or(QUESTION_PATIENCE, Into::into);
+        Ok(Client::new(&self.addr)?.connect_timeout(timeout))
+    }
+}
+
+/// Makes a call to `InspectService`, with the client's retries and errors.
+pub async fn ask<T>(
+    client: &Client,
+    call: impl AsyncFn(InspectServiceClient<Channel>) -> Result<Response<T>, Status>,
+) -> Result<T, Error> {
+    client.sidecar.call(|channel| call(inspector(channel))).await
+}
+
+pub fn inspector(channel: Channel) -> InspectServiceClient<Channel> {
+    InspectServiceClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)
+}

@@ -1,0 +1,71 @@
+//! `sidelock locks`.
+
+use std::process::ExitCode;
+
+use super::{
+    connection::{Connection, ask},
+    output::{self, Format},
+    ticket,
+};
+use crate::proto::{ListLocksRequest, LockSummary};
+
+const PAGE_SIZE: u32 = 1000;
+const HEADER: [&str; 8] = ["NAME", "MODE", "HOLDER", "TOKEN", "AGE", "HOLDERS", "WAITERS", "NOTE"];
+
+const EXAMPLES: &str = "\
+Examples:
+  sidelock locks
+  sidelock locks billing/
+  sidelock locks --json | jq -r 'select(.waiters > 0).name'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only names that start with this
+    prefix: Option<String>,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let client = args.connection.for_asking()?;
+    let prefix = args.prefix.unwrap_or_default();
+    let mut request = ListLocksRequest { prefix, page_size: PAGE_SIZE, page_token: String::new() };
+    let mut rows = Vec::new();
+    loop {
+        let page = ask(&client, async |mut it| it.list_locks(request.clone()).await).await?;
+        if args.format.json {
+            page.locks.iter().try_for_each(|lock| output::message("LockSummary", lock))?;
+        } else {
+            rows.extend(page.locks.into_iter().map(row));
+        }
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            break;
+        }
+    }
+    if !rows.is_empty() {
+        output::table(HEADER, rows)?;
+    } else if !args.format.json {
+        output::say("no lock is held");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(lock: LockSummary) -> [String; HEADER.len()] {
+    let holder = lock.holder.unwrap_or_default();
+    [
+        lock.name,
+        ticket::mode(&holder),
+        ticket::owner(&holder.sidecar),
+        holder.fencing_token.to_string(),
+        ticket::age(&holder),
+        lock.holders.to_string(),
+        lock.waiters.to_string(),
+        holder.note,
+    ]
+}

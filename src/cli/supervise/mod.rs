@@ -1,0 +1,191 @@
+//! Runs a command so that neither it nor its descendants work without the lock.
+//!
+//! ```text
+//! sidelock run         holds the lock; passes each new validity and each signal down
+//! └─ sidelock-warden   in a session of its own; stops the command when validity runs low
+//!    └─ the command    in the process group of `sidelock run`
+//! ```
+//!
+//! Because the command stays in the caller's process group, the terminal, pipelines and job control
+//! treat it as if it had no wrapper. Because the deadline is kept by a process outside that group,
+//! it holds even if the wrapper is killed, suspended or blocked on its stderr.
+
+mod family;
+mod link;
+mod timing;
+pub mod warden;
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    os::{fd::AsRawFd as _, unix::process::ExitStatusExt as _},
+};
+
+use anyhow::Context as _;
+use clap::{CommandFactory as _, builder::BoolishValueParser};
+use tokio::process::{Child, Command};
+
+use self::link::{Link, Order, Report};
+pub use self::timing::Timing;
+use super::{exit, output, signals::Signals};
+use crate::client::{Client, Error, Guard};
+
+/// The command inherits these flags' variables. The others were meant for this run alone.
+const INHERITED_FLAGS: [&str; 2] = ["addr", "connect_timeout"];
+
+/// The flags that `run` and `elect` share.
+#[derive(clap::Args)]
+pub struct Holding {
+    /// How long the hold outlasts its last renewal
+    #[arg(long, env = "SIDELOCK_TTL", value_name = "DURATION", default_value = "10s")]
+    pub ttl: humantime::Duration,
+
+    /// Give up after this long; 0 tries once [default: no limit]
+    #[arg(long, env = "SIDELOCK_WAIT", value_name = "DURATION")]
+    pub wait: Option<humantime::Duration>,
+
+    /// The time from TERM to KILL [default: a fifth of the ttl, at most 10s]
+    #[arg(long, env = "SIDELOCK_GRACE", value_name = "DURATION")]
+    pub grace: Option<humantime::Duration>,
+
+    /// Say nothing while waiting
+    #[arg(long, short, env = "SIDELOCK_QUIET", value_parser = BoolishValueParser::new())]
+    pub quiet: bool,
+}
+
+pub struct Job {
+    /// An unlock would cancel a `lock_delay`.
+    pub release_after_loss: bool,
+    command: Vec<OsString>,
+    timing: Timing,
+    warden: Command,
+}
+
+struct Ending {
+    code: u8,
+    /// Whether the command had to be stopped for the lock's sake.
+    cut_short: bool,
+}
+
+impl Job {
+    /// Call this before taking the lock: it fails where no command could be supervised.
+    pub fn new(
+        command: Vec<OsString>,
+        timing: Timing,
+        name: &str,
+        client: &Client,
+    ) -> anyhow::Result<Self> {
+        family::adopt_orphans()?;
+        // On Linux, this path still works after an upgrade has replaced the file.
+        let program =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
+        let mut warden = Command::new(program);
+        warden.arg0(warden::NAME);
+        for variable in flag_variables() {
+            warden.env_remove(variable);
+        }
+        warden.env("SIDELOCK_NAME", name).env("SIDELOCK_ADDR", client.sidecar.address());
+        Ok(Self { release_after_loss: true, command, timing, warden })
+    }
+
+    pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.warden.env(name, value);
+    }
+
+    /// Runs the command to its end, then releases the lock. Returns the exit code.
+    pub async fn run(mut self, mut guard: Guard, signals: &mut Signals) -> anyhow::Result<u8> {
+        let ending = self.supervise(&mut guard, signals).await;
+        let cut_short = ending.as_ref().is_ok_and(|ending| ending.cut_short);
+        if cut_short && !self.release_after_loss {
+            std::mem::forget(guard);
+            return Ok(exit::LOST);
+        }
+        let released = guard.unlock().await;
+        let Ending { code, .. } = ending?;
+        match released {
+            _ if cut_short => return Ok(exit::LOST),
+            Ok(()) => {}
+            // The warden saw the command end in time, so only the wrapper was late.
+            Err(Error::Lost { cause, .. }) if cause == "expired" => {}
+            Err(loss @ Error::Lost { .. }) => return Err(loss.into()),
+            Err(error) => output::say(format_args!("the lock is left to run out: {error}")),
+        }
+        Ok(code)
+    }
+
+    async fn supervise(
+        &mut self,
+        guard: &mut Guard,
+        signals: &mut Signals,
+    ) -> anyhow::Result<Ending> {
+        // A grant made while etcd is in trouble can be too short to start on.
+        while guard.valid_for()? <= self.timing.warning() {
+            guard.changed().await;
+        }
+        let (mut warden, mut link) = self.start_warden(guard).context("cannot start the warden")?;
+        link.send(&Order::new(guard)).await;
+        let (mut started, mut cut_short) = (false, false);
+        loop {
+            tokio::select! {
+                biased;
+                signal = signals.next() => {
+                    if !(signal.typed && started) {
+                        link.send(&Order::Signal(signal.number)).await;
+                    }
+                }
+                report = link.receive() => match report {
+                    Some(Report::Started) => started = true,
+                    Some(Report::CannotStart(why)) => output::say(why),
+                    Some(Report::Leftovers) => output::say("stopping what the command left running"),
+                    Some(Report::Stopping) => {
+                        cut_short = true;
+                        output::say(format_args!("stopping the command: {}", danger(guard)));
+                    }
+                    Some(Report::Ended(code)) => {
+                        warden.wait().await?;
+                        return Ok(Ending { code, cut_short });
+                    }
+                    None => return Ok(Ending { code: stand_in_for(warden).await?, cut_short }),
+                },
+                () = guard.changed() => link.send(&Order::new(guard)).await,
+            }
+        }
+    }
+
+    fn start_warden(&mut self, guard: &Guard) -> std::io::Result<(Child, Link<Order, Report>)> {
+        self.env("SIDELOCK_FENCING_TOKEN", guard.token().to_string());
+        self.warden.env_remove("SIDELOCK_GUARD_KEY").env_remove("SIDELOCK_GUARD_REVISION");
+        if let Some(etcd) = guard.etcd_guard() {
+            self.env("SIDELOCK_GUARD_KEY", etcd.keys.join("\n"));
+            self.env("SIDELOCK_GUARD_REVISION", etcd.create_revision.to_string());
+        }
+        let (link, far_end) = Link::pair()?;
+        self.warden.args(warden::arguments(far_end.as_raw_fd(), self.timing)).args(&self.command);
+        Ok((self.warden.spawn()?, link))
+    }
+}
+
+fn flag_variables() -> Vec<OsString> {
+    let cli = super::Command::command();
+    let commands = cli.get_subcommands().filter(|it| ["run", "elect"].contains(&it.get_name()));
+    commands
+        .flat_map(clap::Command::get_arguments)
+        .filter(|flag| !INHERITED_FLAGS.contains(&flag.get_id().as_str()))
+        .filter_map(|flag| Some(flag.get_env()?.to_owned()))
+        .collect()
+}
+
+fn danger(guard: &Guard) -> String {
+    match guard.valid_for() {
+        Ok(left) => format!("the lock runs out in {} and was not renewed", output::elapsed(left)),
+        Err(loss) => loss.to_string(),
+    }
+}
+
+/// The warden was killed, and its orphans are ours now.
+async fn stand_in_for(mut warden: Child) -> anyhow::Result<u8> {
+    let status = warden.wait().await?;
+    family::kill_all().await;
+    output::say(format_args!("killed the command, because its warden died ({status})"));
+    Ok(status.signal().map_or(1, exit::by_signal))
+}

@@ -1,0 +1,95 @@
+//! Tells a waiting user who holds the lock, and how long the wait has been.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use tokio::time::sleep;
+
+use super::{connection::inspector, output, ticket};
+use crate::{
+    client::{Client, Error, Queued},
+    proto::{GetQueueRequest, Queue},
+};
+
+/// Reports thin out, so that an hour's wait does not flood a log.
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const READ_LIMIT: Duration = Duration::from_secs(6);
+
+pub struct Reporter {
+    quiet: bool,
+    started: Instant,
+    /// Set once anything has been said, so that the end of the wait is worth a line too.
+    spoke: Arc<OnceLock<()>>,
+}
+
+impl Reporter {
+    pub fn new(quiet: bool) -> Self {
+        Self { quiet, started: Instant::now(), spoke: Arc::default() }
+    }
+
+    pub fn on_queued(&self) -> impl Fn(Queued) + use<> {
+        let (quiet, spoke) = (self.quiet, self.spoke.clone());
+        move |Queued { name, ahead, holder, holder_note }| {
+            if !quiet {
+                spoke.get_or_init(|| ());
+                let holder = ticket::who(&holder, &holder_note);
+                output::say(format_args!("waiting for {name:?}, held by {holder}; {ahead} ahead"));
+            }
+        }
+    }
+
+    /// Reports on `names` until `wait` ends.
+    pub async fn during<T>(
+        self,
+        client: &Client,
+        names: &[String],
+        wait: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let granted = tokio::select! {
+            granted = wait => granted?,
+            never = self.report(client, names), if !self.quiet => match never {},
+        };
+        if self.spoke.get().is_some() {
+            output::say(format_args!("got {:?} after {}", names[0], self.waited()));
+        }
+        Ok(granted)
+    }
+
+    async fn report(&self, client: &Client, names: &[String]) -> Infallible {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+            let news = match oldest_queue(client, names).await {
+                Ok(Some(Queue { name, tickets, length, .. })) => {
+                    let holder = ticket::who(&tickets[0].sidecar, &tickets[0].note);
+                    format!("{name:?}, held by {holder}; {length} in the queue")
+                }
+                Ok(None) => format!("{:?}", names[0]),
+                Err(error) => format!("{:?}; {error}", names[0]),
+            };
+            self.spoke.get_or_init(|| ());
+            output::say(format_args!("waited {} for {news}", self.waited()));
+        }
+    }
+
+    fn waited(&self) -> String {
+        output::elapsed(self.started.elapsed())
+    }
+}
+
+/// The queue with the oldest ticket. At the front of the others may be our own.
+async fn oldest_queue(client: &Client, names: &[String]) -> Result<Option<Queue>, Error> {
+    let mut inspector = inspector(client.sidecar.channel());
+    let mut queues = Vec::new();
+    for name in names {
+        let read = inspector.get_queue(GetQueueRequest { name: name.clone(), after_token: 0 });
+        let reply = client.sidecar.answer_within(READ_LIMIT, read).await?.into_inner();
+        queues.extend(reply.queue.filter(|queue| !queue.tickets.is_empty()));
+    }
+    Ok(queues.into_iter().min_by_key(|queue| queue.tickets[0].fencing_token))
+}
