@@ -1,0 +1,17 @@
+# Set these under `sidelock:` in your chart's values.
+
+image: sidelock:0.1.0
+
+# Its SIDELOCK_* entries configure the sidecar. SIDELOCK_ENDPOINTS is required.
+configMap: sidelock
+
+# Mounted at /etc/sidelock if it exists, for etcd's certificates or password.
+secret: sidelock
+
+# More variables for the sidecar, by name. They override the ConfigMap's.
+env: {}
+
+# No CPU limit: a throttled sidecar renews late.
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 256Mi}

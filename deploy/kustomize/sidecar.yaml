@@ -1,0 +1,46 @@
+# The sidecar's definition. The Helm chart and the admission policy are tested to agree with it.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: sidelock-sidecar-definition
+spec:
+  initContainers:
+    - name: sidelock
+      image: sidelock:0.1.0
+      restartPolicy: Always
+      args: [serve, "--admin-listen=:7421"]
+      env:
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        # Unique to the pod, and the same after a restart, so that holds survive one.
+        - name: SIDELOCK_ID
+          value: $(POD_NAMESPACE)/$(POD_NAME)
+      envFrom:
+        - configMapRef: {name: sidelock}
+      ports:
+        - {name: sidelock-admin, containerPort: 7421}
+      # Later containers wait for this. No probe depends on etcd.
+      startupProbe:
+        httpGet: {path: /readyz, port: 7421}
+        periodSeconds: 1
+        failureThreshold: 60
+      livenessProbe:
+        httpGet: {path: /healthz, port: 7421}
+        timeoutSeconds: 5
+      # No CPU limit: a throttled sidecar renews late.
+      resources:
+        requests: {cpu: 10m, memory: 32Mi}
+        limits: {memory: 256Mi}
+      securityContext:
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
+      volumeMounts:
+        - {name: sidelock, mountPath: /etc/sidelock, readOnly: true}
+  volumes:
+    - name: sidelock
+      secret: {secretName: sidelock, optional: true}

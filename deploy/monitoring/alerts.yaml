@@ -1,0 +1,84 @@
+# `spec` is a plain Prometheus rule file, for those without the operator.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: sidelock
+spec:
+  groups:
+    - name: sidelock
+      rules:
+        - alert: SidelockDown
+          expr: up{job="sidelock"} == 0
+          for: 3m
+          labels: {severity: warning}
+          annotations:
+            summary: "The sidecar of {{ $labels.namespace }}/{{ $labels.pod }} cannot be scraped."
+            runbook: docs/runbook.md#sidelockdown
+
+        - alert: SidelockStoreUnavailable
+          expr: sum by (namespace) (increase(sidelock_requests_total{reason="STORE_UNAVAILABLE"}[2m])) > 0
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: "Calls in {{ $labels.namespace }} keep failing because etcd does not answer."
+            runbook: docs/runbook.md#sidelockstoreunavailable
+
+        - alert: SidelockLeaseMarginNegative
+          expr: sidelock_lease_margin_seconds < 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "Holds of {{ $labels.namespace }}/{{ $labels.pod }} are being cut short."
+            runbook: docs/runbook.md#sidelockleasemarginnegative
+
+        # The other reasons are the app's own doing.
+        - alert: SidelockHoldsLost
+          expr: >-
+            sum by (namespace, pod, reason) (
+              increase(sidelock_losses_total{reason=~"unconfirmed|lease_gone|key_removed|taken_over"}[10m])
+            ) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.pod }} lost a lock: {{ $labels.reason }}."
+            runbook: docs/runbook.md#sidelockholdslost
+
+        - alert: SidelockEtcdRestored
+          expr: sum by (namespace) (increase(sidelock_etcd_restores_total[1h])) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: "etcd was restored or replaced, so fencing tokens in {{ $labels.namespace }} may repeat."
+            runbook: docs/runbook.md#sidelocketcdrestored
+
+        - alert: SidelockEtcdFull
+          expr: sum by (namespace) (increase(sidelock_etcd_errors_total{kind="quota"}[5m])) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: "etcd's quota is full, so {{ $labels.namespace }} gets no new locks."
+            runbook: docs/runbook.md#sidelocketcdfull
+
+        - alert: SidelockEtcdRefusing
+          expr: sum by (namespace) (increase(sidelock_etcd_errors_total{kind="refused"}[2m])) > 0
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: "etcd keeps refusing the requests of sidecars in {{ $labels.namespace }}."
+            runbook: docs/runbook.md#sidelocketcdrefusing
+
+        - alert: SidelockEtcdSlow
+          expr: >-
+            histogram_quantile(0.99,
+              sum by (namespace, le) (rate(sidelock_etcd_request_seconds_bucket[5m]))
+            ) > 0.5
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "One etcd request in a hundred from {{ $labels.namespace }} takes over 500 ms."
+            runbook: docs/runbook.md#sidelocketcdslow
+
+        - alert: SidelockQueueLong
+          expr: sidelock_longest_queue > 100
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "Over 100 calls are queued for one lock on {{ $labels.namespace }}/{{ $labels.pod }}."
+            runbook: docs/runbook.md#sidelockqueuelong

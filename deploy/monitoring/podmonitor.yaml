@@ -1,0 +1,14 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: sidelock
+spec:
+  namespaceSelector: {any: true}
+  selector:
+    matchLabels: {sidelock/sidecar: "true"}
+  podMetricsEndpoints:
+    - port: sidelock-admin
+      path: /metrics
+      interval: 15s
+      relabelings:
+        - {action: replace, targetLabel: job, replacement: sidelock}

@@ -1,0 +1,135 @@
+# For `promtool test rules`. Each alert is silent through what is normal, then fires.
+rule_files: [rules.yaml]
+tests:
+  - name: a missed scrape is normal, three minutes of them are not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="sidelock",namespace="shop",pod="a"}', values: 1 0 1 0x5}
+      - {series: 'up{job="other",namespace="shop",pod="a"}', values: 0x8}
+    alert_rule_test:
+      - {alertname: SidelockDown, eval_time: 5m}
+      - alertname: SidelockDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: sidelock, namespace: shop, pod: a}
+            exp_annotations:
+              summary: The sidecar of shop/a cannot be scraped.
+              runbook: docs/runbook.md#sidelockdown
+
+  - name: one burst of failed calls is normal, and so are busy locks
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_requests_total{namespace="shop",reason="STORE_UNAVAILABLE"}', values: 0 9x8 10+1x10}
+      - {series: 'sidelock_requests_total{namespace="shop",reason="LOCK_BUSY"}', values: 0+50x20}
+    alert_rule_test:
+      - {alertname: SidelockStoreUnavailable, eval_time: 4m}
+      - alertname: SidelockStoreUnavailable
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations:
+              summary: Calls in shop keep failing because etcd does not answer.
+              runbook: docs/runbook.md#sidelockstoreunavailable
+
+  - name: an idle sidecar's margin of zero is normal, and so is one dip
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_lease_margin_seconds{namespace="shop",pod="a"}', values: 0 0 -1 1 -1 -2}
+    alert_rule_test:
+      - {alertname: SidelockLeaseMarginNegative, eval_time: 1m}
+      - {alertname: SidelockLeaseMarginNegative, eval_time: 2m}
+      - alertname: SidelockLeaseMarginNegative
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pod: a}
+            exp_annotations:
+              summary: Holds of shop/a are being cut short.
+              runbook: docs/runbook.md#sidelockleasemarginnegative
+
+  - name: a hold that its app let expire is normal, and one loss to etcd is not
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_losses_total{namespace="shop",pod="a",reason="expired"}', values: 0+5x20}
+      - {series: 'sidelock_losses_total{namespace="shop",pod="a",reason="unconfirmed"}', values: 0x4 1x15}
+    alert_rule_test:
+      - {alertname: SidelockHoldsLost, eval_time: 4m}
+      - alertname: SidelockHoldsLost
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pod: a, reason: unconfirmed}
+            exp_annotations:
+              summary: "shop/a lost a lock: unconfirmed."
+              runbook: docs/runbook.md#sidelockholdslost
+      - {alertname: SidelockHoldsLost, eval_time: 20m}
+
+  - name: one restore seen by two sidecars is one alert
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_etcd_restores_total{namespace="shop",pod="a"}', values: 0 0 1}
+      - {series: 'sidelock_etcd_restores_total{namespace="shop",pod="b"}', values: 0 0 1}
+    alert_rule_test:
+      - {alertname: SidelockEtcdRestored, eval_time: 1m}
+      - alertname: SidelockEtcdRestored
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations:
+              summary: etcd was restored or replaced, so fencing tokens in shop may repeat.
+              runbook: docs/runbook.md#sidelocketcdrestored
+
+  - name: each kind of etcd error raises only its own alert
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_etcd_errors_total{namespace="shop",kind="unavailable"}', values: 0+1x20}
+      - {series: 'sidelock_etcd_errors_total{namespace="shop",kind="quota"}', values: 0x5 1x14}
+      - {series: 'sidelock_etcd_errors_total{namespace="shop",kind="refused"}', values: 0 1x8 2+1x10}
+    alert_rule_test:
+      - {alertname: SidelockEtcdFull, eval_time: 5m}
+      - {alertname: SidelockEtcdRefusing, eval_time: 4m}
+      - alertname: SidelockEtcdFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations:
+              summary: etcd's quota is full, so shop gets no new locks.
+              runbook: docs/runbook.md#sidelocketcdfull
+      - alertname: SidelockEtcdRefusing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop}
+            exp_annotations:
+              summary: etcd keeps refusing the requests of sidecars in shop.
+              runbook: docs/runbook.md#sidelocketcdrefusing
+
+  - name: one slow request in a thousand is normal, one in ten is not
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_etcd_request_seconds_bucket{namespace="fast",le="0.1"}', values: 0+999x20}
+      - {series: 'sidelock_etcd_request_seconds_bucket{namespace="fast",le="1"}', values: 0+1000x20}
+      - {series: 'sidelock_etcd_request_seconds_bucket{namespace="fast",le="+Inf"}', values: 0+1000x20}
+      - {series: 'sidelock_etcd_request_seconds_bucket{namespace="shop",le="0.1"}', values: 0+900x20}
+      - {series: 'sidelock_etcd_request_seconds_bucket{namespace="shop",le="1"}', values: 0+1000x20}
+      - {series: 'sidelock_etcd_request_seconds_bucket{namespace="shop",le="+Inf"}', values: 0+1000x20}
+    alert_rule_test:
+      - {alertname: SidelockEtcdSlow, eval_time: 9m}
+      - alertname: SidelockEtcdSlow
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop}
+            exp_annotations:
+              summary: One etcd request in a hundred from shop takes over 500 ms.
+              runbook: docs/runbook.md#sidelocketcdslow
+
+  - name: a queue that drains is normal, one that stays long is not
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_longest_queue{namespace="shop",pod="a"}', values: 500x10 3 101x15}
+    alert_rule_test:
+      - {alertname: SidelockQueueLong, eval_time: 16m}
+      - alertname: SidelockQueueLong
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pod: a}
+            exp_annotations:
+              summary: Over 100 calls are queued for one lock on shop/a.
+              runbook: docs/runbook.md#sidelockqueuelong

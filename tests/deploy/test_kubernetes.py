@@ -1,0 +1,140 @@
+"""The manifests, against a real API server."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support import DEPLOY, documents, eventually, find, kustomize, load, names, pod_of, run
+
+LABEL = {"sidelock/sidecar": "true"}
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
+
+
+@pytest.fixture(scope="module")
+def admit(kubectl):
+    """Returns a pod's spec as the API server would store it, with the policy installed."""
+
+    def create(pod):
+        pod["spec"]["automountServiceAccountToken"] = False
+        stored = kubectl("create", "--dry-run=server", "-ojson", "-f-", manifests=[pod])
+        return json.loads(stored)["spec"]
+
+    kubectl("apply", "-k", DEPLOY / "inject/v1beta1")
+    eventually(lambda: "initContainers" in create(bare_pod("deployment")))
+    return create
+
+
+def bare_pod(example):
+    return pod_of(load(f"examples/{example}.yaml")[0])
+
+
+def test_the_examples_and_their_pods_pass_restricted(kubectl, examples):
+    pods = [pod_of(m, m["metadata"]["name"]) for m in examples if m["kind"] in WORKLOADS]
+    created = kubectl("create", "--dry-run=server", "-oname", "-f-", manifests=examples + pods)
+    assert len(created.split()) == len(examples) + 4
+
+
+def test_restricted_is_enforced_on_the_sidecar(kubectl, examples):
+    pod = pod_of(find(examples, "Deployment", "worker"))
+    del pod["spec"]["initContainers"][0]["securityContext"]
+    with pytest.raises(AssertionError, match='violates PodSecurity "restricted'):
+        kubectl("create", "--dry-run=server", "-f-", manifests=[pod])
+
+
+def test_the_monitoring_manifests_fit_the_operators_schemas(kubectl):
+    for kind in ("podmonitors", "prometheusrules"):
+        kubectl("create", "-f", Path(os.environ["CRDS"]) / f"monitoring.coreos.com_{kind}.yaml")
+    kubectl("wait", "--for=condition=Established", "crd", "--all")
+    created = kubectl("create", "--validate=strict", "-oname", "-k", DEPLOY / "monitoring")
+    assert len(created.split()) == 3
+
+
+def test_the_component_the_chart_and_the_policy_add_the_same_sidecar(admit, examples, helm):
+    component = admit(pod_of(find(examples, "Deployment", "worker")))
+    for other in (admit(pod_of(helm())), admit(bare_pod("deployment"))):
+        assert other["initContainers"] == component["initContainers"]
+        assert other["volumes"] == component["volumes"]
+
+
+@pytest.mark.parametrize(
+    ("example", "expected"),
+    [
+        ("deployment", ["sidelock"]),
+        ("cronjob", ["sidelock"]),
+        ("migration", ["sidelock", "migrate"]),
+    ],
+)
+def test_the_sidecar_is_injected_first_and_only_once(admit, example, expected):
+    pod = bare_pod(example)
+    pod["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {}}]
+    injected = admit(pod)
+    assert names(injected["initContainers"]) == expected
+    assert sorted(names(injected["volumes"])) == ["scratch", "sidelock"]
+    assert admit({**pod, "spec": injected}) == injected
+
+
+@pytest.mark.parametrize("labels", [{}, {"sidelock/sidecar": "false"}])
+def test_a_pod_without_the_label_is_left_alone(admit, labels):
+    pod = bare_pod("deployment")
+    pod["metadata"]["labels"] = labels
+    assert "initContainers" not in admit(pod)
+
+
+@pytest.mark.parametrize("builder", [("kustomize", "build"), ("kubectl", "kustomize")])
+def test_the_component_changes_labelled_workloads_of_every_kind_and_no_others(tmp_path, builder):
+    def workload(kind, name, labels):
+        spec = {"template": {"spec": {"initContainers": [{"name": "sidelock-setup"}]}}}
+        return {
+            "apiVersion": "batch/v1" if "Job" in kind else "apps/v1",
+            "kind": kind,
+            "metadata": {"name": name, "labels": labels},
+            "spec": {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec,
+        }
+
+    labelled = [workload(kind, "with", LABEL) for kind in WORKLOADS]
+    others = [workload(kind, "without", {"app": "other"}) for kind in WORKLOADS]
+    (tmp_path / "workloads.yaml").write_text(yaml.safe_dump_all(labelled + others))
+    kustomization = {
+        "resources": ["workloads.yaml"],
+        "components": [os.path.relpath(DEPLOY / "kustomize", tmp_path)],
+        "images": [{"name": "sidelock", "newName": "registry.example/sidelock"}],
+        "configMapGenerator": [{"name": "sidelock", "literals": ["SIDELOCK_ENDPOINTS=etcd"]}],
+    }
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+
+    config, *built = documents(run(*builder, tmp_path))
+
+    assert len(built) == 2 * len(WORKLOADS)
+    assert all(other in built for other in others)
+    for kind in WORKLOADS:
+        pod = pod_of(find(built, kind, "with"))
+        sidecar, own = pod["spec"]["initContainers"]
+        assert own == {"name": "sidelock-setup"}
+        assert pod["metadata"]["labels"] == LABEL
+        assert pod["spec"]["volumes"] == load("kustomize/sidecar.yaml")[0]["spec"]["volumes"]
+        assert sidecar["image"].startswith("registry.example/sidelock:")
+        assert sidecar["envFrom"] == [{"configMapRef": {"name": config["metadata"]["name"]}}]
+
+
+def test_the_charts_values_reach_the_sidecar_as_text(admit, helm):
+    env = {"SIDELOCK_MAX_TICKETS": 1000000, "SIDELOCK_PREFIX": 'a: "b"\n'}
+    spec = admit(pod_of(helm(image="mine:1", configMap="123", secret="tls", env=env)))
+    (sidecar,) = spec["initContainers"]
+    assert sidecar["image"] == "mine:1"
+    assert sidecar["envFrom"] == [{"configMapRef": {"name": "123"}}]
+    assert sidecar["env"][-2:] == [{"name": k, "value": str(v)} for k, v in env.items()]
+    assert spec["volumes"][0]["secret"]["secretName"] == "tls"
+
+
+def test_the_policys_image_can_be_set_as_documented(tmp_path):
+    patch = [{"op": "replace", "path": "/spec/variables/0/expression", "value": '"mine:1"'}]
+    kustomization = {
+        "resources": [os.path.relpath(DEPLOY / "inject/v1", tmp_path)],
+        "patches": [{"target": {"kind": "MutatingAdmissionPolicy"}, "patch": json.dumps(patch)}],
+    }
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+    policy = find(kustomize(tmp_path), "MutatingAdmissionPolicy", "sidelock")
+    assert policy["spec"]["variables"] == [{"name": "image", "expression": '"mine:1"'}]
