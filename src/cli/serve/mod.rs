@@ -1,8 +1,149 @@
 //! `sidelock serve`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+mod address;
+mod backend;
+mod elect;
+mod flags;
+mod listener;
+mod unix;
 
-pub async fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use std::{io, process::ExitCode, time::Duration};
+
+use prometheus_client::registry::Registry;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+pub use flags::Args;
+
+use crate::{
+    api::{Api, Connections, Services},
+    driver::Driver,
+    engine::{Config, PAGE_SIZE, format::Layout},
+    inspect::Inspector,
+    telemetry::{Admin, Traces},
+};
+use backend::Backend;
+use elect::Elector;
+use listener::Listener;
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.check()?;
+    args.logs.install();
+    let backend = Backend::open(&args)?;
+    let signals = StopSignals::listen()?;
+    raise_open_file_limit();
+
+    let bind = |role, address| Listener::bind(role, address, args.socket_mode);
+    let api_listeners = args.listen.iter().map(|address| bind("api", address));
+    let api_listeners = api_listeners.collect::<anyhow::Result<Vec<_>>>()?;
+    let admin_listener = args.admin_listen.as_ref().map(|it| bind("admin", it)).transpose()?;
+    let election = match args.election.candidate()? {
+        Some(candidate) => {
+            Some((Elector::new(candidate), bind("elect", &args.election.elect_listen)?))
+        }
+        None => None,
+    };
+
+    let config = Config {
+        id: args.id(&api_listeners[0].address),
+        layout: Layout::new(&args.prefix),
+        max_tickets: args.max_tickets,
+        max_waiters: args.max_waiters,
+        page_size: PAGE_SIZE,
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(%version, id = ?config.id, prefix = ?args.prefix, "starting");
+
+    let (draining, closing) = (CancellationToken::new(), CancellationToken::new());
+    let mut registry = Registry::default();
+    let traces = Traces::from_environment();
+    let inspector = Inspector::new(backend.store(), config.layout.clone(), &mut registry);
+    let (driver, locks) = Driver::new(config.clone(), backend.store(), &mut registry);
+    let services = Services {
+        locks: locks.clone(),
+        inspector: inspector.clone(),
+        diagnose: backend.into_diagnose(&config),
+        allow_release: args.allow_release,
+        closing: closing.clone(),
+    };
+    let tracer = traces.as_ref().map(Traces::tracer);
+    let api = Api::new(services, args.app_timeout, &mut registry, tracer).await;
+
+    let connections = Connections::new(args.app_timeout, closing);
+    let mut tasks = JoinSet::new();
+    for listener in api_listeners {
+        let handler = api.handler(listener.hosts());
+        listener.serve(handler, &connections, &mut tasks);
+    }
+    if let Some((elector, listener)) = election {
+        let handler = elector.handler(listener.hosts());
+        listener.serve(handler, &connections, &mut tasks);
+        tasks.spawn(elector.clone().observe(inspector.clone()));
+        tasks.spawn(elector.campaign(locks, draining.clone()));
+    }
+    if let Some(listener) = admin_listener {
+        let admin = Admin { registry, inspector, draining: draining.clone() };
+        listener.serve(admin.into_handler(), &connections, &mut tasks);
+    }
+
+    drive(driver, signals, &draining, args.drain_timeout).await;
+    connections.close().await;
+    // Only now may a successor with the same id get the address: this process answers no more.
+    tasks.shutdown().await;
+    if let Some(traces) = traces {
+        traces.flush().await;
+    }
+    tracing::info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs in the main task, so that a panic in the engine ends the process.
+async fn drive(
+    driver: Driver,
+    mut signals: StopSignals,
+    draining: &CancellationToken,
+    drain_timeout: Duration,
+) {
+    let two_signals = async {
+        signals.next().await;
+        tracing::info!(timeout = ?drain_timeout, "draining; signal again to stop at once");
+        draining.cancel();
+        signals.next().await;
+        tracing::warn!("stopping at once; holds and waiters run out with their leases");
+    };
+    tokio::select! {
+        () = driver.run(draining.cancelled(), drain_timeout) => {}
+        () = two_signals => {}
+    }
+}
+
+/// Every HTTP/1 waiter takes a descriptor, and a holder needs one more to unlock.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn listen() -> io::Result<Self> {
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
 }

@@ -1,0 +1,72 @@
+//! Refuses what prost would drop in silence, or report without naming the field.
+
+use bytes::Bytes;
+use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
+use prost_reflect::{Kind, MessageDescriptor};
+
+use super::{Call, Concern, ConcernLayer, Next, Pending, unframe};
+use crate::api::status::Refusal;
+
+/// To ignore a field of one of these would grant less than was asked.
+const STRICT_METHODS: [&str; 3] = ["Lock", "Hold", "Campaign"];
+
+pub fn known_fields() -> ConcernLayer<KnownFields> {
+    ConcernLayer(KnownFields)
+}
+
+#[derive(Clone)]
+pub struct KnownFields;
+
+impl Concern<Bytes> for KnownFields {
+    type Body = Bytes;
+
+    fn around(&self, call: Call<Bytes>, next: impl Next<Bytes>) -> Pending {
+        let strict = STRICT_METHODS.contains(&call.method.name.as_str());
+        match unframe(call.request.body())
+            .and_then(|bytes| check(&call.method.input, bytes, strict))
+        {
+            Ok(()) => next.run(call),
+            Err(refusal) => Box::pin(async { Err(refusal.into()) }),
+        }
+    }
+}
+
+/// Walks the wire format without allocating. No request type contains itself, so the depth is small.
+fn check(message: &MessageDescriptor, mut bytes: &[u8], strict: bool) -> Result<(), Refusal> {
+    while !bytes.is_empty() {
+        let (number, wire_type, payload) = next_field(&mut bytes)
+            .map_err(|error| Refusal::Malformed(format!("is not a {}: {error}", message.name())))?;
+        let Some(field) = message.get_field(number) else {
+            if strict {
+                return Err(Refusal::UnknownField(format!(
+                    "{} has no field number {number} in this version of sidelock; upgrade the \
+                     sidecar or leave the field unset",
+                    message.name()
+                )));
+            }
+            continue;
+        };
+        match field.kind() {
+            kind if kind.wire_type() != wire_type => {
+                return Err(Refusal::field(field.name(), "has the wrong protobuf type"));
+            }
+            Kind::String if str::from_utf8(payload).is_err() => {
+                return Err(Refusal::field(field.name(), "must be UTF-8"));
+            }
+            Kind::Message(inner) => check(&inner, payload, strict)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, WireType, &'a [u8]), prost::DecodeError> {
+    let (number, wire_type) = decode_key(bytes)?;
+    let start = *bytes;
+    skip_field(wire_type, number, bytes, DecodeContext::default())?;
+    let mut payload = &start[..start.len() - bytes.len()];
+    if wire_type == WireType::LengthDelimited {
+        prost::decode_length_delimiter(&mut payload)?;
+    }
+    Ok((number, wire_type, payload))
+}

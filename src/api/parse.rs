@@ -1,0 +1,173 @@
+//! Checks each field of a request against the limits that the protos state.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use bytes::Bytes;
+
+use super::status::Refusal;
+use crate::{
+    engine::{
+        LockRequest, MAX_NAMES,
+        format::{Handle, LockName, Mode, Terms},
+    },
+    proto,
+};
+
+pub const MAX_ID_BYTES: usize = 256;
+pub const MAX_NOTE_BYTES: usize = 1024;
+const MAX_VALUE_BYTES: usize = 4096;
+const MAX_REENTRY_KEY_BYTES: usize = 256;
+const REQUEST_ID_CHARACTERS: RangeInclusive<usize> = 16..=128;
+const PERMITS: RangeInclusive<u32> = 1..=1000;
+
+const DEFAULT_TTL: Duration = Duration::from_secs(10);
+const SHORTEST: Duration = Duration::from_millis(100);
+const DAY: Duration = Duration::from_hours(24);
+const MONTH: Duration = Duration::from_hours(30 * 24);
+const LONGEST_IN_PROTOBUF: Duration = Duration::from_secs(315_576_000_000);
+
+/// A request for `Hold`.
+pub fn hold(request: proto::LockRequest) -> Result<LockRequest, Refusal> {
+    at_most("note", request.note.as_bytes(), MAX_NOTE_BYTES)?;
+    at_most("reentry_key", request.reentry_key.as_bytes(), MAX_REENTRY_KEY_BYTES)?;
+    Ok(LockRequest {
+        names: names(&request.name, &request.extra_names)?,
+        terms: terms(&request)?,
+        wait: duration("wait", request.wait, Duration::ZERO..=LONGEST_IN_PROTOBUF)?,
+        request_id: request_id(request.request_id)?,
+        reentry_key: Some(request.reentry_key).filter(|key| !key.is_empty()),
+        release_on_disconnect: request.release_on_disconnect,
+        note: request.note,
+        value: None,
+    })
+}
+
+/// A request for the unary `Lock`.
+pub fn lock(request: proto::LockRequest) -> Result<LockRequest, Refusal> {
+    if request.release_on_disconnect {
+        let problem = "needs a Hold stream: a Lock call ends at the grant, so it would free the \
+                       lock at once";
+        return Err(Refusal::field("release_on_disconnect", problem));
+    }
+    hold(request)
+}
+
+pub fn candidate(candidate: proto::Candidate) -> Result<LockRequest, Refusal> {
+    let request = hold(proto::LockRequest {
+        name: candidate.name,
+        ttl: candidate.ttl,
+        wait: candidate.wait,
+        request_id: candidate.request_id,
+        release_on_disconnect: candidate.release_on_disconnect,
+        ..Default::default()
+    })?;
+    Ok(LockRequest { value: Some(value(candidate.value)?), ..request })
+}
+
+pub fn name(text: &str) -> Result<LockName, Refusal> {
+    text.parse().map_err(|error| Refusal::field("name", error))
+}
+
+pub fn handle(text: &str) -> Result<Handle, Refusal> {
+    text.parse().map_err(|error| Refusal::field("handle", error))
+}
+
+pub fn value(value: Vec<u8>) -> Result<Bytes, Refusal> {
+    at_most("value", &value, MAX_VALUE_BYTES)?;
+    Ok(value.into())
+}
+
+pub fn token(token: i64) -> Result<i64, Refusal> {
+    match token {
+        1.. => Ok(token),
+        _ => Err(Refusal::field("fencing_token", "must be positive; pass the token of a grant")),
+    }
+}
+
+fn names(first: &str, extra: &[String]) -> Result<Vec<LockName>, Refusal> {
+    let refuse = |problem: String| Refusal::field("extra_names", problem);
+    if extra.len() >= MAX_NAMES {
+        return Err(refuse(format!(
+            "has {} names, and the most is {}",
+            extra.len(),
+            MAX_NAMES - 1
+        )));
+    }
+    let mut names = vec![name(first)?];
+    for (index, text) in extra.iter().enumerate() {
+        let name = text.parse().map_err(|error| refuse(format!("entry {index} {error}")))?;
+        if names.contains(&name) {
+            return Err(refuse(format!("repeats {text:?}, so the call would wait for itself")));
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn terms(request: &proto::LockRequest) -> Result<Terms, Refusal> {
+    let up_to = |field, given, most| duration(field, given, Duration::ZERO..=most);
+    Ok(Terms {
+        ttl: duration("ttl", request.ttl, SHORTEST..=DAY)?.unwrap_or(DEFAULT_TTL),
+        mode: mode(request.mode, request.limit)?,
+        max_hold: duration("max_hold", request.max_hold, SHORTEST..=MONTH)?,
+        min_hold: up_to("min_hold", request.min_hold, MONTH)?.unwrap_or_default(),
+        lock_delay: up_to("lock_delay", request.lock_delay, DAY)?.unwrap_or_default(),
+        guard: request.guard,
+    })
+}
+
+fn mode(number: i32, limit: u32) -> Result<Mode, Refusal> {
+    let mode = proto::Mode::try_from(number).map_err(|_| {
+        Refusal::field("mode", format!("is {number}, which this version of sidelock does not know"))
+    })?;
+    match (mode, limit) {
+        (proto::Mode::Unspecified | proto::Mode::Exclusive, 0) => Ok(Mode::Exclusive),
+        (proto::Mode::Shared, 0) => Ok(Mode::Shared),
+        (proto::Mode::Semaphore, _) if PERMITS.contains(&limit) => Ok(Mode::Semaphore { limit }),
+        (proto::Mode::Semaphore, _) => {
+            let (least, most) = PERMITS.into_inner();
+            let problem = format!("is {limit}, and a semaphore needs {least} to {most} permits");
+            Err(Refusal::field("limit", problem))
+        }
+        _ => Err(Refusal::field("limit", "needs MODE_SEMAPHORE: no other mode counts permits")),
+    }
+}
+
+fn request_id(id: String) -> Result<Option<String>, Refusal> {
+    match id.chars().count() {
+        0 => Ok(None),
+        count if REQUEST_ID_CHARACTERS.contains(&count) => Ok(Some(id)),
+        count => {
+            let (least, most) = REQUEST_ID_CHARACTERS.into_inner();
+            let problem =
+                format!("has {count} characters, and needs {least} to {most}; use a random UUID");
+            Err(Refusal::field("request_id", problem))
+        }
+    }
+}
+
+fn duration(
+    field: &str,
+    given: Option<prost_types::Duration>,
+    allowed: RangeInclusive<Duration>,
+) -> Result<Option<Duration>, Refusal> {
+    let Some(given) = given else { return Ok(None) };
+    let text = humantime::format_duration;
+    let problem = match Duration::try_from(given) {
+        Ok(given) if allowed.contains(&given) => return Ok(Some(given)),
+        Ok(given) if given < *allowed.start() => {
+            format!("is {}, and the least is {}", text(given), text(*allowed.start()))
+        }
+        Ok(given) => format!("is {}, and the most is {}", text(given), text(*allowed.end())),
+        Err(_) => "must not be negative".to_owned(),
+    };
+    Err(Refusal::field(field, problem))
+}
+
+fn at_most(field: &str, bytes: &[u8], most: usize) -> Result<(), Refusal> {
+    if bytes.len() > most {
+        let problem = format!("has {} bytes, and the most is {most}", bytes.len());
+        return Err(Refusal::field(field, problem));
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+use std::time::{Instant, SystemTime};
+
+use futures_util::{StreamExt, TryStreamExt};
+use tonic::{Request, Response, Status};
+
+use super::{Replies, Reply, Services};
+use crate::{
+    api::{layer::describe_span, parse, status::Refusal},
+    driver::HoldEvent,
+    engine::{Blocker, Grant},
+    proto::{self, hold_request::Target, hold_response::Event, lock_service_server::LockService},
+};
+
+#[tonic::async_trait]
+impl LockService for Services {
+    type HoldStream = Replies<proto::HoldResponse>;
+
+    async fn lock(&self, request: Request<proto::LockRequest>) -> Reply<proto::LockResponse> {
+        let request = parse::lock(request.into_inner()).inspect(describe_span)?;
+        let grant = self.locks.lock(request).await?;
+        Ok(Response::new(proto::LockResponse { grant: Some(grant.into()) }))
+    }
+
+    async fn keep_alive(
+        &self,
+        request: Request<proto::KeepAliveRequest>,
+    ) -> Reply<proto::KeepAliveResponse> {
+        let grant = self.locks.keep_alive(parse::handle(&request.get_ref().handle)?).await?;
+        Ok(Response::new(proto::KeepAliveResponse { grant: Some(grant.into()) }))
+    }
+
+    async fn unlock(&self, request: Request<proto::UnlockRequest>) -> Reply<proto::UnlockResponse> {
+        let was_held = self.locks.unlock(parse::handle(&request.get_ref().handle)?).await?;
+        Ok(Response::new(proto::UnlockResponse { was_held }))
+    }
+
+    async fn hold(&self, request: Request<proto::HoldRequest>) -> Reply<Self::HoldStream> {
+        let events = match request.into_inner().target {
+            Some(Target::Lock(lock)) => self.locks.hold(parse::hold(lock).inspect(describe_span)?),
+            Some(Target::Handle(handle)) => self.locks.resume(parse::handle(&handle)?),
+            None => return Err(Refusal::field("target", "needs `lock` or `handle`").into()),
+        };
+        let messages = events.map_ok(|event| proto::HoldResponse {
+            event: Some(match event {
+                HoldEvent::Queued(blocker) => Event::Queued(blocker.into()),
+                HoldEvent::Granted(grant) => Event::Granted(grant.into()),
+                HoldEvent::Renewed(grant) => Event::Renewed(grant.into()),
+            }),
+        });
+        Ok(Response::new(messages.map_err(Status::from).boxed()))
+    }
+}
+
+impl From<Grant> for proto::Grant {
+    /// Reads the clocks, so convert a grant only as it is sent.
+    fn from(grant: Grant) -> Self {
+        // In this order, a pause between the two readings can only shorten the validity.
+        let (wall_clock, now) = (SystemTime::now(), Instant::now());
+        let valid_for = grant.valid_until.saturating_duration_since(now);
+        Self {
+            handle: grant.handle.as_ref().to_owned(),
+            fencing_token: grant.token,
+            valid_for: valid_for.try_into().ok(),
+            expire_time: Some((wall_clock + valid_for).into()),
+            guard: grant.guard.map(|guard| proto::Guard {
+                keys: guard.keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect(),
+                create_revision: guard.created,
+            }),
+        }
+    }
+}
+
+impl From<Blocker> for proto::Queued {
+    fn from(blocker: Blocker) -> Self {
+        Self {
+            name: blocker.name,
+            ahead: blocker.ahead as u32,
+            holder: blocker.holder.unwrap_or_default(),
+            holder_note: blocker.note,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The one place where errors become gRPC statuses.
+
+use std::collections::HashMap;
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, ErrorInfo, StatusExt};
+
+use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
+use crate::{
+    engine::{Blocker, Error},
+    inspect::{self, clip},
+};
+
+pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
+/// Keeps a status within the 8 KiB of trailers that gRPC clients accept, however it is escaped.
+const MAX_STATUS_TEXT_BYTES: usize = 1024;
+const MAX_QUOTED_NOTE_BYTES: usize = 128;
+
+/// Why a call was turned away before it reached the engine.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("`{field}` {problem}")]
+    Field { field: String, problem: String },
+    #[error("{0}")]
+    UnknownField(String),
+    #[error("the request {0}")]
+    Malformed(String),
+    #[error("the request is larger than {MAX_MESSAGE_BYTES} bytes")]
+    TooLarge,
+    #[error("the request stalled before it was complete; send all of it at once")]
+    Stalled,
+    #[error("{0}")]
+    Browser(String),
+    #[error("there is no such path; there are {0}")]
+    Path(String),
+    #[error("this path takes only {0} requests")]
+    Verb(http::Method),
+    #[error("this sidecar does not force releases; start it with --allow-release")]
+    ReleaseDisabled,
+}
+
+/// The `ErrorInfo` of a status. One that tonic itself made has the reason `OTHER`.
+pub fn error_info(status: &Status) -> ErrorInfo {
+    status.get_details_error_info().unwrap_or_else(|| ErrorInfo::new("OTHER", "sidelock", []))
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        match &error {
+            Error::Busy(blocker) => busy(blocker),
+            Error::Lost(loss) => {
+                status(Code::FailedPrecondition, "LOCK_LOST", &error, &[("cause", loss.cause())])
+            }
+            Error::StoreUnavailable(_) => {
+                status(Code::Unavailable, "STORE_UNAVAILABLE", &error, &[])
+            }
+            Error::ShuttingDown => status(Code::Unavailable, "SHUTTING_DOWN", &error, &[]),
+            Error::Invalid { field, .. } => invalid(field, &error),
+            Error::Exhausted(limit) => status(Code::ResourceExhausted, limit.reason(), &error, &[]),
+        }
+    }
+}
+
+impl From<inspect::Error> for Status {
+    fn from(error: inspect::Error) -> Self {
+        match error {
+            inspect::Error::Store(error) => Error::StoreUnavailable(error.to_string()).into(),
+            inspect::Error::PageToken => invalid("page_token", &error),
+            inspect::Error::Followers => {
+                status(Code::ResourceExhausted, "MAX_FOLLOWERS", &error, &[])
+            }
+        }
+    }
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let (code, reason) = match &refusal {
+            Refusal::Field { field, .. } => return invalid(field, &refusal),
+            Refusal::UnknownField(_) => (Code::InvalidArgument, "UNKNOWN_FIELD"),
+            Refusal::Malformed(_) => (Code::InvalidArgument, "MALFORMED_REQUEST"),
+            Refusal::TooLarge => (Code::ResourceExhausted, "MESSAGE_SIZE"),
+            Refusal::Stalled => (Code::DeadlineExceeded, "STALLED_REQUEST"),
+            Refusal::Browser(_) => (Code::PermissionDenied, "BROWSER_REQUEST"),
+            Refusal::Path(_) => (Code::NotFound, "UNKNOWN_PATH"),
+            Refusal::Verb(_) => (Code::Unimplemented, "WRONG_METHOD"),
+            Refusal::ReleaseDisabled => (Code::PermissionDenied, "RELEASE_DISABLED"),
+        };
+        status(code, reason, &refusal, &[])
+    }
+}
+
+impl Refusal {
+    pub fn field(field: &str, problem: impl ToString) -> Self {
+        Self::Field { field: field.to_owned(), problem: problem.to_string() }
+    }
+}
+
+fn invalid(field: &str, message: &impl ToString) -> Status {
+    status(Code::InvalidArgument, &field.to_uppercase(), message, &[])
+}
+
+fn busy(blocker: &Blocker) -> Status {
+    let note = clip(&blocker.note, MAX_QUOTED_NOTE_BYTES).to_owned();
+    let error = Error::Busy(Box::new(Blocker { note, ..blocker.clone() }));
+    let metadata = [
+        ("name", blocker.name.as_str()),
+        ("ahead", &blocker.ahead.to_string()),
+        ("holder", clip(blocker.holder.as_deref().unwrap_or_default(), MAX_ID_BYTES)),
+        ("holder_note", clip(&blocker.note, MAX_NOTE_BYTES)),
+    ];
+    status(Code::Aborted, "LOCK_BUSY", &error, &metadata)
+}
+
+fn status(code: Code, reason: &str, message: &impl ToString, metadata: &[(&str, &str)]) -> Status {
+    let metadata: HashMap<String, String> =
+        metadata.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+    let details = ErrorDetails::with_error_info(reason, "sidelock", metadata);
+    Status::with_error_details(code, clip(&message.to_string(), MAX_STATUS_TEXT_BYTES), details)
+}

@@ -1,0 +1,60 @@
+//! The store that the flags choose, and what `sidelock doctor` hears about it.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::Args;
+use crate::{
+    api::Diagnose,
+    engine::Config,
+    proto::{Finding, Severity},
+    store::{Store, memory::MemoryStore},
+};
+
+const DEV_WARNING: &str = "--dev keeps locks in this process's memory: they exclude no other \
+                           sidecar's callers, and are forgotten when it stops";
+
+#[derive(Clone)]
+pub enum Backend {
+    Memory(Arc<MemoryStore>),
+}
+
+impl Backend {
+    /// Connects to nothing yet, so the sidecar starts while etcd is down.
+    pub fn open(_args: &Args) -> anyhow::Result<Self> {
+        tracing::warn!("{DEV_WARNING}; never use it in production");
+        Ok(Self::Memory(Arc::new(MemoryStore::start())))
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Memory(store) => store.clone(),
+        }
+    }
+
+    pub fn into_diagnose(self, config: &Config) -> Diagnose {
+        let (version, id, prefix) = (env!("CARGO_PKG_VERSION"), &config.id, config.layout.prefix());
+        let sidecar = Finding {
+            subject: "sidecar".to_owned(),
+            severity: Severity::Ok.into(),
+            detail: format!("sidelock {version} with id {id:?} and prefix {prefix:?}"),
+            fix: String::new(),
+        };
+        Box::new(move || {
+            let (backend, sidecar) = (self.clone(), sidecar.clone());
+            async move { [vec![sidecar], backend.findings().await].concat() }.boxed()
+        })
+    }
+
+    async fn findings(&self) -> Vec<Finding> {
+        match self {
+            Self::Memory(_) => vec![Finding {
+                subject: "store".to_owned(),
+                severity: Severity::Warning.into(),
+                detail: DEV_WARNING.to_owned(),
+                fix: "outside development, replace --dev with --endpoints".to_owned(),
+            }],
+        }
+    }
+}

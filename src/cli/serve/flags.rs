@@ -1,0 +1,187 @@
+//! The flags of `sidelock serve`, all checked before anything is bound.
+
+use std::time::Duration;
+
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+
+use super::address::Address;
+use crate::{
+    api::parse::{self, MAX_ID_BYTES},
+    engine::{LockRequest, format::MAX_NAME_BYTES},
+    proto,
+    telemetry::LogFlags,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  sidelock serve --dev
+  sidelock serve --endpoints etcd-0:2379,etcd-1:2379,etcd-2:2379 --admin-listen :7421
+  sidelock serve --endpoints etcd:2379 --listen unix:/run/sidelock/api.sock
+  sidelock serve --endpoints etcd:2379 --elect scheduler";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where to serve gRPC and HTTP: HOST:PORT or unix:PATH. Repeatable
+    #[arg(long, env = "SIDELOCK_LISTEN", value_name = "ADDRESS")]
+    #[arg(default_value = "localhost:7420", value_delimiter = ',')]
+    pub listen: Vec<Address>,
+
+    /// The permissions of a Unix socket, in octal
+    #[arg(long, env = "SIDELOCK_SOCKET_MODE", value_name = "MODE")]
+    #[arg(default_value = "660", value_parser = socket_mode)]
+    pub socket_mode: u32,
+
+    /// Let --listen be reachable from other hosts. The API has no authentication
+    #[arg(long, env = "SIDELOCK_ALLOW_REMOTE", value_parser = BoolishValueParser::new())]
+    pub allow_remote: bool,
+
+    /// Where to serve /healthz, /readyz and /metrics, such as :7421
+    #[arg(long, env = "SIDELOCK_ADMIN_LISTEN", value_name = "ADDRESS")]
+    pub admin_listen: Option<Address>,
+
+    /// Keep locks in this process's memory instead of etcd. For development only
+    #[arg(long, env = "SIDELOCK_DEV", value_parser = BoolishValueParser::new())]
+    pub dev: bool,
+
+    /// What every etcd key starts with
+    #[arg(long, env = "SIDELOCK_PREFIX", default_value = "sidelock/", value_parser = prefix)]
+    pub prefix: String,
+
+    /// This sidecar's name: unique among running sidecars, and the same after a restart
+    /// [default: the host name and the first --listen]
+    #[arg(long, env = "SIDELOCK_ID", value_parser = id)]
+    pub id: Option<String>,
+
+    /// How long to serve on after SIGTERM while there are holds or waiters
+    #[arg(long, env = "SIDELOCK_DRAIN_TIMEOUT", value_name = "DURATION")]
+    #[arg(default_value = "25s", value_parser = drain_timeout)]
+    pub drain_timeout: Duration,
+
+    /// How long an app may leave HTTP/2 pings unanswered before its calls are ended
+    #[arg(long, env = "SIDELOCK_APP_TIMEOUT", value_name = "DURATION")]
+    #[arg(default_value = "10s", value_parser = app_timeout)]
+    pub app_timeout: Duration,
+
+    /// The most calls that may wait at once
+    #[arg(long, env = "SIDELOCK_MAX_WAITERS", value_name = "COUNT", default_value_t = 100_000)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_waiters: usize,
+
+    /// The most holds and waiters together
+    #[arg(long, env = "SIDELOCK_MAX_TICKETS", value_name = "COUNT", default_value_t = 250_000)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_tickets: usize,
+
+    /// Let `sidelock release` free any lock through this sidecar
+    #[arg(long, env = "SIDELOCK_ALLOW_RELEASE", value_parser = BoolishValueParser::new())]
+    pub allow_release: bool,
+
+    #[command(flatten)]
+    pub election: ElectionFlags,
+
+    #[command(flatten)]
+    pub logs: LogFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Election")]
+pub struct ElectionFlags {
+    /// Campaign in this election, and answer {"name":"<leader>"} on --elect-listen
+    #[arg(long, env = "SIDELOCK_ELECT", value_name = "NAME")]
+    elect: Option<String>,
+
+    /// What to call this pod in the election [default: the host name]
+    #[arg(long, env = "SIDELOCK_ELECT_VALUE", value_name = "TEXT", requires = "elect")]
+    elect_value: Option<String>,
+
+    /// How long the lead lasts without a renewal
+    #[arg(long, env = "SIDELOCK_ELECT_TTL", value_name = "DURATION", requires = "elect")]
+    #[arg(default_value = "10s", value_parser = humantime::parse_duration)]
+    elect_ttl: Duration,
+
+    /// Where to name the leader
+    #[arg(long, env = "SIDELOCK_ELECT_LISTEN", value_name = "ADDRESS", requires = "elect")]
+    #[arg(default_value = "localhost:4040")]
+    pub elect_listen: Address,
+}
+
+impl Args {
+    /// Reports together all that clap cannot see.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let mut problems = Vec::new();
+        if !self.dev {
+            problems.push("give --endpoints, or --dev to try sidelock without etcd".to_owned());
+        }
+        for address in self.listen.iter().filter(|it| it.is_remote() && !self.allow_remote) {
+            problems.push(format!(
+                "--listen {address} can be reached from other hosts, and the API has no \
+                 authentication; listen on localhost, or add --allow-remote"
+            ));
+        }
+        problems.extend(self.election.candidate().err().map(|error| error.to_string()));
+        anyhow::ensure!(problems.is_empty(), problems.join("\nsidelock: "));
+        Ok(())
+    }
+
+    /// `first` is the first API listener as bound, so that sidecars on port 0 differ.
+    pub fn id(&self, first: &Address) -> String {
+        self.id.clone().unwrap_or_else(|| format!("{}/{first}", host_name()))
+    }
+}
+
+impl ElectionFlags {
+    pub fn candidate(&self) -> anyhow::Result<Option<LockRequest>> {
+        let Some(name) = self.elect.clone() else { return Ok(None) };
+        let value = self.elect_value.clone().unwrap_or_else(host_name);
+        anyhow::ensure!(!value.is_empty(), "--elect-value must not be empty: that means no leader");
+        let candidate = parse::candidate(proto::Candidate {
+            name,
+            value: value.into(),
+            ttl: Some(self.elect_ttl.try_into()?),
+            release_on_disconnect: true,
+            ..Default::default()
+        });
+        candidate.map(Some).map_err(|refusal| anyhow::anyhow!("--elect: {refusal}"))
+    }
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+fn socket_mode(text: &str) -> Result<u32, String> {
+    let mode = u32::from_str_radix(text.trim_start_matches("0o"), 8).ok();
+    mode.filter(|mode| *mode <= 0o777).ok_or_else(|| "must be octal, such as 660".to_owned())
+}
+
+fn prefix(text: &str) -> Result<String, String> {
+    plain_text(text, 0, MAX_NAME_BYTES)
+}
+
+fn id(text: &str) -> Result<String, String> {
+    plain_text(text, 1, MAX_ID_BYTES)
+}
+
+fn plain_text(text: &str, least: usize, most: usize) -> Result<String, String> {
+    if !(least..=most).contains(&text.len()) || text.contains(char::is_control) {
+        return Err(format!("must be {least} to {most} bytes without control characters"));
+    }
+    Ok(text.to_owned())
+}
+
+fn drain_timeout(text: &str) -> Result<Duration, String> {
+    up_to_a_day(text, Duration::ZERO)
+}
+
+fn app_timeout(text: &str) -> Result<Duration, String> {
+    up_to_a_day(text, Duration::from_millis(100))
+}
+
+fn up_to_a_day(text: &str, least: Duration) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if !(least..=Duration::from_hours(24)).contains(&duration) {
+        return Err(format!("must be {} to 24h", humantime::format_duration(least)));
+    }
+    Ok(duration)
+}

@@ -1,0 +1,106 @@
+//! What the keys of one name mean.
+
+use bytes::Bytes;
+
+use crate::{
+    engine::format::{Label, Mode, Position, admits},
+    store::Record,
+};
+
+pub struct Queue {
+    pub name: String,
+    /// Oldest first.
+    pub tickets: Vec<Ticket>,
+}
+
+#[derive(Clone)]
+pub struct Ticket {
+    pub record: Record,
+    /// `None` for another etcd client's key.
+    pub label: Option<Label>,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Holding,
+    Waiting,
+    Lingering,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Leader {
+    pub value: Bytes,
+    pub token: i64,
+    pub sidecar: String,
+}
+
+impl Queue {
+    pub fn new(name: String, records: Vec<Record>) -> Self {
+        let mut tickets: Vec<Ticket> = records
+            .into_iter()
+            .map(|record| Ticket { label: Label::of(&record), record, state: State::Waiting })
+            .collect();
+        tickets.sort_by_key(Ticket::token);
+        let held = tickets.first().map(Ticket::mode).unwrap_or_default();
+        let mut blocked = false;
+        for (ahead, ticket) in tickets.iter_mut().enumerate() {
+            blocked |= !admits(held, ahead, ticket.mode());
+            ticket.state = match &ticket.label {
+                Some(label) if label.ended => State::Lingering,
+                _ if blocked => State::Waiting,
+                _ => State::Holding,
+            };
+        }
+        Self { name, tickets }
+    }
+
+    pub fn find(&self, token: i64) -> Option<&Ticket> {
+        self.tickets.iter().find(|ticket| ticket.token() == token)
+    }
+
+    pub fn leader(&self) -> Option<Leader> {
+        let oldest = self.tickets.first().filter(|ticket| ticket.state == State::Holding)?;
+        let sidecar = oldest.sidecar().unwrap_or_default().to_owned();
+        Some(Leader { value: oldest.value(), token: oldest.token(), sidecar })
+    }
+
+    pub fn limits_disagree(&self) -> bool {
+        let modes = self.tickets.iter().map(Ticket::mode);
+        let mut semaphores = modes.filter(|mode| matches!(mode, Mode::Semaphore { .. }));
+        semaphores.next().is_some_and(|first| semaphores.any(|other| other != first))
+    }
+
+    /// Whether the ticket may have been granted by a local hand-off, while the keys of the holders
+    /// before it are still being deleted. Those are always on its own lease.
+    pub fn may_be_handing_off_to(&self, token: i64) -> bool {
+        self.find(token).is_some_and(|ticket| {
+            let mut ahead = self.tickets.iter().take_while(|other| other.token() < token);
+            ticket.state == State::Waiting
+                && ticket.label.is_some()
+                && ahead.any(|other| other.record.lease == ticket.record.lease)
+        })
+    }
+}
+
+impl Ticket {
+    pub fn token(&self) -> i64 {
+        Position::of(&self.record, self.label.as_ref()).token()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.label.as_ref().map_or(Mode::Exclusive, |label| label.terms.mode)
+    }
+
+    pub fn sidecar(&self) -> Option<&str> {
+        self.label.as_ref().map(|label| label.sidecar.as_str())
+    }
+
+    /// What the ticket says about itself: a lock's note, or else its key's value.
+    pub fn value(&self) -> Bytes {
+        match &self.label {
+            Some(label) if !label.candidate => label.note.clone().into(),
+            _ => self.record.value.clone(),
+        }
+    }
+}
