@@ -1,0 +1,160 @@
+//! Requests into etcd's calls, and its replies back.
+
+use std::time::Duration;
+
+use etcd_client::{
+    Compare, CompareOp, GetOptions, GetResponse, KeyValue, LeaseGrantOptions, PutOptions,
+    ResponseHeader, Txn, TxnOp, TxnOpResponse, TxnResponse,
+};
+
+use super::session::Session;
+use crate::store::{
+    Header, Key, LeaseId, Outcome, Page, Range, Record, Reply, Request, Revision, StoreError,
+    Write, Written,
+};
+
+pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreError> {
+    let client = &session.client;
+    match request {
+        Request::GrantLease { id, ttl } => {
+            let seconds = ttl.as_secs_f64().ceil() as i64;
+            let options = || Some(LeaseGrantOptions::new().with_id(*id));
+            let grant = || async { client.lease_client().grant(seconds, options()).await };
+            let granted = session.call(grant).await?;
+            reply(granted.header(), lease(granted.ttl())?)
+        }
+        Request::RenewLease { id } => {
+            let renewed = session.call(|| session.renewals.renew(client, *id)).await?;
+            reply(renewed.header(), lease(renewed.ttl())?)
+        }
+        Request::RevokeLease { id } => {
+            session.renewals.forget(*id);
+            let revoked =
+                session.call(|| async { client.lease_client().revoke(*id).await }).await?;
+            reply(revoked.header(), Outcome::Revoked)
+        }
+        Request::Commit { writes, reads } => {
+            let operations = || writes.iter().map(write).chain(reads.iter().map(read)).collect();
+            let committed = transact(session, operations).await?;
+            let mut results = committed.op_responses().into_iter();
+            let writes = each(writes, &mut results, |_, result| written(result))?;
+            let pages = each(reads, &mut results, |range, result| Some(page(range, got(result)?)))?;
+            reply(committed.header(), Outcome::Committed { writes, pages })
+        }
+        Request::Get { keys } => {
+            let read = transact(session, || keys.iter().map(get).collect()).await?;
+            let mut results = read.op_responses().into_iter();
+            let records = each(keys, &mut results, |_, result| found(result))?;
+            reply(read.header(), Outcome::Records(records))
+        }
+        Request::List(range) => {
+            let list = || async { session.kv().get(&*range.start, Some(bounds(range))).await };
+            let mut listed = session.call(list).await?;
+            reply(listed.take_header().as_ref(), Outcome::Page(page(range, listed)))
+        }
+    }
+}
+
+async fn transact(
+    session: &Session,
+    operations: impl Fn() -> Vec<TxnOp>,
+) -> Result<TxnResponse, StoreError> {
+    session.call(|| async { session.kv().txn(Txn::new().and_then(operations())).await }).await
+}
+
+fn write(write: &Write) -> TxnOp {
+    match write {
+        // Not nested, because most versions let a nested put past the quota alarm.
+        Write::Put { key, value, lease } => put(key, value, *lease),
+        Write::Replace { key, if_modified, value, lease } => {
+            conditional(key, *if_modified, put(key, value, *lease))
+        }
+        Write::Delete { key, if_modified } => {
+            conditional(key, *if_modified, TxnOp::delete(&**key, None))
+        }
+    }
+}
+
+fn put(key: &Key, value: &[u8], lease: LeaseId) -> TxnOp {
+    TxnOp::put(&**key, value, Some(PutOptions::new().with_lease(lease)))
+}
+
+fn conditional(key: &Key, if_modified: Revision, operation: TxnOp) -> TxnOp {
+    // To etcd an absent key has revision 0, and no key has 1.
+    let unchanged = Compare::mod_revision(&**key, CompareOp::Equal, if_modified.max(1));
+    TxnOp::txn(Txn::new().when([unchanged]).and_then([operation]).or_else([get(key)]))
+}
+
+fn get(key: &Key) -> TxnOp {
+    TxnOp::get(&**key, None)
+}
+
+fn read(range: &Range) -> TxnOp {
+    TxnOp::get(&*range.start, Some(bounds(range)))
+}
+
+fn bounds(range: &Range) -> GetOptions {
+    // To etcd a limit of 0 is none.
+    let limit = range.limit.clamp(1, i32::MAX as usize);
+    GetOptions::new().with_range(&*range.end).with_limit(limit as i64)
+}
+
+fn reply(header: Option<&ResponseHeader>, outcome: Outcome) -> Result<Reply, StoreError> {
+    let header = header.ok_or_else(malformed)?;
+    let (cluster, revision, term) = (header.cluster_id(), header.revision(), header.raft_term());
+    Ok(Reply { header: Header { cluster, revision, term }, outcome })
+}
+
+fn lease(seconds: i64) -> Result<Outcome, StoreError> {
+    match u64::try_from(seconds) {
+        Ok(seconds @ 1..) => Ok(Outcome::Lease { ttl: Duration::from_secs(seconds) }),
+        _ => Err(StoreError::LeaseNotFound),
+    }
+}
+
+/// Takes one result for each thing that was asked.
+fn each<Asked, T>(
+    asked: &[Asked],
+    results: &mut impl Iterator<Item = TxnOpResponse>,
+    convert: impl Fn(&Asked, TxnOpResponse) -> Option<T>,
+) -> Result<Vec<T>, StoreError> {
+    let mut converted = Vec::with_capacity(asked.len());
+    for asked in asked {
+        converted.push(results.next().and_then(|it| convert(asked, it)).ok_or_else(malformed)?);
+    }
+    Ok(converted)
+}
+
+fn written(result: TxnOpResponse) -> Option<Written> {
+    match result {
+        TxnOpResponse::Txn(nested) if !nested.succeeded() => {
+            Some(Written::Skipped(found(nested.op_responses().pop()?)?))
+        }
+        TxnOpResponse::Txn(_) | TxnOpResponse::Put(_) => Some(Written::Applied),
+        TxnOpResponse::Get(_) | TxnOpResponse::Delete(_) => None,
+    }
+}
+
+fn got(result: TxnOpResponse) -> Option<GetResponse> {
+    if let TxnOpResponse::Get(got) = result { Some(got) } else { None }
+}
+
+fn found(result: TxnOpResponse) -> Option<Option<Record>> {
+    Some(got(result)?.take_kvs().pop().map(record))
+}
+
+fn page(range: &Range, mut listed: GetResponse) -> Page {
+    let found = listed.take_kvs();
+    let more = listed.more() || found.len() > range.limit;
+    Page { records: found.into_iter().take(range.limit).map(record).collect(), more }
+}
+
+fn record(found: KeyValue) -> Record {
+    let (created, modified, lease) = (found.create_revision(), found.mod_revision(), found.lease());
+    let (key, value) = found.into_key_value();
+    Record { key: key.into(), value: value.into(), created, modified, lease }
+}
+
+fn malformed() -> StoreError {
+    StoreError::Unknown("the reply does not fit the request".into())
+}
