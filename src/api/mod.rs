@@ -1,5 +1,6 @@
 //! The gRPC and HTTP edges: parse, call, map errors.
 
+mod authority;
 mod browser;
 mod connection;
 mod json;
@@ -19,6 +20,7 @@ use prometheus_client::registry::Registry;
 use tonic::{Status, body::Body, service::Routes};
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
+pub use authority::AnyAuthority;
 pub use browser::Hosts;
 pub use connection::{Connections, Handler};
 pub use json::{error_response, json_response};

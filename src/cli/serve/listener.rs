@@ -12,7 +12,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
 use super::{address::Address, unix::UnixSocket};
-use crate::api::{Connections, Handler, Hosts};
+use crate::api::{AnyAuthority, Connections, Handler, Hosts};
 
 /// The kernel lowers this to its own limit.
 pub const BACKLOG: i32 = 65_535;
@@ -86,7 +86,11 @@ async fn accept_tcp(socket: TcpListener, handler: Handler, connections: Connecti
 async fn accept_unix(socket: UnixSocket, handler: Handler, connections: Connections) {
     loop {
         match socket.listener.accept().await {
-            Ok((stream, _)) => connections.serve(stream, handler.clone()),
+            Ok((stream, _)) => {
+                let (reader, writer) = stream.into_split();
+                connections
+                    .serve(tokio::io::join(AnyAuthority::new(reader), writer), handler.clone());
+            }
             Err(error) => pause(error).await,
         }
     }
