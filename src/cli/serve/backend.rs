@@ -9,7 +9,7 @@ use crate::{
     api::Diagnose,
     engine::Config,
     proto::{Finding, Severity},
-    store::{Store, memory::MemoryStore},
+    store::{Store, etcd::EtcdStore, memory::MemoryStore},
 };
 
 const DEV_WARNING: &str = "--dev keeps locks in this process's memory: they exclude no other \
@@ -17,18 +17,23 @@ const DEV_WARNING: &str = "--dev keeps locks in this process's memory: they excl
 
 #[derive(Clone)]
 pub enum Backend {
+    Etcd(Arc<EtcdStore>),
     Memory(Arc<MemoryStore>),
 }
 
 impl Backend {
     /// Connects to nothing yet, so the sidecar starts while etcd is down.
-    pub fn open(_args: &Args) -> anyhow::Result<Self> {
+    pub fn open(args: &Args) -> anyhow::Result<Self> {
+        if !args.dev {
+            return Ok(Self::Etcd(Arc::new(EtcdStore::new(args.etcd.clone(), &args.prefix)?)));
+        }
         tracing::warn!("{DEV_WARNING}; never use it in production");
         Ok(Self::Memory(Arc::new(MemoryStore::start())))
     }
 
     pub fn store(&self) -> Arc<dyn Store> {
         match self {
+            Self::Etcd(store) => store.clone(),
             Self::Memory(store) => store.clone(),
         }
     }
@@ -49,6 +54,7 @@ impl Backend {
 
     async fn findings(&self) -> Vec<Finding> {
         match self {
+            Self::Etcd(store) => store.diagnose().await,
             Self::Memory(_) => vec![Finding {
                 subject: "store".to_owned(),
                 severity: Severity::Warning.into(),

@@ -9,6 +9,7 @@ use crate::{
     api::parse::{self, MAX_ID_BYTES},
     engine::{LockRequest, format::MAX_NAME_BYTES},
     proto,
+    store::etcd::EtcdFlags,
     telemetry::LogFlags,
 };
 
@@ -42,6 +43,7 @@ pub struct Args {
 
     /// Keep locks in this process's memory instead of etcd. For development only
     #[arg(long, env = "SIDELOCK_DEV", value_parser = BoolishValueParser::new())]
+    #[arg(conflicts_with = "endpoints")]
     pub dev: bool,
 
     /// What every etcd key starts with
@@ -78,6 +80,9 @@ pub struct Args {
     pub allow_release: bool,
 
     #[command(flatten)]
+    pub etcd: EtcdFlags,
+
+    #[command(flatten)]
     pub election: ElectionFlags,
 
     #[command(flatten)]
@@ -110,7 +115,7 @@ impl Args {
     /// Reports together all that clap cannot see.
     pub fn check(&self) -> anyhow::Result<()> {
         let mut problems = Vec::new();
-        if !self.dev {
+        if !self.dev && !self.etcd.is_set() {
             problems.push("give --endpoints, or --dev to try sidelock without etcd".to_owned());
         }
         for address in self.listen.iter().filter(|it| it.is_remote() && !self.allow_remote) {
