@@ -70,13 +70,31 @@ install_without_conda() {
 # What building sidelock takes. The etcd client's build script runs protoc.
 need_rust() { need cargo=rust protoc=libprotobuf; }
 
-# Exports ETCD and ETCDCTL. ETCD=path picks the server.
+# Exports ETCD, ETCDCTL and, where there is one, ETCDUTL.
+# ETCD=path picks the server; the default is the newest in tools/etcd.
 need_etcd() {
-  [[ -n ${ETCD:-} ]] || need etcd
+  local series=(tools/etcd/*/go.mod)
+  [[ -n ${ETCD:-} ]] || use_pinned_etcd "$(basename "$(dirname "${series[*]: -1}")")"
   [[ -n ${ETCDCTL:-} ]] || need etcdctl=etcd
-  ETCD=$(command -v "${ETCD:-etcd}") || die "ETCD does not name a program"
+  ETCD=$(command -v "$ETCD") || die "ETCD does not name a program"
   ETCDCTL=$(command -v "${ETCDCTL:-etcdctl}") || die "ETCDCTL does not name a program"
   export ETCD ETCDCTL
+  # Each version restores its own snapshots.
+  if [[ -z ${ETCDUTL:-} && -x ${ETCD%/*}/etcdutl ]]; then export ETCDUTL=${ETCD%/*}/etcdutl; fi
+}
+
+# use_pinned_etcd SERIES
+# Sets ETCD to the release that tools/etcd/SERIES pins, which is built once.
+use_pinned_etcd() {
+  local module=tools/etcd/$1 version home
+  version=$(sed -n 's|.*go.etcd.io/etcd/server/v3 \(v[0-9.]*\).*|\1|p' "$module/go.mod")
+  home=$TOOLS/etcd-$version
+  ETCD=$home/etcd
+  [[ -x $ETCD ]] && return
+  need go
+  say "building etcd $version in $home, which takes a few minutes"
+  nice go -C "$module" build -o "$home/" tool
+  mv "$home/server" "$ETCD"
 }
 
 # python_env NAME PIP_ARGS...
