@@ -3,4 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod auth;
+mod calls;
+mod contract;
+mod diagnose;
+mod flags;
 mod harness;
+mod healing;
+mod locks;
+mod tls;

@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, future::pending, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -71,9 +71,9 @@ impl Keeper {
         loop {
             info!(endpoint = %session.endpoint(), "connected to etcd");
             let _ = self.state.send_replace(Ok(session.clone()));
-            let (verdict, ()) = {
-                let watching = self.watch_over(&session);
-                tokio::join!(watching, warn_of_bugs(&session, &mut versions_seen))
+            let verdict = tokio::select! {
+                verdict = self.watch_over(&session) => verdict,
+                never = warn_of_bugs(&session, &mut versions_seen).then(|()| pending()) => never,
             };
             session = self.replace(session, verdict).await;
         }

@@ -3,7 +3,7 @@
 //! Nothing is resumed from a past revision: that would wait for etcd's catch-up loop, and fail
 //! after a compaction. Each watch starts afresh and says so, and its owner reads.
 
-use std::{collections::HashMap, convert::Infallible};
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use etcd_client::{
     Error, Event, EventType, WatchFilterType, WatchOptions, WatchRequestSender, WatchResponse,
@@ -81,7 +81,7 @@ impl Task {
     }
 
     /// Follows commands until there is something to watch, and a member to ask.
-    async fn wait_for_work(&mut self, link: &mut Link) -> Option<std::sync::Arc<Session>> {
+    async fn wait_for_work(&mut self, link: &mut Link) -> Option<Arc<Session>> {
         loop {
             tokio::select! {
                 session = link.session(), if !self.watches.ids.is_empty() => return session,

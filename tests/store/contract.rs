@@ -1,0 +1,230 @@
+//! What the engine may assume of any store. Each test runs on `memory` and on `etcd`.
+
+use std::{collections::HashSet, time::Duration};
+
+use sidelock::internals::store::{memory::MemoryStore, *};
+
+use crate::{calls::*, support::Etcd};
+
+macro_rules! on_both_stores {
+    ($($test:ident,)*) => {
+        mod memory {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(&super::MemoryStore::start()).await;
+            })*
+        }
+        mod etcd {
+            $(#[tokio::test]
+            async fn $test() {
+                // A lone member waits up to an election timeout before it serves.
+                let quick = ["--heartbeat-interval=10", "--election-timeout=100"];
+                let etcd = super::Etcd::builder().flags(quick).start().await;
+                super::$test(&super::etcd_store(&etcd.endpoints(), super::PATIENT)).await;
+            })*
+        }
+    };
+}
+
+on_both_stores! {
+    a_lease_is_granted_once_renewed_and_revoked_with_its_keys,
+    a_lease_that_is_not_renewed_takes_its_keys_with_it,
+    writes_share_a_revision_and_the_reads_see_them,
+    a_conditional_write_applies_only_to_the_revision_it_names,
+    a_rejected_commit_writes_nothing,
+    the_largest_commit_and_read_fit,
+    a_range_comes_in_key_order_up_to_its_limit,
+    a_reply_may_exceed_the_usual_grpc_limit,
+    a_key_watch_sees_only_later_deletes_of_that_key,
+    a_prefix_watch_sees_every_change_until_it_is_stopped,
+    one_stream_carries_a_hundred_thousand_watches,
+}
+
+async fn a_lease_is_granted_once_renewed_and_revoked_with_its_keys(store: &dyn Store) {
+    let lease = Outcome::Lease { ttl: Duration::from_secs(600) };
+    let (renew, revoke) = (Request::RenewLease { id: 7 }, Request::RevokeLease { id: 7 });
+    assert_eq!(store.call(renew.clone()).await, Err(StoreError::LeaseNotFound));
+
+    assert_eq!(store.call(grant(7)).await.unwrap().outcome, lease);
+    assert!(matches!(store.call(grant(7)).await, Err(StoreError::Refused(_))));
+    let written = store.call(commit([put("a", 7)])).await.unwrap().header;
+    for _ in 0..2 {
+        let Reply { header, outcome } = store.call(renew.clone()).await.unwrap();
+        assert_eq!(
+            (header.cluster, header.term, &outcome),
+            (written.cluster, written.term, &lease)
+        );
+    }
+
+    assert_eq!(store.call(revoke.clone()).await.unwrap().outcome, Outcome::Revoked);
+    assert_eq!(read(store, "a").await, None);
+    assert_eq!(store.call(renew).await, Err(StoreError::LeaseNotFound));
+    assert_eq!(store.call(revoke).await, Err(StoreError::LeaseNotFound));
+}
+
+async fn a_lease_that_is_not_renewed_takes_its_keys_with_it(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    start(&mut watcher, deletes("a")).await;
+    let ttl = Duration::from_millis(2500);
+
+    let granted = store.call(Request::GrantLease { id: 7, ttl }).await.unwrap().outcome;
+    assert!(matches!(granted, Outcome::Lease { ttl: given } if given >= ttl), "{granted:?}");
+    let revision = write(store, [put("a", 7)]).await + 1;
+    store.call(Request::RenewLease { id: 7 }).await.unwrap();
+
+    assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("a"), revision });
+    assert_eq!(store.call(Request::RenewLease { id: 7 }).await, Err(StoreError::LeaseNotFound));
+}
+
+async fn writes_share_a_revision_and_the_reads_see_them(store: &dyn Store) {
+    store.call(grant(7)).await.unwrap();
+    let reads = vec![Range::prefixed(&key(""), 10), Range::prefixed(&key("none"), 10)];
+
+    let request = Request::Commit { writes: vec![put("b", 7), put("a", 0)], reads };
+    let Reply { header, outcome } = store.call(request).await.unwrap();
+
+    let (created, modified) = (header.revision, header.revision);
+    let record =
+        |name, lease| Record { key: key(name), value: "first".into(), created, modified, lease };
+    let (a, b) = (record("a", 0), record("b", 7));
+    let pages = vec![Page { records: vec![a.clone(), b.clone()], more: false }, Page::default()];
+    assert_eq!(outcome, Outcome::Committed { writes: vec![Written::Applied; 2], pages });
+    let got = store.call(Request::Get { keys: vec![key("b"), key("none"), key("a")] }).await;
+    assert_eq!(got, Ok(Reply { header, outcome: Outcome::Records(vec![Some(b), None, Some(a)]) }));
+}
+
+async fn a_conditional_write_applies_only_to_the_revision_it_names(store: &dyn Store) {
+    store.call(grant(7)).await.unwrap();
+    let first = write(store, ["a", "b", "c", "d"].map(|name| put(name, 0))).await;
+    let (c, d) = (read(store, "c").await, read(store, "d").await);
+
+    let Reply { header, outcome } = store
+        .call(commit([
+            replace("a", first, 7),
+            delete("b", first),
+            replace("c", first + 1, 7),
+            delete("d", first + 1),
+            delete("absent", first),
+            replace("never", 0, 7),
+        ]))
+        .await
+        .unwrap();
+
+    let skipped = [c.clone(), d.clone(), None, None].map(Written::Skipped);
+    let writes = [&[Written::Applied, Written::Applied], &skipped[..]].concat();
+    assert_eq!(outcome, Outcome::Committed { writes, pages: vec![] });
+    let a = read(store, "a").await.unwrap();
+    assert_eq!((a.created, a.modified, a.lease), (first, header.revision, 7));
+    assert_eq!(a.value, "second");
+    assert_eq!(read(store, "b").await, None);
+    assert_eq!((read(store, "c").await, read(store, "d").await), (c, d));
+    assert_eq!(write(store, [delete("a", first)]).await, header.revision);
+}
+
+async fn a_rejected_commit_writes_nothing(store: &dyn Store) {
+    let first = write(store, [put("a", 0)]).await;
+
+    for no_lease in [put("a", 7), replace("a", first, 7)] {
+        let result = store.call(commit([put("b", 0), no_lease])).await;
+        assert_eq!(result, Err(StoreError::LeaseNotFound));
+    }
+    let too_many = commit((0..MAX_OPERATIONS + 2).map(|n| put(&n.to_string(), 0)));
+    for refused in [too_many, commit([put("b", 0), put("b", 0)])] {
+        assert!(matches!(store.call(refused).await, Err(StoreError::Refused(_))));
+    }
+
+    assert_eq!(write(store, [put("c", 0)]).await, first + 1);
+}
+
+async fn the_largest_commit_and_read_fit(store: &dyn Store) {
+    let names: Vec<String> = (0..MAX_OPERATIONS).map(|n| n.to_string()).collect();
+    let first = write(store, names.iter().map(|name| put(name, 0))).await;
+
+    write(store, names.iter().map(|name| delete(name, first))).await;
+
+    let got = store.call(Request::Get { keys: names.iter().map(|name| key(name)).collect() });
+    assert_eq!(got.await.unwrap().outcome, Outcome::Records(vec![None; MAX_OPERATIONS]));
+}
+
+async fn a_range_comes_in_key_order_up_to_its_limit(store: &dyn Store) {
+    for name in ["d", "c", "a", "b", "0"] {
+        write(store, [put(name, 0)]).await;
+    }
+
+    for (limit, names, more) in [
+        (0, &[][..], true),
+        (2, &["a", "b"], true),
+        (3, &["a", "b", "c"], false),
+        (usize::MAX, &["a", "b", "c"], false),
+    ] {
+        let page = list(store, Range { start: key("a"), end: key("d"), limit }).await;
+        let keys: Vec<Key> = page.records.into_iter().map(|record| record.key).collect();
+        assert_eq!((keys, page.more), (names.iter().map(|name| key(name)).collect(), more));
+    }
+}
+
+async fn a_reply_may_exceed_the_usual_grpc_limit(store: &dyn Store) {
+    for name in ["a", "b", "c", "d", "e"] {
+        write(store, [Write::Put { key: key(name), value: vec![0; 1 << 20].into(), lease: 0 }])
+            .await;
+    }
+
+    assert_eq!(list(store, Range::prefixed(&key(""), 10)).await.records.len(), 5);
+}
+
+async fn a_key_watch_sees_only_later_deletes_of_that_key(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    let earlier = write(store, [put("a", 0)]).await;
+    write(store, [delete("a", earlier)]).await;
+
+    start(&mut watcher, deletes("a")).await;
+    watcher.commands.send(WatchCommand::Start(deletes("a"))).unwrap();
+    watcher.commands.send(WatchCommand::Stop(deletes("unknown"))).unwrap();
+    let written = write(store, [put("a", 0), put("ab", 0)]).await;
+    write(store, [delete("ab", written)]).await;
+    let revision = write(store, [delete("a", written)]).await;
+
+    assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("a"), revision });
+}
+
+async fn a_prefix_watch_sees_every_change_until_it_is_stopped(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    start(&mut watcher, WatchTarget::Prefix(key("a/"))).await;
+
+    let revision = write(store, [put("ab", 0), put("a/1", 0)]).await;
+    assert_eq!(next(&mut watcher).await, WatchEvent::Written { key: key("a/1"), revision });
+    let revision = write(store, [delete("a/1", revision)]).await;
+    assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("a/1"), revision });
+
+    watcher.commands.send(WatchCommand::Stop(WatchTarget::Prefix(key("a/")))).unwrap();
+    start(&mut watcher, WatchTarget::Prefix(key("b/"))).await;
+    write(store, [put("a/2", 0)]).await;
+    let revision = write(store, [put("b/1", 0)]).await;
+    assert_eq!(next(&mut watcher).await, WatchEvent::Written { key: key("b/1"), revision });
+}
+
+async fn one_stream_carries_a_hundred_thousand_watches(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    let mut pending: HashSet<WatchTarget> = (0..100_000).map(|n| deletes(&n.to_string())).collect();
+
+    // All commands go out before any event is read, which fills every queue on the way.
+    for target in &pending {
+        watcher.commands.send(WatchCommand::Start(target.clone())).unwrap();
+    }
+    while !pending.is_empty() {
+        let event = next(&mut watcher).await;
+        assert!(
+            matches!(&event, WatchEvent::Started(target) if pending.remove(target)),
+            "{event:?}"
+        );
+    }
+
+    expect_a_delete_to_be_seen(store, &mut watcher, "54321").await;
+}
+
+async fn list(store: &dyn Store, range: Range) -> Page {
+    match store.call(Request::List(range)).await.unwrap().outcome {
+        Outcome::Page(page) => page,
+        other => panic!("{other:?}"),
+    }
+}
