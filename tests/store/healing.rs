@@ -139,8 +139,10 @@ async fn a_watch_that_falls_behind_a_compaction_starts_again() {
     for _ in 0..40 {
         write(&store, (0..MAX_OPERATIONS).map(|n| put(&n.to_string(), 0))).await;
     }
-    for size in [vec![1 << 20; 4], vec![1; 400]].concat() {
-        write(&store, [Write::Put { key: key("a"), value: vec![0; size].into(), lease: 0 }]).await;
+    let large = Write::Put { key: key("a"), value: vec![0; 1 << 20].into(), lease: 0 };
+    join_all((0..4).map(|_| write(&store, [large.clone()]))).await;
+    for _ in 0..12 {
+        join_all((0..100).map(|_| write(&store, [put("a", 0)]))).await;
     }
     etcd.compact().await;
 
