@@ -51,9 +51,9 @@ install_tool() {
 install_without_conda() {
   local tool=$1 package=$2 home=$3 module='' advice=''
   case $tool in
-    buf) module=github.com/bufbuild/buf/cmd/buf@v1.57.0 ;;
+    buf) module=github.com/bufbuild/buf/cmd/buf@v1.65.0 ;;
     shfmt) module=mvdan.cc/sh/v3/cmd/shfmt@v3.12.0 ;;
-    actionlint) module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.7 ;;
+    actionlint) module=github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
     grpcurl) module=github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3 ;;
     cargo*) advice='rustup, then "rustup component add clippy rustfmt"' ;;
     protoc) advice='"apt install protobuf-compiler libprotobuf-dev" or "brew install protobuf"' ;;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use sidelock::internals::proto::Severity;
+use sidelock::internals::proto::{LockRequest, Severity};
 
 use crate::{
     locks::*,
-    support::{Etcd, Port, Proxy, SIDELOCK, Sidecar, clean_command, eventually},
+    support::{Etcd, Port, Proxy, SIDELOCK, Sidecar, clean_command},
 };
 
 #[tokio::test]
@@ -67,7 +67,7 @@ async fn an_outage_and_a_version_with_known_bugs_are_each_logged_once() {
 
     etcd.kill(0);
     let wait = Some(prost_types::Duration::default());
-    let brief = sidelock::internals::proto::LockRequest { wait, ..request("a") };
+    let brief = LockRequest { wait, ..request("a") };
     sidecar.locks().lock(brief).await.unwrap_err();
     etcd.restart_all().await;
     expect_locks_to_work(&sidecar).await;
@@ -83,12 +83,12 @@ async fn an_outage_and_a_version_with_known_bugs_are_each_logged_once() {
 
 #[tokio::test]
 async fn an_idle_sidecar_is_not_thrown_out_for_too_many_pings() {
-    // With this setting the fourth ping of an idle connection ends it, at any rate.
+    // etcd then counts every ping after the first against the connection.
     let etcd = Etcd::builder().flags(["--grpc-keepalive-min-time=1h"]).start().await;
     let proxy = Proxy::to(etcd.address(0)).await;
     let sidecar = Sidecar::builder().endpoints(proxy.address()).args(crate::calls::PATIENT);
     let sidecar = sidecar.start().await;
-    eventually("it connects", async || sidecar.logs().contains("connected to etcd")).await;
+    sidecar.wait_for_log("connected to etcd").await;
 
     tokio::time::sleep(Duration::from_secs(8)).await;
 
