@@ -15,7 +15,7 @@ use crate::{
     support::{Etcd, Sidecar, SidecarBuilder, eventually},
 };
 
-const PASSWORD: &str = "pass:word 4711";
+const PASSWORD: &str = "pass:word xyzzy";
 
 /// The user and the role of docs/etcd.md, and the same right on the prefix of the store tests.
 pub async fn add_user(etcd: &Etcd) {
@@ -87,7 +87,7 @@ async fn a_password_is_taken_in_every_form_and_never_logged() {
     ]) {
         let sidecar = builder.start().await;
         expect_locks_to_work(&sidecar).await;
-        assert!(!sidecar.logs().contains("4711"), "{}", sidecar.logs());
+        assert!(!sidecar.logs().contains("xyzzy"), "{}", sidecar.logs());
     }
 }
 

@@ -1,7 +1,5 @@
 //! The etcd store under faults.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use sidelock::internals::store::{etcd::EtcdStore, *};
 
@@ -171,13 +169,10 @@ async fn a_slow_call_to_a_healthy_member_costs_no_connection_and_no_watch() {
     let Pinned { store, mut watcher, proxies } = Pinned::to(&etcd, 0, &[]).await;
     let connections = proxies[0].connections();
 
+    read(&store, "b").await;
     proxies[0].hold_replies();
-    let slow = store.call(commit([put("b", 0)]));
-    let relief = async {
-        tokio::time::sleep(Duration::from_millis(2100)).await;
-        proxies[0].heal();
-    };
-    let (slow, ()) = tokio::join!(slow, relief);
+    let slow = store.call(commit([put("b", 0)])).await;
+    proxies[0].heal();
 
     assert!(matches!(slow, Err(StoreError::Unknown(_))), "{slow:?}");
     let written = insist(&store, commit([put("a", 0)])).await.header.revision;
