@@ -1,0 +1,130 @@
+package sidelock
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"iter"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"sidelock.invalid/sidelock/internal/pb"
+)
+
+// Leadership is the [Hold] of an election's leader.
+type Leadership struct{ *Hold }
+
+// A Leader is the oldest candidate of an election.
+type Leader struct {
+	Value        []byte
+	FencingToken int64
+	// Sidecar is the --id of the leader's sidecar, and empty for another etcd client.
+	Sidecar string
+}
+
+// Campaign waits to lead the election, as [Client.Lock] waits for a lock. Observers see value.
+func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts ...CampaignOption) (*Leadership, error) {
+	terms := &pb.LockRequest{RequestId: rand.Text()}
+	for _, opt := range opts {
+		opt.apply(terms)
+	}
+	campaign := func(ctx context.Context, request *pb.CampaignRequest) (stream, error) {
+		return adapt(c.elections.Campaign(ctx, request))
+	}
+	hold, err := c.acquire(ctx, name, terms.Wait, calls{
+		ask: func(ctx context.Context, wait *durationpb.Duration, withdrawing bool) (stream, error) {
+			return campaign(ctx, &pb.CampaignRequest{Target: &pb.CampaignRequest_Candidate{Candidate: &pb.Candidate{
+				Name:                name,
+				Value:               value,
+				Ttl:                 terms.Ttl,
+				Wait:                wait,
+				RequestId:           terms.RequestId,
+				ReleaseOnDisconnect: terms.ReleaseOnDisconnect || withdrawing,
+			}}})
+		},
+		resume: func(ctx context.Context, handle string) (stream, error) {
+			return campaign(ctx, &pb.CampaignRequest{Target: &pb.CampaignRequest_Handle{Handle: handle}})
+		},
+		release: func(ctx context.Context, handle string) (bool, error) {
+			reply, err := c.elections.Resign(ctx, &pb.ResignRequest{Handle: handle})
+			return reply.GetWasHeld(), err
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Leadership{hold}, nil
+}
+
+// Proclaim changes the leader's value without a new election.
+func (l *Leadership) Proclaim(ctx context.Context, value []byte) error {
+	return l.client.retry(ctx, patience, func(ctx context.Context) error {
+		if err := l.Err(); errors.Is(err, ErrLost) {
+			return err
+		} else if err != nil {
+			return errEnded
+		}
+		_, err := l.client.elections.Proclaim(ctx, &pb.ProclaimRequest{Handle: l.handle(), Value: value})
+		return err
+	})
+}
+
+// Resign gives up the lead. It is another name for [Hold.Unlock].
+func (l *Leadership) Resign(ctx context.Context) error { return l.Unlock(ctx) }
+
+// Leader returns the leader of the election, or nil if there is none.
+func (c *Client) Leader(ctx context.Context, name string) (*Leader, error) {
+	var reply *pb.LeaderResponse
+	err := c.retry(ctx, patience, func(ctx context.Context) (err error) {
+		reply, err = c.elections.Leader(ctx, &pb.LeaderRequest{Name: name})
+		return err
+	})
+	return leaderOf(reply.GetLeader()), err
+}
+
+// Observe yields the leader, or nil if there is none, at once and then on every change, until ctx
+// ends or the client is closed. [ErrUnavailable] means that nobody can tell for now: forget the
+// last leader and keep ranging. Any other error is the last item.
+func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[*Leader, error] {
+	return func(yield func(*Leader, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		wasUnsure := false
+		report := func(leader *Leader, err error) bool {
+			repeated := wasUnsure && errors.Is(err, ErrUnavailable)
+			wasUnsure = err != nil
+			return ctx.Err() == nil && (repeated || yield(leader, err))
+		}
+		for {
+			states, err := c.elections.Observe(ctx, &pb.ObserveRequest{Name: name})
+			for err == nil {
+				var state *pb.ObserveResponse
+				if state, err = states.Recv(); err == nil && !report(stateOf(state)) {
+					return
+				}
+			}
+			if err = translate(err); err == errEnded {
+				err = errNoAnswer
+			}
+			if !report(nil, err) || !c.pauseAfter(ctx, err) {
+				return
+			}
+		}
+	}
+}
+
+func stateOf(state *pb.ObserveResponse) (*Leader, error) {
+	switch state.State {
+	case pb.ElectionState_ELECTION_STATE_LED, pb.ElectionState_ELECTION_STATE_VACANT:
+		return leaderOf(state.Leader), nil
+	default:
+		return nil, errUnsure
+	}
+}
+
+func leaderOf(leader *pb.Leader) *Leader {
+	if leader == nil {
+		return nil
+	}
+	return &Leader{leader.Value, leader.FencingToken, leader.Sidecar}
+}

@@ -1,0 +1,10 @@
+package io.sidelock;
+
+/** The wait ran out. */
+public final class BusyException extends SidelockException {
+  private static final long serialVersionUID = 1;
+
+  BusyException(String message) {
+    super(message);
+  }
+}

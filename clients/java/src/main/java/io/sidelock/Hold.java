@@ -1,0 +1,58 @@
+package io.sidelock;
+
+import io.sidelock.v1.Grant;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+
+/** A lock that is held, and renewed in the background until it is closed. */
+public sealed class Hold implements AutoCloseable permits Leadership {
+  /** What to compare in your own etcd transaction: each key must still have this revision. */
+  public record Guard(List<String> keys, long createRevision) {}
+
+  final Keeper keeper;
+  private final Grant grant;
+
+  Hold(Keeper keeper) throws InterruptedException {
+    this.keeper = keeper;
+    this.grant = keeper.acquire();
+  }
+
+  /** Higher than the token of every earlier hold of the name. */
+  public long fencingToken() {
+    return grant.getFencingToken();
+  }
+
+  /** Present if the lock was taken with {@link Options#guard}. */
+  public Optional<Guard> guard() {
+    var guard = grant.getGuard();
+    return grant.hasGuard()
+        ? Optional.of(new Guard(List.copyOf(guard.getKeysList()), guard.getCreateRevision()))
+        : Optional.empty();
+  }
+
+  /** Completes with the reason when the hold is lost, and never if it is closed first. */
+  public CompletableFuture<LostException> lost() {
+    return keeper.lost.copy();
+  }
+
+  /** Throws {@link LostException} unless the hold is live. It reads the clock, so a pause shows. */
+  public void check() {
+    keeper.liveHandle();
+  }
+
+  /**
+   * Frees the lock, even on an interrupted thread. Further calls do nothing.
+   *
+   * @throws LostException if the work was not protected to its end
+   */
+  @Override
+  public void close() {
+    keeper.release();
+  }
+
+  @Override
+  public String toString() {
+    return "hold of \"" + keeper.name() + "\" with token " + fencingToken();
+  }
+}

@@ -1,0 +1,10 @@
+package io.sidelock;
+
+/** The sidecar or etcd stayed out of reach. */
+public final class UnavailableException extends SidelockException {
+  private static final long serialVersionUID = 1;
+
+  UnavailableException(String message) {
+    super(message);
+  }
+}

@@ -1,0 +1,108 @@
+import { randomUUID } from "node:crypto";
+import type { Duration } from "./generated/google/protobuf/duration.js";
+import { ElectionServiceService as elections } from "./generated/sidelock/v1/election.js";
+import {
+  type HoldResponse,
+  LockRequest,
+  LockServiceService as locks,
+  Mode,
+} from "./generated/sidelock/v1/lock.js";
+import type { Sidecar } from "./sidecar.js";
+import type { CampaignOptions, LockOptions } from "./types.js";
+
+/** The RPCs behind a hold, which differ between a lock and an election. */
+export interface Calls {
+  /** Carries the same request id every time. */
+  ask(
+    waitMs: number | undefined,
+    withdrawing: boolean,
+    signal: AbortSignal,
+  ): AsyncIterable<HoldResponse>;
+  resume(handle: string, signal: AbortSignal): AsyncIterable<HoldResponse>;
+  release(request: () => { handle: string }, limitMs: number): Promise<{ wasHeld: boolean }>;
+}
+
+const CAMPAIGN_OPTIONS = ["ttlMs", "waitMs", "releaseOnDisconnect", "signal"];
+const LOCK_OPTIONS = [
+  ...CAMPAIGN_OPTIONS,
+  ...["note", "mode", "limit", "extraNames", "reentryKey", "guard"],
+  ...["maxHoldMs", "minHoldMs", "lockDelayMs"],
+];
+const MODES = {
+  exclusive: Mode.MODE_EXCLUSIVE,
+  shared: Mode.MODE_SHARED,
+  semaphore: Mode.MODE_SEMAPHORE,
+};
+
+export function lockCalls(sidecar: Sidecar, name: string, options: LockOptions): Calls {
+  const attempt = attempts(name, options, LOCK_OPTIONS);
+  return {
+    ask: (waitMs, withdrawing, signal) =>
+      sidecar.stream(locks.hold, { lock: attempt(waitMs, withdrawing) }, signal),
+    resume: (handle, signal) => sidecar.stream(locks.hold, { handle }, signal),
+    release: (request, limitMs) => sidecar.call(locks.unlock, request, limitMs),
+  };
+}
+
+export function campaignCalls(
+  sidecar: Sidecar,
+  name: string,
+  value: Uint8Array,
+  options: CampaignOptions,
+): Calls {
+  const attempt = attempts(name, options, CAMPAIGN_OPTIONS);
+  return {
+    ask: (waitMs, withdrawing, signal) =>
+      sidecar.stream(
+        elections.campaign,
+        { candidate: { ...attempt(waitMs, withdrawing), value } },
+        signal,
+      ),
+    resume: (handle, signal) => sidecar.stream(elections.campaign, { handle }, signal),
+    release: (request, limitMs) => sidecar.call(elections.resign, request, limitMs),
+  };
+}
+
+/** Checks what plain JavaScript can get wrong: an ignored option would grant less than was asked. */
+function attempts(name: string, options: LockOptions, known: string[]) {
+  for (const [key, value] of Object.entries(options)) {
+    if (!known.includes(key)) {
+      throw new TypeError(`unknown option "${key}"; choose from ${known.join(", ")}`);
+    }
+    if (key.endsWith("Ms") && value !== undefined && !Number.isFinite(value)) {
+      throw new TypeError(`${key} must be a finite number of milliseconds`);
+    }
+  }
+  const { mode = "exclusive", extraNames = [] } = options;
+  if (!Object.hasOwn(MODES, mode)) throw new TypeError(`unknown mode "${mode}"`);
+  if (!Array.isArray(extraNames)) throw new TypeError("extraNames must be an array");
+  if (typeof name !== "string") throw new TypeError("name must be a string");
+
+  const request = LockRequest.fromPartial({
+    name,
+    requestId: randomUUID(),
+    ttl: duration(options.ttlMs),
+    releaseOnDisconnect: options.releaseOnDisconnect,
+    note: options.note,
+    mode: MODES[mode],
+    limit: options.limit,
+    extraNames,
+    reentryKey: options.reentryKey,
+    maxHold: duration(options.maxHoldMs),
+    minHold: duration(options.minHoldMs),
+    lockDelay: duration(options.lockDelayMs),
+    guard: options.guard,
+  });
+  // Inside gRPC, a value that cannot be encoded would look like a broken connection.
+  LockRequest.encode(request);
+  return (waitMs: number | undefined, withdrawing: boolean): LockRequest => ({
+    ...request,
+    wait: duration(waitMs),
+    releaseOnDisconnect: request.releaseOnDisconnect || withdrawing,
+  });
+}
+
+function duration(ms: number | undefined): Duration | undefined {
+  if (ms === undefined) return undefined;
+  return { seconds: Math.trunc(ms / 1000), nanos: Math.trunc((ms % 1000) * 1e6) };
+}

@@ -1,0 +1,70 @@
+export interface CampaignOptions {
+  /** How long the hold outlives its last renewal: 100 ms to 24 h, by default 10 s. */
+  ttlMs?: number;
+  /** Reject with `BusyError` after this long. Zero tries once. By default there is no limit. */
+  waitMs?: number;
+  /** Free the lock the moment the connection breaks, even if the work goes on. */
+  releaseOnDisconnect?: boolean;
+  /** Stops the wait. It has no effect after the grant. */
+  signal?: AbortSignal;
+}
+
+export interface LockOptions extends CampaignOptions {
+  /** Shown to whoever inspects or waits for the lock. */
+  note?: string;
+  mode?: "exclusive" | "shared" | "semaphore";
+  /** The permits of a semaphore. */
+  limit?: number;
+  /** Up to 15 more names, taken with the first: all or none. */
+  extraNames?: readonly string[];
+  /** Re-enter a live hold of this sidecar that has the same key, names, mode and `ttlMs`. */
+  reentryKey?: string;
+  /** End the hold this long after the grant. */
+  maxHoldMs?: number;
+  /** Keep the name taken this long after the grant, even past `unlock`. */
+  minHoldMs?: number;
+  /** Keep the name taken this long after a hold ends without `unlock`. */
+  lockDelayMs?: number;
+  /** Fill in `Hold.guard`. */
+  guard?: boolean;
+}
+
+/** A lock that is held, and renewed in the background. Disposing of it unlocks it. */
+export interface Hold extends AsyncDisposable {
+  /** Higher than the token of every earlier hold of the name. */
+  readonly fencingToken: number;
+  /** Set if the lock was taken with `guard: true`. */
+  readonly guard: Guard | undefined;
+  /** Aborts with a `LostError` when the hold is lost. */
+  readonly signal: AbortSignal;
+  /** Throws `LostError` unless the hold is live. It reads the clock, so a blocked loop shows. */
+  check(): void;
+  /** Frees the lock. Rejects with `LostError` if the work was not protected to its end. */
+  unlock(): Promise<void>;
+}
+
+/** The hold of an election's leader. */
+export interface Leadership extends Hold {
+  /** Changes the leader's value without a new election. */
+  proclaim(value: string | Uint8Array): Promise<void>;
+  /** Gives up the lead. Another name for `unlock`. */
+  resign(): Promise<void>;
+}
+
+/** What to compare in your own etcd transaction: each key must still have this revision. */
+export interface Guard {
+  keys: string[];
+  createRevision: number;
+}
+
+/** The oldest candidate of an election. */
+export interface Leader {
+  value: Uint8Array;
+  fencingToken: number;
+  /** The `--id` of its sidecar. Empty for another etcd client. */
+  sidecar: string;
+}
+
+/** The state of an election. It is "unsure" while the sidecar or etcd is out of reach. */
+export type Observation =
+  { state: "led"; leader: Leader } | { state: "vacant" | "unsure"; leader?: undefined };

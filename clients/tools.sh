@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts that generate, check and test the clients.
+# shellcheck source=scripts/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib.sh"
+
+# Puts the Node client's locked development tools on PATH.
+node_tools() {
+  local home=$ROOT/clients/node
+  need npm=nodejs
+  if [[ ! $home/node_modules/.package-lock.json -nt $home/package-lock.json ]]; then
+    (cd "$home" && npm ci --no-audit --no-fund --ignore-scripts --loglevel=error) >&2
+  fi
+  export PATH=$home/node_modules/.bin:$PATH
+}
+
+maven() {
+  need java=openjdk=17 mvn=maven
+  MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn --batch-mode --quiet "$@" >&2
+}
+
+# maven_file GROUP ARTIFACT VERSION TYPE CLASSIFIER: prints the path of a cached copy.
+maven_file() {
+  local file=$TOOLS/maven/$2-$3-$5.$4
+  [[ -f $file ]] || maven org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy \
+    "-Dartifact=$1:$2:$3:$4:$5" "-DoutputDirectory=$TOOLS/maven" || return
+  echo "$file"
+}
