@@ -1,0 +1,161 @@
+//! Locks and elections behind one set of calls. It uses the bare stubs, because the Rust client
+//! would hide the answers that are to be checked.
+
+use futures_util::{StreamExt, stream::BoxStream};
+use sidelock::internals::proto::{
+    self, Grant, campaign_request, campaign_response,
+    election_service_client::ElectionServiceClient, hold_request, hold_response,
+    lock_service_client::LockServiceClient,
+};
+use tonic::{Code, Status, transport::Channel};
+use tonic_types::StatusExt;
+
+use super::plan::Plan;
+use crate::{
+    history::{CallId, Micros, Mode, Way, duration},
+    support::Sidecar,
+};
+
+/// Each message is a validity, or `None` for `queued`.
+pub type Messages = BoxStream<'static, Result<Option<Grant>, Failure>>;
+
+pub struct Api(Channel);
+
+pub enum Failure {
+    Busy,
+    Lost(String),
+    /// Worth another try.
+    Unavailable(String),
+    Unexpected(String),
+}
+
+impl Api {
+    pub fn new(sidecar: &Sidecar) -> Self {
+        Self(sidecar.channel())
+    }
+
+    /// A unary call is a stream of one message.
+    pub async fn ask(&self, call: CallId, plan: &Plan, id: &str) -> Result<Messages, Failure> {
+        let request = lock_request(plan, id);
+        match plan.ask.way {
+            Way::Stream => self.hold(hold_request::Target::Lock(request)).await,
+            Way::Campaign => {
+                let candidate = proto::Candidate {
+                    name: request.name,
+                    value: call.to_string().into(),
+                    ttl: request.ttl,
+                    wait: request.wait,
+                    request_id: request.request_id,
+                    release_on_disconnect: request.release_on_disconnect,
+                };
+                self.campaign(campaign_request::Target::Candidate(candidate)).await
+            }
+            _ => {
+                let grant = self.locks().lock(request).await?.into_inner().grant;
+                Ok(futures_util::stream::iter([Ok(grant)]).boxed())
+            }
+        }
+    }
+
+    pub async fn resume(&self, way: Way, handle: &str) -> Result<Messages, Failure> {
+        match way {
+            Way::Campaign => self.campaign(campaign_request::Target::Handle(handle.into())).await,
+            _ => self.hold(hold_request::Target::Handle(handle.into())).await,
+        }
+    }
+
+    pub async fn keep_alive(&self, handle: &str) -> Result<Option<Grant>, Failure> {
+        let request = proto::KeepAliveRequest { handle: handle.into() };
+        Ok(self.locks().keep_alive(request).await?.into_inner().grant)
+    }
+
+    pub async fn proclaim(&self, call: CallId, handle: &str) -> Result<(), Failure> {
+        let value = format!("{call} again").into();
+        self.elections().proclaim(proto::ProclaimRequest { handle: handle.into(), value }).await?;
+        Ok(())
+    }
+
+    /// Says whether it was held.
+    pub async fn unlock(&self, way: Way, handle: &str) -> Result<bool, Failure> {
+        let handle = handle.into();
+        Ok(if way == Way::Campaign {
+            self.elections().resign(proto::ResignRequest { handle }).await?.get_ref().was_held
+        } else {
+            self.locks().unlock(proto::UnlockRequest { handle }).await?.get_ref().was_held
+        })
+    }
+
+    async fn hold(&self, target: hold_request::Target) -> Result<Messages, Failure> {
+        use hold_response::Event::{Granted, Renewed};
+        let stream = self.locks().hold(proto::HoldRequest { target: Some(target) }).await?;
+        let messages = stream.into_inner().map(|message| match message?.event {
+            Some(Granted(grant) | Renewed(grant)) => Ok(Some(grant)),
+            _ => Ok(None),
+        });
+        Ok(messages.boxed())
+    }
+
+    async fn campaign(&self, target: campaign_request::Target) -> Result<Messages, Failure> {
+        use campaign_response::Event::{Granted, Renewed};
+        let request = proto::CampaignRequest { target: Some(target) };
+        let stream = self.elections().campaign(request).await?;
+        let messages = stream.into_inner().map(|message| match message?.event {
+            Some(Granted(grant) | Renewed(grant)) => Ok(Some(grant)),
+            _ => Ok(None),
+        });
+        Ok(messages.boxed())
+    }
+
+    fn locks(&self) -> LockServiceClient<Channel> {
+        LockServiceClient::new(self.0.clone())
+    }
+
+    fn elections(&self) -> ElectionServiceClient<Channel> {
+        ElectionServiceClient::new(self.0.clone())
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        let Some(mut info) = status.get_details_error_info() else {
+            return match status.code() {
+                Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal => {
+                    Self::Unavailable("connection broke".into())
+                }
+                _ => Self::Unexpected(status.to_string()),
+            };
+        };
+        match info.reason.as_str() {
+            "LOCK_BUSY" => Self::Busy,
+            "LOCK_LOST" => Self::Lost(info.metadata.remove("cause").unwrap_or_default()),
+            "STORE_UNAVAILABLE" | "SHUTTING_DOWN" => Self::Unavailable(info.reason),
+            reason => Self::Unexpected(format!("{reason}: {}", status.message())),
+        }
+    }
+}
+
+fn lock_request(plan: &Plan, request_id: &str) -> proto::LockRequest {
+    let ask = &plan.ask;
+    let span = |span: Micros| duration(span).try_into().unwrap();
+    let (mode, limit) = match ask.mode {
+        Mode::Exclusive => (proto::Mode::Exclusive, 0),
+        Mode::Shared => (proto::Mode::Shared, 0),
+        Mode::Semaphore(limit) => (proto::Mode::Semaphore, limit),
+    };
+    proto::LockRequest {
+        name: ask.names[0].clone(),
+        extra_names: ask.names[1..].to_vec(),
+        ttl: Some(span(ask.ttl)),
+        wait: plan.wait.map(span),
+        request_id: request_id.into(),
+        release_on_disconnect: ask.release_on_disconnect,
+        note: format!("caller {}", ask.caller),
+        mode: mode.into(),
+        limit,
+        reentry_key: ask.family.map(|family| format!("family {family}")).unwrap_or_default(),
+        max_hold: ask.max_hold.map(span),
+        min_hold: ask.min_hold.map(span),
+        lock_delay: ask.lock_delay.map(span),
+        guard: ask.guard,
+    }
+}

@@ -1,0 +1,193 @@
+//! Small histories that each check must reject, and near misses that all must accept.
+
+use super::{CHECKS, Run, violations};
+use crate::history::{Ask, CallId, Event, MILLISECOND, Mode, Record, Step, View, Way};
+
+/// Times are in milliseconds. A call asks at 0 unless it says otherwise.
+#[derive(Clone, Default)]
+struct Story(Vec<Record>);
+
+/// Returns how many bad histories were caught.
+pub fn prove_that_checks_can_fail() -> usize {
+    for (number, story) in good().into_iter().enumerate() {
+        let found = violations(&Run::new(&story.finished().sorted()));
+        assert!(found.is_empty(), "good history {number} was rejected: {found:?}");
+    }
+    let bad = bad();
+    for (number, (check, story)) in bad.iter().enumerate() {
+        let found = violations(&Run::new(&story.clone().sorted()));
+        let is_caught = found.iter().any(|violation| violation.check == *check);
+        assert!(is_caught, "bad history {number} got past the check of {check}: {found:?}");
+    }
+    for (name, _) in CHECKS {
+        assert!(bad.iter().any(|(check, _)| *check == name), "no history breaks {name}");
+    }
+    bad.len()
+}
+
+fn good() -> Vec<Story> {
+    let on_disconnect = Ask { release_on_disconnect: true, ..lock() };
+    vec![
+        first(lock()).hold(2, lock(), 20, 1100),
+        first(lock()).step(200, 1, Step::Unlocking).hold(2, lock(), 20, 201),
+        first(on_disconnect).step(200, 1, Step::Abandoned).hold(2, lock(), 20, 201),
+        // A grant that arrives expired was never live.
+        first(lock()).ask(0, 2, lock()).told(500, 2, 5, 90),
+        first(mode(Mode::Shared)).hold(2, mode(Mode::Shared), 5, 200),
+        first(mode(Mode::Semaphore(2))).hold(2, mode(Mode::Semaphore(2)), 20, 200),
+        first(family(1)).ask(150, 2, family(1)).told(200, 2, 10, 1200),
+        first(min_hold()).step(200, 1, Step::Unlocking).hold(2, lock(), 20, 2100),
+        first(lock_delay()).step(200, 1, Step::Unlocking).hold(2, lock(), 20, 201),
+        // A frozen sidecar gives notice late.
+        first(lock()).hold(2, lock(), 20, 1400).step(5000, 1, lost()),
+        first(lock()).hold(2, lock(), 20, 1100).wrote(1200, 2, true).wrote(1300, 1, false),
+        first(lock()).revoked(300, 900).hold(2, lock(), 20, 400),
+        first(candidate()).saw(5000, 10, 1).at(6000, observed(View::Vacant)),
+    ]
+}
+
+fn bad() -> Vec<(&'static str, Story)> {
+    let permit = || mode(Mode::Semaphore(2));
+    let guarded = |sent, applied| Step::Guarded { sent: sent * MILLISECOND, applied };
+    let unwarned = |since| Step::Unwarned { since: since * MILLISECOND };
+    let max_hold = Ask { max_hold: Some(1200 * MILLISECOND), ..lock() };
+    let unlocked = |ask| first(ask).step(200, 1, Step::Unlocking);
+    let succeeded = || first(lock()).hold(2, lock(), 20, 1110);
+    let waiter = || Story::default().ask(0, 1, lock());
+    vec![
+        ("exclusion", first(lock()).hold(2, lock(), 20, 1099)),
+        ("exclusion", succeeded().told(900, 1, 10, 1900)),
+        ("exclusion", first(lock()).step(200, 1, Step::Abandoned).hold(2, lock(), 20, 300)),
+        ("exclusion", first(mode(Mode::Shared)).hold(2, lock(), 20, 200)),
+        ("exclusion", first(lock()).hold(2, mode(Mode::Shared), 20, 200)),
+        ("exclusion", first(permit()).hold(2, permit(), 20, 200).hold(3, permit(), 30, 300)),
+        ("exclusion", first(permit()).hold(2, mode(Mode::Semaphore(3)), 20, 200)),
+        ("exclusion", first(family(1)).hold(2, family(1), 20, 200)),
+        ("exclusion", first(family(1)).hold(2, family(2), 10, 200)),
+        ("exclusion", first(names(&["b", "a"])).hold(2, names(&["c", "a"]), 20, 200)),
+        ("exclusion", first(lock()).revoked(600, 900).hold(2, lock(), 20, 400)),
+        ("exclusion", first(lock()).revoked(10, 50).hold(2, lock(), 20, 400)),
+        ("order", unlocked(lock()).hold(2, lock(), 5, 300)),
+        ("order", unlocked(mode(Mode::Shared)).hold(2, lock(), 5, 300)),
+        ("min_hold", unlocked(min_hold()).hold(2, lock(), 20, 2000)),
+        ("lock_delay", first(lock_delay()).hold(2, lock(), 20, 3000)),
+        ("tokens", first(lock()).told(200, 1, 11, 1200)),
+        ("tokens", first(lock()).hold(2, lock(), 10, 1200)),
+        ("tokens", first(permit()).ask(150, 2, permit()).told(200, 2, 5, 1200)),
+        (
+            "tokens",
+            waiter()
+                .step(10, 1, Step::Queued)
+                .ask(20, 2, lock())
+                .told(30, 2, 10, 40)
+                .told(50, 1, 20, 60),
+        ),
+        ("fencing", first(lock()).wrote(200, 1, false)),
+        ("fencing", succeeded().wrote(1200, 2, true).wrote(1300, 1, true)),
+        ("guard", first(lock()).step(300, 1, guarded(200, false))),
+        ("guard", succeeded().step(1300, 1, guarded(1200, true))),
+        ("validity", first(lock()).told(200, 1, 10, 1300)),
+        ("validity", first(max_hold).told(500, 1, 10, 1500)),
+        ("notice", succeeded().step(1200, 1, unwarned(1150))),
+        ("notice", first(lock()).step(1400, 1, unwarned(1350))),
+        ("continuity", first(lock()).step(500, 1, lost())),
+        ("continuity", unlocked(lock()).step(300, 1, Step::Unlocked { was_held: false })),
+        ("answers", waiter().step(10, 1, Step::Surprised { error: "HANDLE".into() })),
+        ("observers", first(candidate()).saw(200, 10, 7)),
+        ("observers", first(candidate()).saw(200, 5, 1)),
+        ("observers", first(candidate()).ask(0, 2, candidate()).saw(200, 20, 2)),
+        ("observers", first(candidate()).ask(0, 2, candidate()).saw(1200, 20, 2).saw(1300, 10, 1)),
+        ("vacancy", first(candidate()).saw(200, 10, 1).finished()),
+        ("starvation", waiter().step(10, 1, Step::Queued).at(100_000, Event::Calm)),
+        ("progress", first(lock()).at(200, Event::Calm)),
+        ("orphans", first(lock()).at(9000, Event::Finished { keys: vec!["a/1-0".into()] })),
+        ("completion", first(lock())),
+    ]
+}
+
+impl Story {
+    fn at(mut self, time: i64, event: Event) -> Self {
+        self.0.push(Record { at: time * MILLISECOND, event });
+        self
+    }
+
+    fn step(self, time: i64, call: CallId, step: Step) -> Self {
+        self.at(time, Event::Call { call, step })
+    }
+
+    fn ask(self, time: i64, call: CallId, ask: Ask) -> Self {
+        self.step(time, call, Step::Asked(ask))
+    }
+
+    fn told(self, time: i64, call: CallId, token: i64, until: i64) -> Self {
+        self.step(time, call, Step::Told { token, until: until * MILLISECOND })
+    }
+
+    /// Granted at `time`, for a second.
+    fn hold(self, call: CallId, ask: Ask, token: i64, time: i64) -> Self {
+        self.ask(0, call, ask).told(time, call, token, time + 1000)
+    }
+
+    fn wrote(self, time: i64, call: CallId, accepted: bool) -> Self {
+        self.step(time, call, Step::Wrote { name: "a".into(), accepted })
+    }
+
+    fn saw(self, time: i64, token: i64, call: CallId) -> Self {
+        self.at(time, observed(View::Led { token, call: Some(call) }))
+    }
+
+    fn revoked(self, since: i64, until: i64) -> Self {
+        self.at(until, Event::StaleRevocations { since: since * MILLISECOND })
+    }
+
+    fn finished(self) -> Self {
+        self.at(0, Event::Calm).at(9000, Event::Finished { keys: Vec::new() })
+    }
+
+    fn sorted(mut self) -> Vec<Record> {
+        self.0.sort_by_key(|record| record.at);
+        self.0
+    }
+}
+
+/// Call 1 has token 10, and is valid from 100 to 1100.
+fn first(ask: Ask) -> Story {
+    Story::default().hold(1, ask, 10, 100)
+}
+
+fn lock() -> Ask {
+    names(&["a"])
+}
+
+fn names(names: &[&str]) -> Ask {
+    let names = names.iter().map(ToString::to_string).collect();
+    Ask { names, ttl: 1000 * MILLISECOND, ..Ask::default() }
+}
+
+fn mode(mode: Mode) -> Ask {
+    Ask { mode, ..lock() }
+}
+
+fn family(family: u32) -> Ask {
+    Ask { family: Some(family), ..lock() }
+}
+
+fn min_hold() -> Ask {
+    Ask { min_hold: Some(2000 * MILLISECOND), ..lock() }
+}
+
+fn lock_delay() -> Ask {
+    Ask { lock_delay: Some(2000 * MILLISECOND), ..lock() }
+}
+
+fn candidate() -> Ask {
+    Ask { way: Way::Campaign, ..lock() }
+}
+
+fn lost() -> Step {
+    Step::Lost { cause: "expired".into() }
+}
+
+fn observed(view: View) -> Event {
+    Event::Observed { observer: 0, view }
+}

@@ -1,0 +1,161 @@
+//! A history sorted by call, and the spans of time that the promises speak of.
+
+use std::collections::BTreeMap;
+
+use crate::history::{Ask, CallId, Event, MILLISECOND, Micros, Record, Step};
+
+/// A sidecar keeps the time of a grant in milliseconds, and converts between two clocks. Exclusion,
+/// fencing and order get no slack.
+pub const CLOCK_SLACK: Micros = 20 * MILLISECOND;
+
+pub struct Run<'a> {
+    pub records: &'a [Record],
+    pub calls: BTreeMap<CallId, Call<'a>>,
+    /// The calls that were granted, in that order.
+    pub holds: Vec<Hold<'a>>,
+    pub end: Micros,
+}
+
+#[derive(Clone)]
+pub struct Call<'a> {
+    pub id: CallId,
+    pub ask: &'a Ask,
+    pub asked: Micros,
+    pub steps: Vec<(Micros, &'a Step)>,
+}
+
+pub struct Hold<'a> {
+    pub call: Call<'a>,
+    pub token: i64,
+    /// When the grant arrived.
+    pub start: Micros,
+    /// The latest validity that it was told.
+    pub until: Micros,
+    /// When it stopped being live: before `start`, if the grant came too late.
+    pub end: Micros,
+    /// From when a fault of etcd's own may have removed its key.
+    pub excused_from: Option<Micros>,
+    first_until: Micros,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(records: &'a [Record]) -> Self {
+        let (mut calls, mut revocations) = (BTreeMap::new(), Vec::new());
+        for Record { at, event } in records {
+            match event {
+                Event::Call { call, step: Step::Asked(ask) } => {
+                    calls.insert(*call, Call { id: *call, ask, asked: *at, steps: Vec::new() });
+                }
+                Event::Call { call, step } => {
+                    calls.get_mut(call).expect("a call starts by asking").steps.push((*at, step));
+                }
+                Event::StaleRevocations { since } => revocations.push((*since, *at)),
+                _ => {}
+            }
+        }
+        let mut holds: Vec<_> =
+            calls.values().filter_map(|call| Hold::of(call, &revocations)).collect();
+        holds.sort_by_key(|hold| hold.start);
+        Self { records, calls, holds, end: records.last().map_or(0, |record| record.at) }
+    }
+
+    /// The holds of each name, in the order of their grants.
+    pub fn names(&self) -> BTreeMap<&'a str, Vec<&Hold<'a>>> {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for hold in &self.holds {
+            for name in &hold.call.ask.names {
+                names.entry(name.as_str()).or_default().push(hold);
+            }
+        }
+        names
+    }
+}
+
+impl Call<'_> {
+    pub fn first(&self, is_wanted: impl Fn(&Step) -> bool) -> Option<Micros> {
+        self.steps.iter().find(|(_, step)| is_wanted(step)).map(|(at, _)| *at)
+    }
+
+    pub fn was_retried(&self) -> bool {
+        self.first(|step| matches!(step, Step::Retried)).is_some()
+    }
+
+    /// When each validity arrived, its token, and its end.
+    pub fn validities(&self) -> impl Iterator<Item = (Micros, i64, Micros)> {
+        self.steps.iter().filter_map(|(at, step)| match step {
+            Step::Told { token, until } => Some((*at, *token, *until)),
+            _ => None,
+        })
+    }
+
+    /// When it heard that its ticket was gone, and why.
+    pub fn loss(&self) -> Option<(Micros, &str)> {
+        self.steps.iter().find_map(|(at, step)| match step {
+            Step::Lost { cause } if cause != "detached" => Some((*at, cause.as_str())),
+            _ => None,
+        })
+    }
+
+    pub fn unlocked(&self) -> Option<Micros> {
+        self.first(|step| matches!(step, Step::Unlocking))
+    }
+
+    fn disconnected(&self) -> Option<Micros> {
+        self.first(|step| matches!(step, Step::Abandoned) && self.ask.release_on_disconnect)
+    }
+}
+
+impl<'a> Hold<'a> {
+    pub fn was_live(&self) -> bool {
+        self.start < self.end
+    }
+
+    /// Whether the two are one hold, entered twice.
+    pub fn is_one_with(&self, other: &Self) -> bool {
+        let family = self.call.ask.family;
+        family.is_some() && family == other.call.ask.family && self.token == other.token
+    }
+
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        self.call.id != other.call.id
+            && self.call.ask.mode.conflicts_with(other.call.ask.mode)
+            && !self.is_one_with(other)
+    }
+
+    /// Until when `min_hold` is sure to keep the name taken.
+    pub fn min_hold_end(&self) -> Option<Micros> {
+        let Call { ask, asked, .. } = self.call;
+        // The earliest that the sidecar can have granted it. A retry may get an earlier grant.
+        let granted =
+            if self.call.was_retried() { asked } else { asked.max(self.first_until - ask.ttl) };
+        Some(earliest(granted + ask.min_hold? - CLOCK_SLACK, [self.excused_from]))
+    }
+
+    /// Until when `lock_delay` is sure to keep the name taken.
+    pub fn lock_delay_end(&self) -> Option<Micros> {
+        let ended = earliest(self.until, [self.call.disconnected()]);
+        // A late Unlock may still be in time, if a renewal was sent that never arrived.
+        let was_lost = |sent| self.call.loss().is_some_and(|(heard, _)| heard <= sent);
+        let unlocked = self.call.unlocked().filter(|sent| !was_lost(*sent));
+        let delayed = ended + self.call.ask.lock_delay? - CLOCK_SLACK;
+        Some(earliest(delayed, [unlocked, self.excused_from]))
+    }
+
+    fn of(call: &Call<'a>, revocations: &[(Micros, Micros)]) -> Option<Self> {
+        let (start, token, first_until) = call.validities().next()?;
+        let until = call.validities().map(|(.., until)| until).max()?;
+        let ask = call.ask;
+        let lingering = ask.min_hold.max(ask.lock_delay).unwrap_or(0);
+        // A validity that counts from after the revocations shows that the lease came through.
+        let was_exposed = |(since, over): &&(Micros, Micros)| {
+            *since < until + lingering && call.asked < *over && until - ask.ttl < *over
+        };
+        let excused_from = revocations.iter().find(was_exposed).map(|(since, _)| *since);
+        let end = earliest(until, [call.unlocked(), call.disconnected(), excused_from]);
+        Some(Self { call: call.clone(), token, start, until, end, excused_from, first_until })
+    }
+}
+
+fn earliest<const N: usize>(time: Micros, others: [Option<Micros>; N]) -> Micros {
+    others.into_iter().flatten().fold(time, Micros::min)
+}

@@ -1,0 +1,94 @@
+//! What a run did, in numbers.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    check::{Hold, Run},
+    history::{Event, Mode, Step, View, Way, seconds},
+};
+
+const FAULTS: &str = "Faults injected";
+const HOLDS: &str = "Holds checked, by kind";
+const LOSSES: &str = "Holds lost, by cause";
+const UNGRANTED: &str = "Calls not granted";
+const OTHER: &str = "Also seen";
+
+pub fn print(run: &Run) {
+    let mut counts = BTreeMap::<&str, BTreeMap<String, usize>>::new();
+    let mut count = |section, what: &str| {
+        *counts.entry(section).or_default().entry(what.into()).or_default() += 1;
+    };
+    for record in run.records {
+        match &record.event {
+            Event::FaultBegan { fault } => count(FAULTS, &fault.to_string()),
+            Event::Counted { handoffs, adoptions } => {
+                (0..*handoffs).for_each(|_| count(OTHER, "local hand-offs"));
+                (0..*adoptions).for_each(|_| count(OTHER, "holds adopted after a restart"));
+            }
+            Event::Call { step: Step::Wrote { accepted: false, .. }, .. } => {
+                count(OTHER, "stale writes refused by token");
+            }
+            Event::Call { step: Step::Guarded { applied: false, .. }, .. } => {
+                count(OTHER, "stale writes refused by guard");
+            }
+            Event::Observed { view: View::Led { .. }, .. } => count(OTHER, "leaders observed"),
+            Event::StaleRevocations { .. } => count(OTHER, "times a thawed etcd revoked leases"),
+            _ => {}
+        }
+    }
+    for hold in &run.holds {
+        kinds(hold).for_each(|kind| count(HOLDS, kind));
+        if let Some((_, cause)) = hold.call.loss() {
+            count(LOSSES, cause);
+        }
+        if hold.excused_from.is_some_and(|from| from == hold.end) {
+            count(OTHER, "holds checked only up to such a revocation");
+        }
+    }
+    for call in run.calls.values().filter(|call| call.validities().next().is_none()) {
+        match call.steps.last() {
+            Some((_, Step::Refused { reason })) => count(UNGRANTED, reason),
+            Some((_, Step::Lost { cause })) => count(UNGRANTED, &format!("place lost: {cause}")),
+            Some((_, Step::Cancelled)) => count(UNGRANTED, "cancelled"),
+            _ => count(UNGRANTED, "other"),
+        }
+    }
+
+    for section in [FAULTS, HOLDS, LOSSES, UNGRANTED, OTHER] {
+        println!("\n{section}");
+        for (what, number) in counts.remove(section).unwrap_or_default() {
+            println!("{number:>8}  {what}");
+        }
+    }
+    let longest = run.holds.iter().map(|hold| hold.start - hold.call.asked).max().unwrap_or(0);
+    println!("\nThe longest wait for a grant was {:.1} s.", seconds(longest));
+}
+
+pub fn headline(run: &Run) -> String {
+    let faults = run.records.iter().filter(|r| matches!(r.event, Event::FaultBegan { .. })).count();
+    format!("{} holds and {faults} faults in {:.0} s", run.holds.len(), seconds(run.end))
+}
+
+fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
+    let ask = hold.call.ask;
+    let kinds = [
+        ("by Lock and KeepAlive", ask.way == Way::Unary),
+        ("by Hold", ask.way == Way::Stream),
+        ("by Campaign", ask.way == Way::Campaign),
+        ("by another etcd client", ask.way == Way::Foreign),
+        ("mode exclusive", ask.mode == Mode::Exclusive),
+        ("mode shared", ask.mode == Mode::Shared),
+        ("mode semaphore", matches!(ask.mode, Mode::Semaphore(_))),
+        ("with extra_names", ask.names.len() > 1),
+        ("with reentry_key", ask.family.is_some()),
+        ("with max_hold", ask.max_hold.is_some()),
+        ("with min_hold", ask.min_hold.is_some()),
+        ("with lock_delay", ask.lock_delay.is_some()),
+        ("with guard", ask.guard),
+        ("with release_on_disconnect", ask.release_on_disconnect),
+        ("retried by request_id", hold.call.was_retried()),
+        ("abandoned", hold.call.first(|step| matches!(step, Step::Abandoned)).is_some()),
+        ("expired on arrival", hold.until <= hold.start),
+    ];
+    kinds.into_iter().filter_map(|(kind, applies)| applies.then_some(kind))
+}
