@@ -1,0 +1,62 @@
+//! `sidelock elect` and `sidelock leader`.
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::*,
+    support::{Process, Sidecar, eventually},
+};
+
+#[tokio::test]
+async fn a_watcher_names_each_leader_then_nobody_then_its_doubt() {
+    let sidecar = Sidecar::dev().await;
+    let watcher = Process::spawn(cli(&sidecar, "leader boss --watch"));
+    let shows = async |last: &str| {
+        eventually(last, async || watcher.logs().lines().last() == Some(last)).await;
+    };
+    shows("(no leader)").await;
+    let mut ann = start(wrapping(&sidecar, "elect boss --value ann", WORKER)).await;
+    shows("ann").await;
+    let mut bob = Process::spawn(cli(&sidecar, "elect boss --value bob"));
+    bob.wait_for_log("waiting for \"boss\"").await;
+
+    ann.terminate();
+    assert_eq!(exit_code(&mut ann).await, 143);
+    shows("bob").await;
+    bob.wait_for_log("got \"boss\"").await;
+    bob.terminate();
+    assert_eq!(exit_code(&mut bob).await, 0);
+    shows("(no leader)").await;
+
+    sidecar.freeze();
+    shows("(unsure)").await;
+    sidecar.thaw();
+    shows("(no leader)").await;
+}
+
+#[tokio::test]
+async fn leader_gives_the_value_and_the_token_or_exits_1() {
+    let sidecar = Sidecar::builder().args(["--dev", "--id", "pod"]).start().await;
+    let script = "echo $SIDELOCK_FENCING_TOKEN; sidelock leader boss --json";
+
+    let output = finish(wrapping(&sidecar, "elect boss --value ann", script)).await.success();
+
+    let (token, leader) = output.split_once('\n').unwrap();
+    let expected = json!({"state": "led", "value": "ann", "fencingToken": token, "sidecar": "pod"});
+    assert_eq!(serde_json::from_str::<Value>(leader).unwrap(), expected);
+    let vacant = finish(cli(&sidecar, "leader boss")).await;
+    assert_eq!(vacant.stdout, "");
+    vacant.failure(1, "no leader");
+}
+
+#[tokio::test]
+async fn a_candidate_exits_75_if_it_may_not_wait_and_76_if_it_loses_the_lead() {
+    let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
+    let mut leader = Process::spawn(cli(&sidecar, "elect -q boss"));
+    leader.wait_for_log("\n").await;
+
+    finish(cli(&sidecar, "elect boss --wait 0")).await.failure(75, "is held by");
+    finish(cli(&sidecar, &format!("release boss --token {}", leader.logs()))).await.success();
+
+    assert_eq!(exit_code(&mut leader).await, 76);
+}
