@@ -1,0 +1,18 @@
+//! The edges of `sidelock serve`, through the real binary.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod calls;
+mod elections;
+mod elector;
+mod grpc;
+mod json;
+mod inspection;
+mod limits;
+mod listeners;
+mod openapi;
+mod shutdown;
+mod telemetry;
+mod web;

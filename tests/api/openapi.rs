@@ -1,0 +1,120 @@
+//! `docs/openapi.json` describes what the server does, no more and no less.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{support::Sidecar, web::*};
+
+struct Spec(Value);
+
+impl Spec {
+    fn load() -> Self {
+        Self(serde_json::from_str(include_str!("../../docs/openapi.json")).unwrap())
+    }
+
+    fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
+        node["$ref"].as_str().map_or(node, |target| self.0.pointer(&target[1..]).unwrap())
+    }
+
+    /// The verb and the description of a path's only operation.
+    fn operation(&self, path: &str) -> (String, &Value) {
+        let path = path.split('?').next().unwrap();
+        let (verb, operation) = self.0["paths"][path].as_object().unwrap().iter().next().unwrap();
+        (verb.to_uppercase(), operation)
+    }
+
+    fn json_schema<'a>(&'a self, body: &'a Value) -> &'a Value {
+        self.resolve(&self.resolve(body)["content"]["application/json"]["schema"])
+    }
+
+    /// Calls the server, and checks the request and the answer against the file.
+    async fn call(&self, sidecar: &Sidecar, path: &str, body: Value, expected: u16) -> Value {
+        let (verb, operation) = self.operation(path);
+        let (status, answer) = if verb == "POST" {
+            self.check(self.json_schema(&operation["requestBody"]), &body);
+            post(sidecar, path, body).await
+        } else {
+            get(sidecar, path).await
+        };
+        assert_eq!(status, expected, "{answer}");
+        self.check(self.json_schema(&operation["responses"][status.to_string()]), &answer);
+        answer
+    }
+
+    fn check(&self, schema: &Value, value: &Value) {
+        let schema = self.resolve(schema);
+        match (schema["type"].as_str(), value) {
+            (Some("object"), Value::Object(fields)) => {
+                for name in schema["required"].as_array().into_iter().flatten() {
+                    assert!(fields.contains_key(name.as_str().unwrap()), "no {name} in {value}");
+                }
+                for (name, field) in fields {
+                    let described = schema["properties"].get(name);
+                    self.check(described.unwrap_or(&schema["additionalProperties"]), field);
+                }
+            }
+            (Some("array"), Value::Array(items)) => {
+                items.iter().for_each(|item| self.check(&schema["items"], item));
+            }
+            (Some("string"), Value::String(_)) => {
+                assert!(schema["enum"].as_array().is_none_or(|all| all.contains(value)), "{value}");
+            }
+            (Some("integer"), Value::Number(_)) | (Some("boolean"), Value::Bool(_)) => {}
+            _ => panic!("{value} is not described by {schema}"),
+        }
+    }
+}
+
+/// What a refusal says there is.
+fn offered(message: &str) -> BTreeSet<String> {
+    message.split_once("there are ").unwrap().1.split(", ").map(Into::into).collect()
+}
+
+#[tokio::test]
+async fn the_file_has_exactly_the_servers_paths_and_request_fields() {
+    let (spec, sidecar) = (Spec::load(), Sidecar::dev().await);
+    let mut routes = BTreeSet::new();
+
+    for path in spec.0["paths"].as_object().unwrap().keys() {
+        let (verb, operation) = spec.operation(path);
+        let (answer, fields): (_, BTreeSet<String>) = if verb == "POST" {
+            let properties = spec.json_schema(&operation["requestBody"])["properties"].as_object();
+            (post(&sidecar, path, r#"{"x":1}"#).await, properties.unwrap().keys().cloned().collect())
+        } else {
+            let parameters = operation["parameters"].as_array().unwrap().iter();
+            let names = parameters.map(|parameter| parameter["name"].as_str().unwrap().to_owned());
+            (get(&sidecar, &format!("{path}?x=1")).await, names.collect())
+        };
+        assert_eq!(offered(&refusal(answer, 400, "UNKNOWN_FIELD")), fields, "{path}");
+        routes.insert(format!("{verb} {path}"));
+    }
+
+    assert_eq!(offered(&refusal(get(&sidecar, "/").await, 404, "UNKNOWN_PATH")), routes);
+}
+
+#[tokio::test]
+async fn the_servers_answers_fit_the_file() {
+    let (spec, sidecar) = (Spec::load(), Sidecar::dev().await);
+    let call = async |path: &str, body, status| spec.call(&sidecar, path, body, status).await;
+    let everything = json!({
+        "name": "a", "extraNames": ["b"], "ttl": "5m", "wait": "1m", "note": "why",
+        "requestId": "0123456789abcdef", "mode": "MODE_SEMAPHORE", "limit": 2, "reentryKey": "k",
+        "maxHold": "1h", "minHold": "1h", "lockDelay": "1s", "guard": true,
+    });
+
+    let grant = call("/v1/lock", everything, 200).await["grant"].take();
+    let (handle, token) = (json!({"handle": grant["handle"]}), grant["fencingToken"].as_str().unwrap());
+    call("/v1/lock", json!({"name": "a", "wait": "0s"}), 409).await;
+    call("/v1/lock", json!({"name": ""}), 400).await;
+    call("/v1/keepalive", handle.clone(), 200).await;
+    let check = format!("/v1/check?name=a&fencingToken={token}");
+    for path in ["/v1/locks?pageSize=1", "/v1/queue?name=a", "/v1/leader?name=a", &check] {
+        call(path, Value::Null, 200).await;
+    }
+    call("/v1/unlock", handle.clone(), 200).await;
+    call("/v1/keepalive", handle, 410).await;
+    for path in ["/v1/queue?name=a", "/v1/queue?name=free", "/v1/leader?name=free"] {
+        call(path, Value::Null, 200).await;
+    }
+}
