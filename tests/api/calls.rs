@@ -85,9 +85,17 @@ pub async fn until_queue_has(sidecar: &Sidecar, name: &str, length: u32) {
 
 /// Checks that a call failed in this way, and returns the message and the `ErrorInfo`.
 #[track_caller]
-pub fn failure<T: Debug>(result: Result<T, Status>, code: Code, reason: &str) -> (String, ErrorInfo) {
+pub fn failure<T: Debug>(
+    result: Result<T, Status>,
+    code: Code,
+    reason: &str,
+) -> (String, ErrorInfo) {
     let status = result.unwrap_err();
     let info = status.get_details_error_info().unwrap_or_else(|| panic!("no reason: {status:?}"));
-    assert_eq!((status.code(), &*info.reason, &*info.domain), (code, reason, "sidelock"), "{status}");
+    assert_eq!(
+        (status.code(), &*info.reason, &*info.domain),
+        (code, reason, "sidelock"),
+        "{status}"
+    );
     (status.message().to_owned(), info)
 }

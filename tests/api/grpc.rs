@@ -31,7 +31,8 @@ async fn a_grant_lasts_ten_seconds_by_default_and_says_when_it_expires() {
 async fn a_hold_stream_is_queued_granted_renewed_and_ends_well_after_unlock() {
     let sidecar = Sidecar::dev().await;
     let first = lock(&sidecar, request("a")).await;
-    let mut stream = wait_in_line(&sidecar, LockRequest { ttl: millis(3000), ..request("a") }).await;
+    let mut stream =
+        wait_in_line(&sidecar, LockRequest { ttl: millis(3000), ..request("a") }).await;
 
     assert!(unlock(&sidecar, &first).await);
     let second = granted(&mut stream).await;
@@ -93,8 +94,10 @@ async fn without_etcd_the_sidecar_is_healthy_and_says_that_the_store_is_unavaila
     let sidecar = Sidecar::on(nobody.address()).await;
     let (mut locks, mut elections) = (sidecar.locks(), sidecar.elections());
 
-    let (locked, leader) =
-        tokio::join!(locks.lock(try_once("a")), elections.leader(LeaderRequest { name: "a".into() }));
+    let (locked, leader) = tokio::join!(
+        locks.lock(try_once("a")),
+        elections.leader(LeaderRequest { name: "a".into() })
+    );
 
     failure(locked, Code::Unavailable, "STORE_UNAVAILABLE");
     failure(leader, Code::Unavailable, "STORE_UNAVAILABLE");
@@ -114,7 +117,8 @@ async fn both_versions_of_reflection_list_the_services() {
                 server_reflection_request::MessageRequest,
             };
             let message_request = Some(MessageRequest::ListServices(String::new()));
-            let asked = stream::iter([ServerReflectionRequest { host: "".into(), message_request }]);
+            let asked =
+                stream::iter([ServerReflectionRequest { host: "".into(), message_request }]);
             let mut client = ServerReflectionClient::new($sidecar.channel());
             let mut answers = client.server_reflection_info(asked).await.unwrap().into_inner();
             format!("{:?}", next(&mut answers).await.message_response)

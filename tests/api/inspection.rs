@@ -219,7 +219,8 @@ async fn a_diagnosis_covers_the_sidecar_and_its_store() {
         sidecar.inspect().diagnose(DiagnoseRequest {}).await.unwrap().into_inner().findings
     };
 
-    let (real, dev) = (findings(Sidecar::start(&etcd).await).await, findings(Sidecar::dev().await).await);
+    let (real, dev) =
+        (findings(Sidecar::start(&etcd).await).await, findings(Sidecar::dev().await).await);
 
     assert_eq!((&*real[0].subject, real[0].severity()), ("sidecar", Severity::Ok));
     assert!(real.iter().any(|finding| finding.subject.contains(&etcd.address(0))), "{real:?}");

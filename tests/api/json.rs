@@ -36,10 +36,17 @@ async fn curl_takes_renews_and_frees_the_lock_that_grpc_waits_for() {
 #[tokio::test]
 async fn durations_modes_and_field_names_are_taken_as_people_type_them() {
     let sidecar = Sidecar::dev().await;
-    let cases = [("30s", "30s"), ("500ms", "0.500s"), ("5m", "300s"), ("1h 30m", "5400s"), ("1.5s", "1.500s")];
+    let cases = [
+        ("30s", "30s"),
+        ("500ms", "0.500s"),
+        ("5m", "300s"),
+        ("1h 30m", "5400s"),
+        ("1.5s", "1.500s"),
+    ];
 
     for (typed, meant) in cases {
-        let asked = json!({"name": meant, "ttl": "1h", "lock_delay": typed, "mode": "shared", "wait": 0});
+        let asked =
+            json!({"name": meant, "ttl": "1h", "lock_delay": typed, "mode": "shared", "wait": 0});
         assert_eq!(post(&sidecar, "/v1/lock", asked).await.0, 200);
 
         let (_, answer) = get(&sidecar, &format!("/v1/queue?name={meant}")).await;
@@ -87,7 +94,8 @@ async fn bad_requests_get_a_clear_refusal_and_lock_nothing() {
         let message = refusal(post(&sidecar, "/v1/lock", body).await, status, reason);
         assert!(message.contains(hint), "{message}");
     }
-    let chunked = ["-H", "Transfer-Encoding: chunked", "-d", &oversized, &url(&sidecar, "/v1/lock")];
+    let chunked =
+        ["-H", "Transfer-Encoding: chunked", "-d", &oversized, &url(&sidecar, "/v1/lock")];
     refusal(curl(&chunked).await, 413, "MESSAGE_SIZE");
     refusal(post(&sidecar, "/v1/lock?wait=0s", r#"{"name":"a"}"#).await, 400, "MALFORMED_REQUEST");
     refusal(get(&sidecar, "/v1/lock?name=a").await, 405, "WRONG_METHOD");
@@ -133,7 +141,11 @@ async fn a_web_page_can_neither_take_nor_read_a_lock() {
     ];
 
     for header in as_a_page_sends {
-        refusal(curl(&["-H", header, "-d", r#"{"name":"a"}"#, &take]).await, 403, "BROWSER_REQUEST");
+        refusal(
+            curl(&["-H", header, "-d", r#"{"name":"a"}"#, &take]).await,
+            403,
+            "BROWSER_REQUEST",
+        );
         refusal(curl(&["-H", header, &read]).await, 403, "BROWSER_REQUEST");
     }
     let grpc = url(&sidecar, "/sidelock.v1.LockService/Lock");
@@ -142,7 +154,9 @@ async fn a_web_page_can_neither_take_nor_read_a_lock() {
     assert_eq!(queue(&sidecar, "a").await.length, 0);
 
     // Node's fetch sends Sec-Fetch-Mode, and a typed address sends `Sec-Fetch-Site: none`.
-    for header in ["Host: LOCALHOST:1", "Host: [::1]:1", "Sec-Fetch-Mode: cors", "Sec-Fetch-Site: none"] {
+    for header in
+        ["Host: LOCALHOST:1", "Host: [::1]:1", "Sec-Fetch-Mode: cors", "Sec-Fetch-Site: none"]
+    {
         assert_eq!(curl(&["-H", header, &read]).await.0, 200, "{header}");
     }
 }

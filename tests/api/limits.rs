@@ -25,16 +25,20 @@ async fn a_holder_renews_and_unlocks_on_a_connection_full_of_waiters() {
     });
     let waiters = in_time("all are queued", join_all(waiters)).await;
 
-    let (message, _) = failure(locks.lock(request("a")).await, Code::ResourceExhausted, "MAX_WAITERS");
+    let (message, _) =
+        failure(locks.lock(request("a")).await, Code::ResourceExhausted, "MAX_WAITERS");
     assert!(message.contains("--max-waiters"), "{message}");
     locks.keep_alive(KeepAliveRequest { handle: handle.clone() }).await.unwrap();
     assert!(locks.unlock(UnlockRequest { handle }).await.unwrap().into_inner().was_held);
 
     let first = queue(&sidecar, "a").await;
     let after_token = first.tickets.last().unwrap().fencing_token;
-    let second = sidecar.inspect().get_queue(GetQueueRequest { name: "a".into(), after_token });
+    let mut inspect = sidecar.inspect();
+    let second = inspect.get_queue(GetQueueRequest { name: "a".into(), after_token });
     assert_eq!((first.length as usize, first.tickets.len()), (WAITERS, 1000));
-    assert!(second.await.unwrap().into_inner().queue.unwrap().tickets[0].fencing_token > after_token);
+    assert!(
+        second.await.unwrap().into_inner().queue.unwrap().tickets[0].fencing_token > after_token
+    );
     drop(waiters);
 }
 

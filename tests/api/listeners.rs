@@ -10,7 +10,9 @@ use tokio::{
 
 use crate::{
     calls::{lock, lock_service_client::LockServiceClient, queue, request},
-    support::{Process, SIDELOCK, Sidecar, SidecarBuilder, clean_command, eventually_some, in_time},
+    support::{
+        Process, SIDELOCK, Sidecar, SidecarBuilder, clean_command, eventually_some, in_time,
+    },
     web::curl,
 };
 
@@ -60,7 +62,8 @@ async fn variables_configure_it_and_localhost_is_both_address_families() {
     let address = eventually_some("it says where it listens", async || {
         let logs = sidecar.logs();
         let mut lines = logs.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let line = lines.find(|line| line["message"] == "listening" && line["listener"] == "api")?;
+        let line =
+            lines.find(|line| line["message"] == "listening" && line["listener"] == "api")?;
         Some(line["address"].as_str()?.to_owned())
     })
     .await;
@@ -88,7 +91,10 @@ async fn the_default_id_is_the_host_and_the_first_address() {
     lock(&sidecar, request("a")).await;
 
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    assert_eq!(queue(&sidecar, "a").await.tickets[0].sidecar, format!("{host}/{}", sidecar.address()));
+    assert_eq!(
+        queue(&sidecar, "a").await.tickets[0].sidecar,
+        format!("{host}/{}", sidecar.address())
+    );
 }
 
 #[tokio::test]

@@ -80,7 +80,10 @@ async fn the_file_has_exactly_the_servers_paths_and_request_fields() {
         let (verb, operation) = spec.operation(path);
         let (answer, fields): (_, BTreeSet<String>) = if verb == "POST" {
             let properties = spec.json_schema(&operation["requestBody"])["properties"].as_object();
-            (post(&sidecar, path, r#"{"x":1}"#).await, properties.unwrap().keys().cloned().collect())
+            (
+                post(&sidecar, path, r#"{"x":1}"#).await,
+                properties.unwrap().keys().cloned().collect(),
+            )
         } else {
             let parameters = operation["parameters"].as_array().unwrap().iter();
             let names = parameters.map(|parameter| parameter["name"].as_str().unwrap().to_owned());
@@ -104,7 +107,8 @@ async fn the_servers_answers_fit_the_file() {
     });
 
     let grant = call("/v1/lock", everything, 200).await["grant"].take();
-    let (handle, token) = (json!({"handle": grant["handle"]}), grant["fencingToken"].as_str().unwrap());
+    let (handle, token) =
+        (json!({"handle": grant["handle"]}), grant["fencingToken"].as_str().unwrap());
     call("/v1/lock", json!({"name": "a", "wait": "0s"}), 409).await;
     call("/v1/lock", json!({"name": ""}), 400).await;
     call("/v1/keepalive", handle.clone(), 200).await;

@@ -28,7 +28,11 @@ impl TraceService for Receiver {
         &self,
         request: Request<ExportTraceServiceRequest>,
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        request.into_inner().resource_spans.into_iter().for_each(|spans| self.0.send(spans).unwrap());
+        request
+            .into_inner()
+            .resource_spans
+            .into_iter()
+            .for_each(|spans| self.0.send(spans).unwrap());
         Ok(Response::new(ExportTraceServiceResponse::default()))
     }
 }
@@ -51,7 +55,8 @@ async fn the_admin_port_can_take_or_read_no_lock() {
     let sidecar = Sidecar::dev().await;
     let admin = Channel::from_shared(format!("http://{}", sidecar.admin_address())).unwrap();
 
-    let locked = lock_service_client::LockServiceClient::new(admin.connect_lazy()).lock(request("a")).await;
+    let locked =
+        lock_service_client::LockServiceClient::new(admin.connect_lazy()).lock(request("a")).await;
 
     locked.unwrap_err();
     assert_eq!(http_get(&sidecar.admin_address(), "/v1/locks").await.0, 404);
@@ -77,7 +82,8 @@ async fn calls_are_counted_by_how_they_ended_and_no_label_names_a_lock() {
         ("Hold", "LOCK_BUSY"),
         ("Hold", "CANCELLED"),
     ] {
-        let count = metrics.sum("sidelock_requests_total", &[("method", method), ("reason", reason)]);
+        let count =
+            metrics.sum("sidelock_requests_total", &[("method", method), ("reason", reason)]);
         assert_eq!(count, 1.0, "{method} {reason}\n{}", metrics.0);
     }
     assert_eq!(metrics.value("sidelock_holds"), 1.0);
