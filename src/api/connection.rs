@@ -24,7 +24,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Response, json, layer::HTTP_PATIENCE, status::Refusal};
+use super::{Response, json, layer::HTTP_PATIENCE, pacing::Paced, status::Refusal};
 
 const HTTP2_PREFACE_START: &[u8] = b"PRI";
 const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
@@ -41,7 +41,7 @@ type Answer = BoxFuture<'static, Response>;
 #[derive(Clone)]
 pub struct Handler(Arc<dyn Fn(Request<Incoming>) -> Answer + Send + Sync>);
 
-pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for T {}
 
 /// The open connections of all listeners.
@@ -73,7 +73,13 @@ impl Connections {
         Self { app_timeout, closing, tasks: TaskTracker::new() }
     }
 
-    pub fn serve(&self, socket: impl Socket, handler: Handler) {
+    pub fn serve(
+        &self,
+        reader: impl AsyncRead + Unpin + Send + 'static,
+        writer: impl AsyncWrite + Unpin + Send + 'static,
+        handler: Handler,
+    ) {
+        let socket = tokio::io::join(Paced::new(reader), writer);
         let this = self.clone();
         self.tasks.spawn(async move {
             let mut socket = BufReader::with_capacity(HTTP2_PREFACE_START.len(), socket);

@@ -6,6 +6,7 @@ mod connection;
 mod json;
 mod layer;
 mod method;
+mod pacing;
 pub mod parse;
 mod service;
 mod status;

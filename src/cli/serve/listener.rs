@@ -76,7 +76,8 @@ async fn accept_tcp(socket: TcpListener, handler: Handler, connections: Connecti
             Ok((stream, _)) => {
                 // Fails only on a connection that is already gone.
                 let _ = stream.set_nodelay(true);
-                connections.serve(stream, handler.clone());
+                let (reader, writer) = stream.into_split();
+                connections.serve(reader, writer, handler.clone());
             }
             Err(error) => pause(error).await,
         }
@@ -88,8 +89,7 @@ async fn accept_unix(socket: UnixSocket, handler: Handler, connections: Connecti
         match socket.listener.accept().await {
             Ok((stream, _)) => {
                 let (reader, writer) = stream.into_split();
-                connections
-                    .serve(tokio::io::join(AnyAuthority::new(reader), writer), handler.clone());
+                connections.serve(AnyAuthority::new(reader), writer, handler.clone());
             }
             Err(error) => pause(error).await,
         }
