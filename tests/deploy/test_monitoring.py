@@ -39,7 +39,7 @@ def test_the_podmonitor_selects_the_pods_that_have_the_sidecar(examples, helm):
         assert MONITOR["selector"]["matchLabels"].items() <= labels.items()
 
 
-def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, tmp_path):
+def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, tmp_path):
     pod = sidecar_pod("scraped")
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(scrape_config(pod)))
     server = [
@@ -53,13 +53,16 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, tmp_pa
         holder.says("in\n")
         eventually(lambda: query("sidelock_holds == 1"))
 
-        # Each rule's series must be there, with the very labels that it matches, before anything
-        # goes wrong: `increase` cannot see a counter that is born at 1.
-        for rule in RULES:
-            for selector in selectors(rule["expr"]):
-                assert query(selector), f"{rule['alert']} matches nothing with {selector}"
+        # `increase` misses a counter's first sample, so one that alerts at once must start at 0.
+        for selector in selectors(rule for rule in RULES if "for" not in rule):
+            assert query(selector), selector
 
-        pod.start(["sidelock", "run", "--wait=0s", "scraped", "--", "true"]).wait(PATIENCE)
+        try_once = ["sidelock", "run", "--wait=0s", "scraped", "--", "true"]
+        pod.start(try_once).wait(PATIENCE)
+        holder.terminate()
+        holder.wait(PATIENCE)
+        # The lease margin is shown only while a lease is in use.
+        pod.start(["sidelock", "run", "margin", "--", "sleep", "600"])
         for panel in PANELS:
             for target in panel["targets"]:
                 expr = target["expr"].replace("$namespace", "shop")
@@ -67,6 +70,12 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, tmp_pa
                 expr = expr.replace("$__rate_interval", "1m").removesuffix(" > 0")
                 labels = eventually(lambda expr=expr: query(expr))[0]["metric"]
                 assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels.keys()
+
+        for member in etcd:
+            pod.run("ip", "route", "add", "unreachable", member.address)
+        pod.start(try_once)
+        for selector in selectors(RULES):
+            eventually(lambda selector=selector: query(selector))
 
 
 def scrape_config(pod):
@@ -86,9 +95,9 @@ def scrape_config(pod):
     return {"scrape_configs": [job]}
 
 
-def selectors(expr):
+def selectors(rules):
     """Each series selector, with one for each alternative of a pattern."""
-    found = re.findall(r"\b(?:sidelock_\w+|up)(?:{[^}]*})?", expr)
+    found = re.findall(r"\b(?:sidelock_\w+|up)(?:{[^}]*})?", " ".join(r["expr"] for r in rules))
     assert found
     for selector in found:
         pattern = re.search(r'=~"([^"]*)"', selector)

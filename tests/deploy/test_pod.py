@@ -4,7 +4,7 @@ import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from support import PATIENCE, eventually, run
+from support import PATIENCE, eventually
 
 
 def tickets(etcd, name):
@@ -120,6 +120,7 @@ def test_a_hold_survives_a_restart_of_the_sidecars_container(sidecar_pod, etcd, 
     pod.boot()
 
     eventually(lambda: "sidelock_adoptions_total 1" in pod.get(7421, "/metrics")[1])
-    run("touch", done)
+    done.touch()
     assert app.wait(PATIENCE) == 0
-    assert tickets(etcd, "restart") == 0
+    # The hold is re-entrant, so once adopted it stays for its ttl.
+    eventually(lambda: tickets(etcd, "restart") == 0)
