@@ -63,3 +63,19 @@ fn is_local(host: &str) -> bool {
 fn is_private(host: &str) -> bool {
     !host.contains('.') || PRIVATE_DOMAINS.iter().any(|domain| host.ends_with(domain))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Hosts;
+
+    #[test]
+    fn only_a_remote_listener_accepts_service_names_and_neither_accepts_public_ones() {
+        for host in ["sidelock:7420", "locks.shop.svc", "locks.shop.svc.cluster.local."] {
+            assert!(Hosts::Private.accepts(host.as_bytes()), "{host}");
+            assert!(!Hosts::Local.accepts(host.as_bytes()), "{host}");
+        }
+        for host in ["page.example", "svc.page.example:7420", "localhost@page.example", ""] {
+            assert!(!Hosts::Private.accepts(host.as_bytes()), "{host}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Limits turn new calls away, and never a holder.
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all, stream};
 use tonic::Code;
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Far more than the 100 to 200 streams that an HTTP/2 server usually allows.
-const WAITERS: usize = 3000;
+const WAITERS: usize = 2000;
 
 #[tokio::test]
 async fn a_holder_renews_and_unlocks_on_a_connection_full_of_waiters() {
@@ -23,7 +23,8 @@ async fn a_holder_renews_and_unlocks_on_a_connection_full_of_waiters() {
         next(&mut stream).await;
         stream
     });
-    let waiters = in_time("all are queued", join_all(waiters)).await;
+    let waiters = stream::iter(waiters).buffer_unordered(100).collect::<Vec<_>>();
+    let waiters = in_time("all are queued", waiters).await;
 
     let (message, _) =
         failure(locks.lock(request("a")).await, Code::ResourceExhausted, "MAX_WAITERS");

@@ -65,3 +65,23 @@ fn resolve(host: &str) -> Result<Vec<IpAddr>, String> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Address;
+
+    #[test]
+    fn addresses_are_taken_as_people_type_them() {
+        for (typed, meant, remote) in [
+            ("7420", "localhost:7420", false),
+            (" http://localhost:7420/ ", "localhost:7420", false),
+            ("[::1]:7420", "[::1]:7420", false),
+            ("unix:///run/a.sock", "unix:/run/a.sock", false),
+            (":7421", ":7421", true),
+            ("0.0.0.0:7421", "0.0.0.0:7421", true),
+        ] {
+            let address: Address = typed.parse().unwrap();
+            assert_eq!((&*address.to_string(), address.is_remote()), (meant, remote));
+        }
+    }
+}
