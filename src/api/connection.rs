@@ -24,7 +24,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Response, json, layer::HTTP_PATIENCE, pacing::Paced, status::Refusal};
+use super::{Response, json, layer::HTTP_PATIENCE, pacing::paced, status::Refusal};
 
 const HTTP2_PREFACE_START: &[u8] = b"PRI";
 const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
@@ -79,9 +79,9 @@ impl Connections {
         writer: impl AsyncWrite + Unpin + Send + 'static,
         handler: Handler,
     ) {
-        let socket = tokio::io::join(Paced::new(reader), writer);
         let this = self.clone();
-        self.tasks.spawn(async move {
+        self.tasks.spawn(paced(reader, |reader| async move {
+            let socket = tokio::io::join(reader, writer);
             let mut socket = BufReader::with_capacity(HTTP2_PREFACE_START.len(), socket);
             let result = match this.next_bytes(&mut socket).await {
                 Some(HTTP2_PREFACE_START) => this.http2(socket, handler).await,
@@ -91,7 +91,7 @@ impl Connections {
             if let Err(error) = result {
                 tracing::debug!(%error, "a connection broke");
             }
-        });
+        }));
     }
 
     /// Ends streams and connections, and waits a moment for their last statuses to be sent.

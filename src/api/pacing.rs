@@ -4,26 +4,39 @@
 //! socket, and each step of a lease renewal then waits behind all of them, until the lease is lost.
 
 use std::{
+    future::poll_fn,
     io,
-    pin::Pin,
+    pin::{Pin, pin},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Poll},
 };
 
-use tokio::io::{AsyncRead, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf, Take};
 
-/// Some two hundred calls.
-const BYTES_PER_TURN: usize = 8 * 1024;
+/// From twenty to a hundred calls.
+const BYTES_PER_TURN: u64 = 4096;
 
-/// A reader that lets other tasks run before it reads much more.
-pub struct Paced<R> {
+/// Runs `task` with a reader that gives only so much in each of the task's turns.
+pub async fn paced<R: AsyncRead, F: Future>(
     reader: R,
-    read_this_turn: usize,
+    task: impl FnOnce(Paced<R>) -> F,
+) -> F::Output {
+    // One `Pending` from the reader does not end a turn: h2 reads again for each call it accepts.
+    let new_turn = Arc::new(AtomicBool::new(true));
+    let mut task = pin!(task(Paced { reader: reader.take(0), new_turn: Arc::clone(&new_turn) }));
+    poll_fn(|context| {
+        new_turn.store(true, Ordering::Relaxed);
+        task.as_mut().poll(context)
+    })
+    .await
 }
 
-impl<R> Paced<R> {
-    pub fn new(reader: R) -> Self {
-        Self { reader, read_this_turn: 0 }
-    }
+pub struct Paced<R> {
+    reader: Take<R>,
+    new_turn: Arc<AtomicBool>,
 }
 
 impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
@@ -32,38 +45,38 @@ impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let start = buffer.filled().len();
-        let poll = if self.read_this_turn < BYTES_PER_TURN {
-            Pin::new(&mut self.reader).poll_read(context, buffer)
-        } else {
+        if self.new_turn.swap(false, Ordering::Relaxed) {
+            self.reader.set_limit(BYTES_PER_TURN);
+        }
+        if self.reader.limit() == 0 {
             context.waker().wake_by_ref();
-            Poll::Pending
-        };
-        self.read_this_turn = match poll {
-            Poll::Ready(_) => self.read_this_turn + buffer.filled().len() - start,
-            Poll::Pending => 0,
-        };
-        poll
+            return Poll::Pending;
+        }
+        Pin::new(&mut self.reader).poll_read(context, buffer)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
-    use tokio::io::AsyncReadExt;
+    use tokio::task::yield_now;
 
     use super::*;
 
-    #[test]
-    fn a_reader_that_always_has_more_gives_way_and_loses_nothing() {
-        let sent: Vec<u8> = (0..=255).cycle().take(2 * BYTES_PER_TURN).collect();
-        let mut reader = Paced::new(&sent[..]);
-        let mut turn = || {
-            let bytes = std::iter::from_fn(|| reader.read_u8().now_or_never()?.ok());
-            bytes.collect::<Vec<u8>>()
-        };
+    #[tokio::test]
+    async fn a_task_gets_one_share_a_turn_however_often_it_asks() {
+        let sent: Vec<u8> = (0..=250).cycle().take(3 * BYTES_PER_TURN as usize).collect();
 
-        assert_eq!(turn(), sent[..BYTES_PER_TURN]);
-        assert_eq!(turn(), sent[BYTES_PER_TURN..]);
+        paced(&sent[..], async |mut reader| {
+            for share in sent.chunks(BYTES_PER_TURN as usize) {
+                let mut read = Vec::new();
+                for _ in 0..3 {
+                    reader.read_to_end(&mut read).now_or_never();
+                }
+                assert_eq!(read, share);
+                yield_now().await;
+            }
+        })
+        .await;
     }
 }
