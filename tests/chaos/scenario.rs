@@ -100,8 +100,10 @@ async fn show_progress(world: Arc<World>, end: Micros) {
                 }
             }
         });
-        let line =
-            format!("{second} of {} s, {calls} calls, {faults} faults; {latest}", end / SECOND);
+        let line = format!(
+            "{second} s ({} s of faults): {calls} calls, {faults} faults; {latest}",
+            end / SECOND
+        );
         if !std::io::stderr().is_terminal() && second % 10 == 0 {
             eprintln!("{line}");
         }

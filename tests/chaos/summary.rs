@@ -45,6 +45,16 @@ pub fn print(run: &Run) {
             count(OTHER, "holds checked only up to such a revocation");
         }
     }
+    for holds in run.names().values() {
+        for pair in holds.windows(2).filter(|pair| pair[0].call.ask.way != Way::Unary) {
+            if let Some((heard, "unconfirmed")) = pair[0].call.loss()
+                && pair[0].conflicts_with(pair[1])
+            {
+                let when = if heard < pair[1].start { "before" } else { "after" };
+                count(OTHER, &format!("streams cut short and told so {when} the next grant"));
+            }
+        }
+    }
     for call in run.calls.values().filter(|call| call.validities().next().is_none()) {
         match call.steps.last() {
             Some((_, Step::Refused { reason })) => count(UNGRANTED, reason),

@@ -48,7 +48,7 @@ impl<'a> Holder<'a> {
     async fn acquire(world: &'a World, api: &'a Api, plan: &'a Plan, rng: Rng) -> Option<Self> {
         let (call, grant) = (world.ask(&plan.ask), Grant::default());
         let mut holder = Self { world, api, plan, call, rng, grant, until: 0, stream: None };
-        let id = plan.has_request_id.then(|| uuid::Uuid::new_v4().to_string()).unwrap_or_default();
+        let id = if plan.has_request_id { uuid::Uuid::new_v4().to_string() } else { String::new() };
         for attempt in 1.. {
             let may_retry = plan.has_request_id && attempt < ATTEMPTS;
             let patience = plan.hang_up_after.filter(|_| attempt == 1).unwrap_or(Micros::MAX);
@@ -112,7 +112,7 @@ impl<'a> Holder<'a> {
             }
         }
         let mut wants_takeover = self.plan.takes_over;
-        while self.now() < end {
+        while self.now() < end && !self.world.calm.is_cancelled() {
             let outcome = if self.plan.ask.way == Way::Unary {
                 self.renew(end).await
             } else if self.stream.is_none() || std::mem::take(&mut wants_takeover) {

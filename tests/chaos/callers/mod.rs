@@ -29,9 +29,10 @@ use crate::{
 pub const PREFIX: &str = "sidelock/";
 
 /// Each role, and the sidecar of each caller who plays it.
-const CAST: [(Role, &[usize]); 9] = [
+const CAST: [(Role, &[usize]); 10] = [
     // Neighbours on one sidecar hand off locally.
-    (Role::Hot, &[0, 0, 0, 1, 1]),
+    (Role::Hot, &[0, 0, 0, 0, 1, 1]),
+    (Role::Singleton, &[0, 1, 2, 0, 1, 2]),
     (Role::Mutex, &[0, 1, 2]),
     (Role::ReaderOrWriter, &[0, 1, 2, 2]),
     (Role::Permit, &[0, 1, 1, 2, 2]),

@@ -13,6 +13,8 @@ pub const MUTEX: &str = "mutex";
 #[derive(Clone, Copy)]
 pub enum Role {
     Hot,
+    /// Holds for so long that most faults find a holder at work and a rival waiting.
+    Singleton,
     Mutex,
     ReaderOrWriter,
     Permit,
@@ -67,6 +69,10 @@ impl Role {
                 }
                 vec!["hot"]
             }
+            Self::Singleton => {
+                plan.work = millis(rng, 3000..8000);
+                vec![["singleton-a", "singleton-b"][caller % 2]]
+            }
             Self::Mutex => vec![MUTEX],
             Self::ReaderOrWriter => {
                 ask.mode = if rng.u8(..4) == 0 { Mode::Exclusive } else { Mode::Shared };
@@ -106,7 +112,7 @@ impl Role {
                 vec!["guarded"]
             }
             Self::Candidate => {
-                (ask.way, plan.work) = (Way::Campaign, millis(rng, 200..1500));
+                (ask.way, plan.work) = (Way::Campaign, millis(rng, 200..4000));
                 vec![ELECTION]
             }
         };
