@@ -1,6 +1,6 @@
 //! The signals that a holder catches, so that it can end its command before it lets go.
 
-use std::{fs, io, thread};
+use std::{fs, io, process::ExitCode, thread};
 
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
@@ -44,18 +44,28 @@ impl Signals {
 
     pub async fn next(&mut self) -> Caught {
         let caught = self.caught.recv().await.expect("the thread never ends");
-        self.ctrl_c_was_typed |= caught.typed && caught.number == SIGINT;
+        self.ctrl_c_was_typed |= caught.is_ctrl_c();
         caught
     }
 
     /// A shell stops its script on Ctrl-C only if the child died of it, so this does not return
     /// then. The shell still sees the same code.
-    pub fn exit_with(self, code: u8) -> std::process::ExitCode {
+    pub fn exit_with(mut self, code: u8) -> ExitCode {
+        // The command may have died of it before it reached us.
+        while let Ok(caught) = self.caught.try_recv() {
+            self.ctrl_c_was_typed |= caught.is_ctrl_c();
+        }
         // A container's first process cannot die of its own signal.
         if self.ctrl_c_was_typed && code == exit::by_signal(SIGINT) && std::process::id() != 1 {
             let _ = emulate_default_handler(SIGINT);
         }
         code.into()
+    }
+}
+
+impl Caught {
+    fn is_ctrl_c(&self) -> bool {
+        self.typed && self.number == SIGINT
     }
 }
 

@@ -76,7 +76,7 @@ async fn the_sidecar_is_found_by_url_and_by_unix_socket() {
 }
 
 #[tokio::test]
-async fn a_leader_proclaims_and_resigns_before_an_observer() {
+async fn an_observer_follows_a_leader_who_proclaims_and_resigns() {
     let sidecar = Sidecar::dev().await;
     let client = client(&sidecar);
     let mut observer = client.observe("boss");
@@ -96,4 +96,20 @@ async fn a_leader_proclaims_and_resigns_before_an_observer() {
 
     assert_eq!(seen().await, None);
     assert_eq!(client.leader("boss").await, Ok(None));
+}
+
+#[tokio::test]
+async fn every_call_can_be_spawned() {
+    let sidecar = Sidecar::dev().await;
+    let client = client(&sidecar);
+
+    let task = tokio::spawn(async move {
+        let lead = client.campaign(Candidate::new("boss", "old")).await?;
+        lead.proclaim("new").await?;
+        lead.protect(client.observe("boss").next()).await??;
+        lead.resign().await?;
+        client.leader("boss").await
+    });
+
+    assert_eq!(task.await.unwrap(), Ok(None));
 }

@@ -96,6 +96,23 @@ async fn a_restart_keeps_a_hold_a_lead_and_a_place_in_the_queue() {
 }
 
 #[tokio::test]
+async fn an_unlock_is_retried_through_a_restart_and_the_hold_is_not_renewed_meanwhile() {
+    let etcd = Etcd::start().await;
+    let mut sidecar = Sidecar::start(&etcd).await;
+    let client = client(&sidecar).connect_timeout(60 * SECOND);
+    let guard = client.lock(Lock::new("job").ttl(600 * SECOND)).await.unwrap();
+    sidecar.kill();
+
+    let unlock = tokio::spawn(guard.unlock());
+    sleep(SECOND / 5).await;
+    sidecar.restart().await;
+
+    assert_eq!(unlock.await.unwrap(), Ok(()));
+    assert_eq!(queue(&sidecar, "job").await, []);
+    assert_eq!(sidecar.metrics().await.value("sidelock_adoptions_total"), 0.0);
+}
+
+#[tokio::test]
 async fn broken_connections_neither_cut_a_wait_short_nor_extend_it() {
     let sidecar = Sidecar::dev().await;
     let _held = client(&sidecar).lock("job").await.unwrap();

@@ -58,7 +58,7 @@ async fn a_killed_warden_takes_the_command_with_it() {
     let sidecar = Sidecar::dev().await;
     let mut run = start(wrapping(&sidecar, "run job", STUBBORN)).await;
 
-    kill_warden(&run);
+    signal_warden(&run, Signal::KILL);
 
     let _successor = in_time("a successor", client(&sidecar).lock("job")).await.unwrap();
     assert_eq!(survivors(&run.logs()), [0; 0]);
@@ -72,9 +72,23 @@ async fn killing_the_wrapper_and_the_warden_still_ends_the_command() {
     let run = start(wrapping(&sidecar, "run job", script)).await;
 
     run.freeze();
-    kill_warden(&run);
+    signal_warden(&run, Signal::KILL);
 
     eventually("the command ends", async || survivors(&run.logs()).is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_command_that_ended_while_nobody_could_stop_it_is_not_reported_as_a_success() {
+    let sidecar = Sidecar::builder().args(["--dev", "--app-timeout", "1s"]).start().await;
+    let script = "kill -STOP $PPID; echo ready warden=$PPID";
+    let mut run = start(wrapping(&sidecar, "run --ttl 2s job", script)).await;
+    run.freeze();
+    wait_for_queue(&sidecar, "job", 0).await;
+
+    signal_warden(&run, Signal::CONT);
+    run.thaw();
+
+    assert_eq!(exit_code(&mut run).await, 76);
 }
 
 #[tokio::test]
@@ -134,7 +148,7 @@ async fn assert_outlives_its_ttl(mut run: Process) {
     assert_eq!(exit_code(&mut run).await, 0);
 }
 
-fn kill_warden(run: &Process) {
+fn signal_warden(run: &Process, signal: Signal) {
     let warden = numbers(&run.logs(), "warden=")[0];
-    kill_process(Pid::from_raw(warden as i32).unwrap(), Signal::KILL).unwrap();
+    kill_process(Pid::from_raw(warden as i32).unwrap(), signal).unwrap();
 }

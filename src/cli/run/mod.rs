@@ -43,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     holding: Holding,
 
-    /// Text for whoever inspects or waits for the lock [default: the program's name and our pid]
+    /// Text for whoever inspects or waits for the lock [default: the program's name and the pid]
     #[arg(long, env = "SIDELOCK_NOTE")]
     note: Option<String>,
 

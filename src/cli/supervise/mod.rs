@@ -177,7 +177,10 @@ fn flag_variables() -> Vec<OsString> {
 
 fn danger(guard: &Guard) -> String {
     match guard.valid_for() {
-        Ok(left) => format!("the lock runs out in {} and was not renewed", output::elapsed(left)),
+        Ok(left) => format!(
+            "the hold ends in {}: no renewal came, or --max-hold is near",
+            output::elapsed(left)
+        ),
         Err(loss) => loss.to_string(),
     }
 }

@@ -126,6 +126,9 @@ impl Warden<'_> {
         self.let_work().await;
         if self.any_left() {
             self.stop().await;
+        } else if Instant::now() >= self.until {
+            // We were paused too, so the command may have worked past the end.
+            self.link.send(&Report::Stopping).await;
         }
         match self.state {
             State::Ended { code, .. } => code,
