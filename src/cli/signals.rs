@@ -44,28 +44,29 @@ impl Signals {
 
     pub async fn next(&mut self) -> Caught {
         let caught = self.caught.recv().await.expect("the thread never ends");
-        self.ctrl_c_was_typed |= caught.is_ctrl_c();
-        caught
+        self.note(caught)
+    }
+
+    pub fn pending(&mut self) -> Option<Caught> {
+        let caught = self.caught.try_recv().ok()?;
+        Some(self.note(caught))
     }
 
     /// A shell stops its script on Ctrl-C only if the child died of it, so this does not return
     /// then. The shell still sees the same code.
     pub fn exit_with(mut self, code: u8) -> ExitCode {
         // The command may have died of it before it reached us.
-        while let Ok(caught) = self.caught.try_recv() {
-            self.ctrl_c_was_typed |= caught.is_ctrl_c();
-        }
+        while self.pending().is_some() {}
         // A container's first process cannot die of its own signal.
         if self.ctrl_c_was_typed && code == exit::by_signal(SIGINT) && std::process::id() != 1 {
             let _ = emulate_default_handler(SIGINT);
         }
         code.into()
     }
-}
 
-impl Caught {
-    fn is_ctrl_c(&self) -> bool {
-        self.typed && self.number == SIGINT
+    fn note(&mut self, caught: Caught) -> Caught {
+        self.ctrl_c_was_typed |= caught.typed && caught.number == SIGINT;
+        caught
     }
 }
 

@@ -109,7 +109,9 @@ async fn an_unlock_is_retried_through_a_restart_and_the_hold_is_not_renewed_mean
 
     assert_eq!(unlock.await.unwrap(), Ok(()));
     assert_eq!(queue(&sidecar, "job").await, []);
-    assert_eq!(sidecar.metrics().await.value("sidelock_adoptions_total"), 0.0);
+    let metrics = sidecar.metrics().await;
+    let calls = |method| metrics.sum("sidelock_requests_total", &[("method", method)]);
+    assert_eq!((calls("Unlock"), calls("Hold")), (1.0, 0.0));
 }
 
 #[tokio::test]

@@ -31,7 +31,6 @@ pub enum Order {
 /// From the warden, which prints nothing itself because stderr can block.
 #[derive(Deserialize, Serialize)]
 pub enum Report {
-    Started,
     CannotStart(String),
     /// The lock is lost or in danger.
     Stopping,

@@ -124,17 +124,16 @@ impl Job {
         }
         let (mut warden, mut link) = self.start_warden(guard).context("cannot start the warden")?;
         link.send(&Order::new(guard)).await;
-        let (mut started, mut cut_short) = (false, false);
+        let mut cut_short = false;
         loop {
             tokio::select! {
                 biased;
                 signal = signals.next() => {
-                    if !(signal.typed && started) {
+                    if !signal.typed {
                         link.send(&Order::Signal(signal.number)).await;
                     }
                 }
                 report = link.receive() => match report {
-                    Some(Report::Started) => started = true,
                     Some(Report::CannotStart(why)) => output::say(why),
                     Some(Report::Leftovers) => output::say("stopping what the command left running"),
                     Some(Report::Stopping) => {

@@ -69,8 +69,12 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     // SAFETY: the wrapper left this descriptor open for us, and nothing else here knows of it.
     #[expect(unsafe_code)]
     let mut link = Link::new(unsafe { OwnedFd::from_raw_fd(args.link) })?;
-    // Signals for the command come as orders. Caught and not ignored, or it would inherit that.
-    let _unheeded = Signals::catch()?;
+    // Until it has started the command, the warden gets the signals of the caller's process group.
+    // They are caught and not ignored, or the command would inherit that.
+    let mut signals = Signals::catch()?;
+    for suspend in [Signal::TSTP, Signal::TTIN, Signal::TTOU] {
+        drop(unix::signal(SignalKind::from_raw(suspend.as_raw()))?);
+    }
     let child_ended = unix::signal(SignalKind::child())?;
     family::adopt_orphans()?;
 
@@ -79,12 +83,10 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Some(Order::Work { expire_time, valid_for }) => deadline(expire_time, valid_for),
         _ => None,
     };
-    let code = match until.filter(|&until| Instant::now() + timing.margin < until) {
-        None => {
-            link.send(&Report::Stopping).await;
-            exit::LOST
-        }
-        Some(until) => match start(&args.command) {
+    let code = if let Some(signal) = signals.pending() {
+        exit::by_signal(signal.number)
+    } else if let Some(until) = until.filter(|&until| Instant::now() + timing.margin < until) {
+        match start(&args.command) {
             Ok(pid) => {
                 let state = State::Running(pid);
                 Warden { link: &mut link, timing, until, child_ended, state }.guard().await
@@ -95,7 +97,10 @@ pub async fn run() -> anyhow::Result<ExitCode> {
                 let missing = error.kind() == io::ErrorKind::NotFound;
                 if missing { exit::NOT_FOUND } else { exit::CANNOT_EXECUTE }
             }
-        },
+        }
+    } else {
+        link.send(&Report::Stopping).await;
+        exit::LOST
     };
     link.send(&Report::Ended(code)).await;
     Ok(ExitCode::SUCCESS)
@@ -114,7 +119,7 @@ fn start(words: &[OsString]) -> io::Result<Pid> {
         });
     }
     let pid = Pid::from_child(&command.spawn()?);
-    // The command has inherited the caller's group. Leave it, out of reach of Ctrl-Z.
+    // The command has inherited the caller's group. Leave it, out of reach of a STOP or KILL for all.
     setsid().expect("a warden leads no process group");
     Ok(pid)
 }
@@ -122,7 +127,6 @@ fn start(words: &[OsString]) -> io::Result<Pid> {
 impl Warden<'_> {
     /// Returns the command's exit code once no descendant is left.
     async fn guard(mut self) -> u8 {
-        self.link.send(&Report::Started).await;
         self.let_work().await;
         if self.any_left() {
             self.stop().await;
