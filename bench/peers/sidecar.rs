@@ -1,0 +1,85 @@
+//! sidelock, through the generated stubs.
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use sidelock::internals::proto::{
+    LockRequest, UnlockRequest, lock_service_client::LockServiceClient,
+};
+use tonic::transport::Channel;
+
+use crate::{
+    load::{Caller, Load, Trace},
+    support::Sidecar,
+};
+
+/// One connection to a sidecar. Clones share it.
+#[derive(Clone)]
+pub struct App(pub LockServiceClient<Channel>);
+
+struct Unary {
+    app: App,
+    name: String,
+}
+
+pub async fn run(members: &[String], load: Load) -> Result<Trace> {
+    let sidecars = start(members, load.sidecars).await?;
+    load.run(callers(&sidecars, load)).await
+}
+
+/// Sidecars that each use one member, and have their lease.
+pub async fn start(members: &[String], count: usize) -> Result<Vec<Sidecar>> {
+    let start_on = async |member| {
+        let sidecar = Sidecar::on(member).await;
+        App(sidecar.locks()).cycle("first").await.map(|()| sidecar)
+    };
+    try_join_all(members.iter().cycle().take(count).map(start_on)).await
+}
+
+pub fn callers(sidecars: &[Sidecar], load: Load) -> impl Iterator<Item = impl Caller + use<>> {
+    let apps: Vec<App> = sidecars.iter().map(|sidecar| App(sidecar.locks())).collect();
+    (0..load.callers).map(move |caller| Unary {
+        app: apps[caller % apps.len()].clone(),
+        name: load.lock_name(caller),
+    })
+}
+
+/// A request that is safe to retry, as the client libraries send.
+pub fn request(name: &str) -> LockRequest {
+    let request_id = uuid::Uuid::from_u128(fastrand::u128(..)).to_string();
+    LockRequest { name: name.to_owned(), request_id, ..LockRequest::default() }
+}
+
+impl App {
+    /// Returns the handle.
+    pub async fn lock(&mut self, request: LockRequest) -> Result<String> {
+        Ok(self.0.lock(request).await?.into_inner().grant.context("no grant")?.handle)
+    }
+
+    /// Fails if the hold had been lost.
+    pub async fn unlock(&mut self, handle: String) -> Result<()> {
+        ensure!(self.was_held(handle).await?, "a hold was lost");
+        Ok(())
+    }
+
+    /// Unlocks.
+    pub async fn was_held(&mut self, handle: String) -> Result<bool> {
+        Ok(self.0.unlock(UnlockRequest { handle }).await?.into_inner().was_held)
+    }
+
+    pub async fn cycle(&mut self, name: &str) -> Result<()> {
+        let handle = self.lock(request(name)).await?;
+        self.unlock(handle).await
+    }
+}
+
+impl Caller for Unary {
+    type Hold = String;
+
+    async fn lock(&mut self) -> Result<String> {
+        self.app.lock(request(&self.name)).await
+    }
+
+    async fn unlock(&mut self, handle: String) -> Result<()> {
+        self.app.unlock(handle).await
+    }
+}
