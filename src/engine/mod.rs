@@ -237,6 +237,16 @@ impl Engine {
         self.stopping && self.writes.is_empty() && !self.leases.is_revoking()
     }
 
+    /// Whether nothing is left of any call, as it should be a while after the last.
+    #[cfg(feature = "internals")]
+    pub fn is_empty(&self) -> bool {
+        let indexed =
+            self.by_key.len() + self.by_call.len() + self.by_claim.len() + self.by_reentry.len();
+        let counted =
+            self.tickets.len() + self.queues.len() + self.holds + self.waiters + self.watches();
+        indexed + counted == 0 && self.writes.is_empty() && self.next_wake().is_none()
+    }
+
     fn set_time(&mut self, now: Now) {
         self.now = now.instant;
         self.unix_millis = now.unix_millis;

@@ -1,0 +1,92 @@
+//! Runs the shipped engine under seeded faults, and checks the promises at every step.
+//!
+//! `SIM_SEEDS` is how many seeds to run and `SIM_FIRST_SEED` where to start. A single seed prints
+//! everything that happens.
+
+mod caller;
+mod checker;
+mod faults;
+mod network;
+mod sidecar;
+mod world;
+
+use std::{
+    collections::BTreeMap,
+    panic::catch_unwind,
+    sync::atomic::{AtomicU64, Ordering},
+    thread,
+};
+
+use world::{Tally, World};
+
+const QUICK_SEEDS: u64 = 600;
+
+/// Schedules that break simpler designs. A run that misses one proves too little.
+const MUST_REACH: [&str; 10] = [
+    "schedule: a write from before a restart lands after adoption",
+    "schedule: a handed-off key whose delete was lost meets its request_id",
+    "schedule: a handle reaches a second live sidecar",
+    "schedule: tied tickets straddle a page boundary",
+    "schedule: a late write meets a slot's next user",
+    "schedule: a stale read shows a slot's earlier user",
+    "schedule: a late watch event concerns a slot's earlier user",
+    "schedule: an old handle meets a slot's next user",
+    "schedule: a request_id takes over a ticket of an earlier process",
+    "schedule: a replaced leader acknowledges a renewal",
+];
+
+#[test]
+fn the_promises_hold_under_faults() {
+    let first = setting("SIM_FIRST_SEED").unwrap_or(0);
+    let count = setting("SIM_SEEDS").unwrap_or(QUICK_SEEDS);
+    println!("{count} seeds from {first}");
+
+    let progress = indicatif::ProgressBar::new(count);
+    let next = AtomicU64::new(first);
+    let run_seeds = || {
+        let mut total = Tally::new();
+        loop {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if seed >= first + count {
+                return total;
+            }
+            let Ok(tally) = catch_unwind(|| World::new(seed, count == 1).run()) else {
+                next.store(first + count, Ordering::Relaxed);
+                panic!("seed {seed} failed; replay it with `scripts/simulate --seed {seed}`");
+            };
+            add(&mut total, tally);
+            progress.inc(1);
+        }
+    };
+    let mut total = BTreeMap::new();
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().unwrap().get();
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(run_seeds)).collect();
+        workers.into_iter().for_each(|worker| add(&mut total, worker.join().unwrap()));
+    });
+    progress.finish_and_clear();
+
+    total.iter().for_each(|(what, times)| println!("{times:>12}  {what}"));
+    if count >= QUICK_SEEDS {
+        let missed: Vec<_> = MUST_REACH.iter().filter(|what| !total.contains_key(*what)).collect();
+        assert!(missed.is_empty(), "never reached: {missed:#?}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert_eq!(World::new(seed, false).run(), World::new(seed, false).run(), "seed {seed}");
+    }
+}
+
+fn add(total: &mut Tally, tally: Tally) {
+    for (what, times) in tally {
+        *total.entry(what).or_default() += times;
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
+}

@@ -1,0 +1,199 @@
+//! The clock, the order of events, and one run from start to end.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use sidelock::internals::{
+    engine::{CallId, Input, RequestId, format::Label},
+    store::{Key, Request, WatchCommand},
+};
+
+use crate::{
+    caller::{Caller, Workload},
+    checker::Checker,
+    faults::Fault,
+    network::{Etcd, Fate},
+    sidecar::{Process, Sidecar},
+};
+
+/// True time since the run began. Each sidecar's clock drifts from it.
+pub type Time = Duration;
+pub type Tally = BTreeMap<&'static str, u64>;
+
+/// How long faults and new calls go on.
+pub const BUSY_TIME: Time = Duration::from_secs(8);
+/// Enough for every caller to have its turn behind dead holders with the longest `ttl`.
+const FINISH_TIME: Time = Duration::from_secs(400);
+const MAX_EVENTS: u64 = 1_000_000;
+
+pub struct World {
+    pub rng: fastrand::Rng,
+    pub now: Time,
+    pub epoch: Instant,
+    pub etcd: Etcd,
+    pub sidecars: Vec<Sidecar>,
+    pub workload: Workload,
+    pub callers: Vec<Caller>,
+    /// The caller and the sidecar of each open call.
+    pub calls: BTreeMap<CallId, (usize, usize)>,
+    pub checker: Checker,
+    pub is_traced: bool,
+    events: BTreeMap<(Time, u64), Event>,
+    serial: u64,
+    tally: Tally,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Wake(Process),
+    Input(Process, Input),
+    Start(usize),
+    Apply(Process, RequestId, Request, Fate),
+    WatchCommand(Process, WatchCommand),
+    ExpireLeases,
+    Caller {
+        caller: usize,
+        turn: u64,
+    },
+    /// Another etcd client's next move, and its key if it has one.
+    Foreigner(Option<Key>),
+    Fault(Fault),
+    NoticeIsDue {
+        call: CallId,
+        began: Time,
+    },
+}
+
+impl World {
+    pub fn new(seed: u64, is_traced: bool) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let sidecars: Vec<Sidecar> =
+            (0..rng.usize(1..=3)).map(|_| Sidecar::new(&mut rng)).collect();
+        let callers =
+            (0..rng.usize(2..=8)).map(|_| Caller::new(rng.usize(..sidecars.len()))).collect();
+        Self {
+            workload: Workload::new(&mut rng),
+            rng,
+            now: Time::ZERO,
+            epoch: Instant::now(),
+            etcd: Etcd::default(),
+            sidecars,
+            callers,
+            calls: BTreeMap::new(),
+            checker: Checker::default(),
+            is_traced,
+            events: BTreeMap::new(),
+            serial: 0,
+            tally: Tally::new(),
+        }
+    }
+
+    pub fn run(mut self) -> Tally {
+        (0..self.sidecars.len()).for_each(|sidecar| self.start_sidecar(sidecar));
+        (0..self.callers.len()).for_each(|caller| self.wake_caller(caller, Time::ZERO));
+        self.after(Time::ZERO, Event::ExpireLeases);
+        if self.chance(0.3) {
+            self.after(Time::ZERO, Event::Foreigner(None));
+        }
+        self.plan_faults();
+
+        let is_done =
+            |world: &Self| world.now > BUSY_TIME && world.callers.iter().all(Caller::is_idle);
+        assert!(self.run_until(FINISH_TIME, is_done), "progress: a call never ended");
+        self.check_for_orphans();
+        // Leases idle for half a minute, which is too slow to wait for on every seed.
+        if self.chance(0.1) {
+            let is_empty = |world: &Self| world.sidecars.iter().all(Sidecar::is_empty);
+            assert!(
+                self.run_until(self.now + Duration::from_secs(60), is_empty),
+                "an engine leaks"
+            );
+        }
+        self.tally.insert("events", self.serial);
+        self.tally
+    }
+
+    /// A key may stay for a late write and the sweep after it, or for its own `ttl`. That is less
+    /// than an idle lease lasts, so a revoke cannot hide an orphan.
+    fn check_for_orphans(&mut self) {
+        let quiet_since = self.now.max(self.last_trouble());
+        let is_clean = |world: &Self| {
+            world.etcd.model.records().is_empty()
+                && world.now > quiet_since + Duration::from_secs(3)
+        };
+        if !self.run_until(quiet_since + Duration::from_secs(14), is_clean) {
+            for record in self.etcd.model.records().values() {
+                let is_long_or_foreign = Label::of(record).is_none_or(|label| label.terms.ttl.as_secs() > 30);
+                assert!(is_long_or_foreign, "no orphans: {record:?} stays");
+            }
+            assert!(
+                self.run_until(quiet_since + Duration::from_secs(90), is_clean),
+                "no orphans: a key stays"
+            );
+        }
+    }
+
+    fn run_until(&mut self, deadline: Time, is_done: impl Fn(&Self) -> bool) -> bool {
+        while !is_done(self) {
+            assert!(self.serial < MAX_EVENTS, "something spins");
+            let Some(next) = self.events.first_entry().filter(|next| next.key().0 <= deadline)
+            else {
+                return false;
+            };
+            let ((now, _), event) = next.remove_entry();
+            self.now = now;
+            if !matches!(event, Event::ExpireLeases | Event::Wake(_)) {
+                self.trace(format_args!("{event:?}"));
+            }
+            match event {
+                Event::Wake(process) => self.wake_sidecar(process),
+                Event::Input(process, input) => self.deliver(process, input),
+                Event::Start(sidecar) => self.start_sidecar(sidecar),
+                Event::Apply(process, id, request, fate) => self.apply(process, id, &request, fate),
+                Event::WatchCommand(process, command) => self.apply_watch_command(process, command),
+                Event::ExpireLeases => self.expire_leases(),
+                Event::Caller { caller, turn } => self.step_caller(caller, turn),
+                Event::Foreigner(key) => self.step_foreigner(key),
+                Event::Fault(fault) => self.inject(fault),
+                Event::NoticeIsDue { call, began } => self.check_notice_of_removal(call, began),
+            }
+        }
+        true
+    }
+
+    pub fn after(&mut self, delay: Duration, event: Event) {
+        let serial = self.next_serial();
+        self.events.insert((self.now + delay, serial), event);
+    }
+
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.rng.f64() < probability
+    }
+
+    /// Between 0.1 ms and `most`, with every order of magnitude as likely.
+    pub fn some_time(&mut self, most: Duration) -> Duration {
+        let least = Duration::from_micros(100);
+        least.mul_f64(most.div_duration_f64(least).powf(self.rng.f64()))
+    }
+
+    pub fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn trace(&self, line: std::fmt::Arguments<'_>) {
+        if self.is_traced {
+            println!("{:10.4} {line}", self.now.as_secs_f64());
+        }
+    }
+}
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
