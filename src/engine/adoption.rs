@@ -78,7 +78,7 @@ impl Engine {
             Ok((label, records)) => {
                 let mut ticket = self.adopt(&handle, label, &records, revision);
                 self.serve(&mut ticket, call, &handle, intent);
-                self.let_waiters_reenter(&mut ticket);
+
                 self.keep_ticket(ticket);
             }
             Err(error) => self.turn_away(call, &intent, error),
@@ -147,6 +147,19 @@ impl Engine {
         ticket.inherited = (!was_never_granted).then(|| self.inheritance(&ticket.label));
         self.own_keys(ticket, keys);
         self.take_position(ticket, position);
+    }
+
+    /// A call that came before its hold was adopted has queued behind it, and would wait for itself.
+    pub(super) fn reenter_adopted_hold(&mut self, ticket: &mut Ticket) -> bool {
+        let hold =
+            ticket.reentry.and_then(|reentry| self.tickets.get(self.by_reentry.get(&reentry)?));
+        let Some(hold) = hold.filter(|hold| hold.inherited.is_some()).map(|hold| hold.id) else {
+            return false;
+        };
+        let Some(caller) = ticket.waiter().map(|waiter| waiter.caller) else { return false };
+        self.end(ticket);
+        self.change_ticket(hold, |engine, hold| engine.reenter(hold, caller, ticket.terms()));
+        true
     }
 
     /// The newest such ticket's entry in each of the waiter's queues.
@@ -261,28 +274,6 @@ impl Engine {
             until: self.now + label.terms.ttl + MARGIN,
             ended_claims: Vec::new(),
         })
-    }
-
-    /// A call that came before the hold was adopted has queued behind it, and would wait for itself.
-    fn let_waiters_reenter(&mut self, hold: &mut Ticket) {
-        let Some(reentry) =
-            hold.reentry.filter(|reentry| self.by_reentry.get(reentry) == Some(&hold.id))
-        else {
-            return;
-        };
-        let queued = self.queues[&hold.queues[0]].entries().iter().filter_map(Entry::ticket);
-        let unqueued = self.tickets.values().rev().take(MAX_OPERATIONS).map(|ticket| ticket.id);
-        for id in queued.chain(unqueued).collect::<Vec<_>>() {
-            self.change_ticket(id, |engine, ticket| {
-                let terms = ticket.terms();
-                if ticket.reentry == Some(reentry)
-                    && let Some(caller) = ticket.waiter().map(|waiter| waiter.caller)
-                {
-                    engine.end(ticket);
-                    engine.reenter(hold, caller, terms);
-                }
-            });
-        }
     }
 }
 

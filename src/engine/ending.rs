@@ -225,8 +225,8 @@ impl Engine {
 
     pub(super) fn forget(&mut self, ticket: &Ticket) {
         self.timers.set(Timer::Ticket(ticket.id), None);
-        for lease in ticket.lease.into_iter().chain(ticket.leaving) {
-            self.leave_lease(lease, ticket.id);
+        for lease in ticket.lease.iter().chain(&ticket.leaving) {
+            self.leave_lease(*lease, ticket.id);
         }
     }
 

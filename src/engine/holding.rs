@@ -13,6 +13,7 @@ use super::{
     format::{Handle, Terms},
     lease::Plan,
     link::PATIENCE,
+    queue::Entry,
     ticket::{Caller, Claim, Errand, Hold, Phase, Promise, Stream, Task, Ticket, TicketId},
 };
 
@@ -44,6 +45,11 @@ impl Engine {
         }
         if ticket.inherited.is_some() {
             ticket.keep_at_least_until(hold.min_hold_until);
+            if ticket.reentry.is_some() {
+                // Some of these may have been meant to re-enter it.
+                let queued = self.queues[&ticket.queues[0]].entries();
+                self.touched_tickets.extend(queued.iter().filter_map(Entry::ticket));
+            }
         }
         if let Some(caller) = caller {
             self.attach(ticket, caller);

@@ -62,6 +62,10 @@ impl Engine {
             let is_taken_over = is_ours(own.lease) && record.lease != 0 && !is_ours(record.lease);
             (own.modified, own.lease) = (record.modified, record.lease);
             if is_taken_over {
+                // The keys live on, so no call may be given their names.
+                for (lease, _) in ticket.keys.iter().filter_map(|own| own.slot) {
+                    self.leases.close(lease);
+                }
                 self.lose(ticket, Loss::TakenOver);
                 self.disown_keys(ticket);
             }

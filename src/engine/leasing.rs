@@ -75,9 +75,14 @@ impl Leases {
         let Some(lease) = self.live.get_mut(&id) else { return false };
         lease.doubtful.insert(ticket);
         if lease.doubtful.len() >= MAX_DOUBTFUL {
-            self.open.retain(|_, open| *open != id);
+            self.close(id);
         }
         true
+    }
+
+    /// Gives the lease to no more tickets. It ends with the last that it has.
+    pub fn close(&mut self, id: LeaseId) {
+        self.open.retain(|_, open| *open != id);
     }
 
     /// Drops every lease without a revoke, because holders may still be working.
@@ -107,14 +112,13 @@ impl Engine {
         if !current.is_some_and(|lease| lease.plan == plan || lease.plan.private && plan.private) {
             let id = self.leases.open.get(&plan).copied().unwrap_or_else(|| self.add_lease(plan));
             self.leases.live.get_mut(&id).expect("open leases are live").users.insert(ticket.id);
-            if let Some(previous) = ticket.lease.replace(id) {
-                ticket.leaving = Some(previous);
-            }
+            ticket.leaving.extend(ticket.lease.replace(id));
+            ticket.leaving.retain(|lease| *lease != id);
         }
-        if ticket.settled_lease().is_some()
-            && let Some(left) = ticket.leaving.take()
-        {
-            self.leave_lease(left, ticket.id);
+        if ticket.settled_lease().is_some() {
+            for left in mem::take(&mut ticket.leaving) {
+                self.leave_lease(left, ticket.id);
+            }
         }
     }
 
@@ -210,7 +214,11 @@ impl Engine {
             (LeaseStep::Confirm { sent, ttl, term }, Ok(reply)) if reply.header.term == term => {
                 self.confirm_lease(id, sent, ttl);
             }
-            (LeaseStep::Renew { .. }, Err(StoreError::LeaseNotFound)) => self.drop_lease(id),
+            (LeaseStep::Renew { .. }, Err(StoreError::LeaseNotFound)) => {
+                self.drop_lease(id);
+                // A restore looks just like this, and only a read tells them apart.
+                self.reads.check_now(self.config.layout.probe());
+            }
             (LeaseStep::Renew { .. } | LeaseStep::Confirm { .. }, _) => {
                 if let Some(lease) = self.leases.live.get_mut(&id) {
                     lease.in_flight = false;
@@ -224,12 +232,12 @@ impl Engine {
     /// Forgets a lease. Tickets with keys on it are lost, and those on their way to it choose anew.
     pub(super) fn drop_lease(&mut self, id: LeaseId) {
         let Some(lease) = self.leases.live.remove(&id) else { return };
-        self.leases.open.retain(|_, open| *open != id);
+        self.leases.close(id);
         self.timers.set(Timer::Lease(id), None);
         for ticket in lease.users.into_iter().chain(lease.doubtful) {
             self.change_ticket(ticket, |engine, ticket| {
                 ticket.lease.take_if(|lease| *lease == id);
-                ticket.leaving.take_if(|lease| *lease == id);
+                ticket.leaving.retain(|lease| *lease != id);
                 // An enqueue in flight is left to its reply.
                 let is_stored =
                     ticket.position.is_some() || matches!(ticket.phase, Phase::Doubtful);

@@ -107,7 +107,7 @@ impl Engine {
         let Ok(Reply { header, outcome: Outcome::Records(records) }) = result else {
             self.lookups.retry(check.lookups.iter().map(|(call, _)| *call));
             for key in check.keys {
-                if self.queues.contains_key(&queue_of(&key)) {
+                if self.queues.contains_key(&queue_of(&key)) || key == self.config.layout.probe() {
                     self.reads.check_now(key);
                 }
             }

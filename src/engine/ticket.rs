@@ -39,8 +39,8 @@ pub struct Ticket {
 
     /// The lease that the keys are on, or are to move to.
     pub lease: Option<LeaseId>,
-    /// The lease that they are moving from.
-    pub leaving: Option<LeaseId>,
+    /// The leases that they may still be on.
+    pub leaving: Vec<LeaseId>,
     pub write: WriteState,
     /// Counts changes of the value. etcd has those up to `stored_version`.
     pub version: u32,
@@ -88,6 +88,8 @@ pub struct Waiter {
     pub caller: Caller,
     pub asked: Instant,
     pub wait: Option<Duration>,
+    /// When it last set out to get something from etcd: its place, or its grant.
+    pub trying_since: Instant,
     /// Has a `request_id`, so an earlier process may have a ticket for it.
     pub may_have_twin: bool,
     /// Has learned whether it has to wait.
@@ -192,7 +194,7 @@ impl Ticket {
             keep_until: now,
             inherited: None,
             lease: None,
-            leaving: None,
+            leaving: Vec::new(),
             write: WriteState::Idle,
             version: 0,
             stored_version: 0,

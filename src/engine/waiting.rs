@@ -27,6 +27,7 @@ impl Engine {
             caller,
             asked: self.now,
             wait: request.wait,
+            trying_since: self.now,
             may_have_twin: request.request_id.is_some(),
             placed: false,
             took_last_look: false,
@@ -83,6 +84,9 @@ impl Engine {
     }
 
     pub(super) fn advance_waiter(&mut self, ticket: &mut Ticket) {
+        if self.reenter_adopted_hold(ticket) {
+            return;
+        }
         if self.standing(ticket).0 != Standing::Unknown
             && ticket.waiter().is_some_and(|waiter| std::mem::take(&mut waiter.may_have_twin))
         {
@@ -97,7 +101,6 @@ impl Engine {
         };
         self.choose_lease(ticket, plan);
 
-        let is_queued = ticket.position.is_some();
         let Some(waiter) = ticket.waiter() else { return };
         let (caller, asked, wait) = (waiter.caller, waiter.asked, waiter.wait);
         let is_news = standing != Standing::Unknown && !std::mem::replace(&mut waiter.placed, true);
@@ -113,19 +116,21 @@ impl Engine {
             self.report(Report::Granted { waited: self.now - asked });
             self.begin_hold(ticket, self.unix_millis);
         } else {
-            // Only etcd is in the way. A call keeps a place that it has for as long as it may wait.
-            let patience = wait.map(|wait| wait.max(TIME_TO_TRY));
-            let patience = if is_queued {
-                patience
-            } else {
-                Some(patience.map_or(PATIENCE, |wait| wait.min(PATIENCE)))
-            };
-            let deadline = patience.and_then(|patience| asked.checked_add(patience));
-            if deadline
-                .is_some_and(|deadline| ticket.reached(self.link.give_up_at(deadline), self.now))
-            {
-                self.fail_waiter(ticket, self.link.unavailable());
-            }
+            self.wait_for_etcd(ticket);
+        }
+    }
+
+    /// A call keeps a place that it has for as long as it may wait. Without one, it soon gives up.
+    fn wait_for_etcd(&mut self, ticket: &mut Ticket) {
+        let patience = ticket.position.is_none().then_some(PATIENCE);
+        let Some(waiter) = ticket.waiter() else { return };
+        let limit = waiter.wait.into_iter().chain(patience).min();
+        let Some(deadline) = limit.and_then(|limit| waiter.asked.checked_add(limit)) else {
+            return;
+        };
+        let deadline = self.link.give_up_at(deadline.max(waiter.trying_since + TIME_TO_TRY));
+        if ticket.reached(deadline, self.now) {
+            self.fail_waiter(ticket, self.link.unavailable());
         }
     }
 
@@ -177,7 +182,10 @@ impl Engine {
         let revision =
             ticket.queues.iter().map(|name| self.queues[name].revision()).max().unwrap_or(0);
         let Some(waiter) = ticket.waiter() else { return false };
-        let clear_at = *waiter.clear_at.get_or_insert(revision);
+        let clear_at = *waiter.clear_at.get_or_insert_with(|| {
+            waiter.trying_since = self.now;
+            revision
+        });
         if ticket.settled_lease().is_none() {
             return false;
         }

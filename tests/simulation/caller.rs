@@ -115,8 +115,7 @@ impl World {
             }
             State::Asking(None) => self.ask(caller),
             // It loses patience, and either retries over its open call or gives up.
-            State::Asking(Some(_)) if retries && self.job(caller).request.request_id.is_some() =>
-            {
+            State::Asking(Some(_)) if retries && self.job(caller).request.request_id.is_some() => {
                 self.ask(caller)
             }
             State::Asking(Some(call)) => {

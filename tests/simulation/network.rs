@@ -67,7 +67,7 @@ impl World {
             0 => StoreError::Unavailable("refused".into()),
             1 => StoreError::Unknown("lost on its way".into()),
             2 => {
-                let late = slow + self.some_time(TIMEOUT);
+                let late = slow + self.some_time(TIMEOUT).max(millis(self.rng.u64(..600)));
                 self.after(late, Event::Apply(process, id, request, Fate::Unanswered));
                 StoreError::Unknown("lands late".into())
             }
@@ -298,8 +298,8 @@ impl World {
             Input::Watch(WatchEvent::Deleted { key, revision }) if is_reused(key, *revision) => {
                 self.count("schedule: a late watch event concerns a slot's earlier user");
             }
-            Input::Reply(_, Ok(Reply { outcome: Outcome::Records(records), .. }))
-                if records.iter().flatten().any(is_stale) =>
+            Input::Reply(_, Ok(reply))
+                if records_read(&reply.outcome).into_iter().any(is_stale) =>
             {
                 self.count("schedule: a stale read shows a slot's earlier user");
             }
@@ -313,4 +313,13 @@ pub fn children<'a>(
     queue: &'a [u8],
 ) -> impl Iterator<Item = &'a Record> {
     records.values().filter(|record| is_child(queue, &record.key))
+}
+
+fn records_read(outcome: &Outcome) -> Vec<&Record> {
+    match outcome {
+        Outcome::Records(records) => records.iter().flatten().collect(),
+        Outcome::Page(page) => page.records.iter().collect(),
+        Outcome::Committed { pages, .. } => pages.iter().flat_map(|page| &page.records).collect(),
+        Outcome::Lease { .. } | Outcome::Revoked => Vec::new(),
+    }
 }

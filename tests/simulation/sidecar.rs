@@ -144,7 +144,10 @@ impl World {
         let writes = effects
             .iter()
             .any(|effect| matches!(effect, Effect::Request(_, Request::Commit { .. })));
-        let dies = writes && self.now < BUSY_TIME && self.chance(self.sidecars[sidecar].fragility);
+        let hands_off =
+            effects.iter().any(|effect| matches!(effect, Effect::Report(Report::HandedOff)));
+        let risk = self.sidecars[sidecar].fragility * if hands_off { 20.0 } else { 1.0 };
+        let dies = writes && self.now < BUSY_TIME && self.chance(risk);
         for effect in effects {
             self.trace(format_args!("sidecar {sidecar}: {effect:?}"));
             match effect {

@@ -125,7 +125,8 @@ impl World {
         };
         if !self.run_until(quiet_since + Duration::from_secs(14), is_clean) {
             for record in self.etcd.model.records().values() {
-                let is_long_or_foreign = Label::of(record).is_none_or(|label| label.terms.ttl.as_secs() > 30);
+                let is_long_or_foreign =
+                    Label::of(record).is_none_or(|label| label.terms.ttl.as_secs() > 30);
                 assert!(is_long_or_foreign, "no orphans: {record:?} stays");
             }
             assert!(
