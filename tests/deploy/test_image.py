@@ -13,6 +13,7 @@ from network import GATEWAY, Process
 from support import DEPLOY, ROOT, run
 
 IMAGE = "localhost/sidelock:test"
+PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
 
 
 @pytest.fixture(scope="module")
@@ -47,15 +48,24 @@ def test_the_static_binary_finds_etcd_by_dns_and_itself_as_localhost(
     serve = [*in_image, "serve", "--endpoints", config["data"]["SIDELOCK_ENDPOINTS"]]
     with closing(Process(serve, tmp_path / "log", storage)) as server:
         server.says("listening")
-        queue = run(*in_image, "run", "image", "--", "sidelock", "inspect", "image", env=storage)
+        locks = run(*in_image, "run", "in-image", "--", "sidelock", "locks", env=storage)
         server.terminate()
         server.wait()
-    assert "held" in queue.lower() or "hold" in queue.lower()
+    assert "in-image" in locks
+
+
+def test_the_build_stages_context_has_all_that_cargo_needs(storage, tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM scratch\nCOPY . /\n")
+    context = tmp_path / "context"
+    run("buildah", "build", "-f", tmp_path / "Dockerfile", "--output", context, ROOT, env=storage)
+    run("cargo", "metadata", "--offline", "--no-deps", cwd=context)
+    for path in {*PACKAGE["include"], "/Cargo.lock", "/deploy/build-rootfs"} - {"/README.md"}:
+        assert (context / path.lstrip("/")).exists(), path
+    assert not (context / "target").exists()
 
 
 def test_every_manifest_names_the_crates_version_and_the_dockerfile_its_rust():
-    package = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
     text = "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
     versions = re.findall(r"(?:sidelock:|sidelock-example:|[vV]ersion: )(\d+\.\d+\.\d+)", text)
-    assert set(versions) == {package["version"]}
-    assert f"/rust:{package['rust-version']}-" in text
+    assert set(versions) == {PACKAGE["version"]}
+    assert f"/rust:{PACKAGE['rust-version']}-" in text

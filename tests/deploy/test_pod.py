@@ -89,11 +89,15 @@ def test_an_app_works_on_under_its_lock_when_both_get_sigterm(sidecar_pod, etcd,
     app.says("working")
     rival = other.start(locked("drain", f"echo rival >> {log}"))
     eventually(lambda: tickets(etcd, "drain") == 2)
+    assert "shop/ending" in other.run("sidelock", "inspect", "drain")
 
     app.terminate()
     pod.containers["sidelock"].terminate()
 
-    assert app.wait(PATIENCE) == rival.wait(PATIENCE) == 0
+    assert app.wait(PATIENCE) == 0
+    # Unlocked, and not merely left to run out.
+    assert "shop/ending" not in other.run("sidelock", "inspect", "drain")
+    assert rival.wait(PATIENCE) == 0
     assert pod.containers["sidelock"].wait(PATIENCE) == 0
     assert log.read_text().split() == ["finished", "rival"]
 
