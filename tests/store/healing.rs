@@ -5,7 +5,7 @@ use sidelock::internals::store::{etcd::EtcdStore, *};
 
 use crate::{
     calls::*,
-    support::{Etcd, Proxy, eventually, in_time},
+    support::{Etcd, Proxy, eventually, eventually_some, in_time},
 };
 
 /// A store that knows every member but is on `member`, with a lease and a watch.
@@ -81,14 +81,20 @@ async fn it_leaves_a_member_that_is_cut_off_from_the_rest() {
 async fn a_renewal_does_not_wait_behind_a_frozen_leader_and_bears_the_new_term() {
     let etcd = Etcd::cluster().await;
     let leader = etcd.leader().await;
-    let store = etcd_store(&etcd.endpoint((leader + 1) % 3), PATIENT);
+    // Less than the 7 s for which etcd waits for the leader that it forwarded to.
+    let store = etcd_store(&etcd.endpoint((leader + 1) % 3), &["--command-timeout=6s"]);
     store.call(grant(7)).await.unwrap();
     let before = store.call(Request::RenewLease { id: 7 }).await.unwrap().header.term;
 
     etcd.freeze(leader);
 
-    // Only a fresh stream can bring this term: etcd fills the header in before it forwards.
-    let renewed = insist(&store, Request::RenewLease { id: 7 }).await;
+    let renewed = eventually_some("the election is over", async || {
+        match store.call(Request::RenewLease { id: 7 }).await {
+            Err(StoreError::Unavailable(_)) => None,
+            result => Some(result.unwrap()),
+        }
+    })
+    .await;
     assert!(renewed.header.term > before);
 }
 
