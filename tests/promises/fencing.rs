@@ -1,0 +1,121 @@
+//! A hold's token is higher than that of every hold queued before it.
+
+use std::{collections::BTreeSet, path::Path, process::Command};
+
+use etcd_client::{Compare, CompareOp, Txn, TxnOp};
+use futures_util::future::join_all;
+
+use crate::{GUARANTEES, kit::*};
+
+/// Runs Python after the SQL example in the docs, and returns what it printed.
+fn after_sql_example(database: &Path, code: &str) -> String {
+    let example = GUARANTEES.split("```python").nth(1).unwrap().split("```").next().unwrap();
+    let output = Command::new("python3")
+        .args(["-c", &format!("{example}\n{code}")])
+        .current_dir(database)
+        .output()
+        .expect("python3 is installed");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+#[tokio::test]
+async fn a_database_that_checks_tokens_refuses_a_holder_that_was_paused() {
+    let (etcd, database) = (Etcd::start().await, tempfile::tempdir().unwrap());
+    let ((_one, paused), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
+    let python = |code: &str| after_sql_example(database.path(), code);
+    let pay = |grant: &Grant, amount: i32| {
+        let call = format!("pay({}, {amount})", grant.token);
+        python(&format!("try: {call}; print('paid')\nexcept StaleToken: print('refused')"))
+    };
+    let old = paused.lock(lasting("ledger", millis(500))).await;
+    assert_eq!(pay(&old, 1), "paid");
+
+    let new = rival.lock(named("ledger")).await;
+
+    assert_eq!([pay(&new, 10), pay(&old, 100), pay(&new, 1000)], ["paid", "refused", "paid"]);
+    assert_eq!(python("print(*db.execute('SELECT sum(amount) FROM ledger').fetchone())"), "1011");
+}
+
+#[tokio::test]
+async fn tokens_rise_per_lock_and_come_from_the_keys_create_revision() {
+    let etcd = Etcd::start().await;
+    let ((_one, first), (_two, second)) = (pod(&etcd).await, pod(&etcd).await);
+    let names: Vec<String> = (0..60).map(|number| format!("lock-{number}")).collect();
+    let holders = join_all(names.iter().map(|name| first.hold(named(name)))).await;
+    let waiters = join_all(names.iter().map(|name| second.queue(named(name)))).await;
+
+    join_all(holders.iter().map(|holder| first.finish(holder))).await;
+
+    let mut tokens = BTreeSet::new();
+    for ((name, holder), waiter) in names.iter().zip(holders).zip(waiters) {
+        let (earlier, later) = (holder.granted().await.token, waiter.granted().await.token);
+        assert!(earlier < later, "{name}");
+        assert_eq!(later / 1000, etcd.queue(name).await[0].create_revision(), "{name}");
+        tokens.extend([earlier, later]);
+    }
+    assert_eq!(tokens.len(), 2 * names.len());
+}
+
+#[tokio::test]
+async fn a_guarded_etcd_write_applies_only_while_the_lock_is_held() {
+    let etcd = Etcd::start().await;
+    let (_sidecar, app) = pod(&etcd).await;
+    let write = async |grant: &Grant| {
+        let guard = grant.guard.clone().unwrap();
+        let is_held = |key| Compare::create_revision(key, CompareOp::Equal, guard.create_revision);
+        let compares: Vec<Compare> = guard.keys.iter().cloned().map(is_held).collect();
+        let txn = Txn::new().when(compares).and_then([TxnOp::put("config", "", None)]);
+        etcd.client().await.txn(txn).await.unwrap().succeeded()
+    };
+    let guarded = LockRequest { guard: true, ..both("x", "y") };
+    let old = app.lock(guarded.clone()).await;
+    assert!(write(&old).await);
+
+    app.unlock(&old).await;
+    let new = app.lock(guarded).await;
+
+    // The slots are reused, so only the revision tells the two holds apart.
+    assert_eq!(old.guard.as_ref().unwrap().keys, new.guard.as_ref().unwrap().keys);
+    assert_eq!((write(&old).await, write(&new).await), (false, true));
+    etcd.delete("y", 0).await;
+    assert!(!write(&new).await);
+}
+
+#[tokio::test]
+async fn a_restore_of_etcd_ends_every_call_and_says_what_to_do_about_tokens() {
+    let mut etcd = Etcd::start().await;
+    let (sidecar, app) = pod(&etcd).await;
+    let hold = app.hold(lasting("x", secs(20))).await;
+    let waiter = app.queue(lasting("x", secs(20))).await;
+    let snapshot = etcd.snapshot().await;
+    app.cycle(lasting("later", secs(20))).await;
+
+    etcd.restore(&snapshot).await;
+
+    for end in [hold.end().await, waiter.end().await] {
+        assert_eq!(end.verdict, "LOCK_LOST: restored");
+        assert!(end.message.contains("--bump-revision"), "{end:?}");
+    }
+    sidecar.wait_for_log("--bump-revision").await;
+    metric_reaches(&sidecar, "sidelock_etcd_restores_total", 1).await;
+    let revived = app.keep_alive(&hold.granted().await).await;
+    assert_eq!(verdict(revived.unwrap_err()), "LOCK_LOST: restored");
+    // The restored keys block the name until their lease runs out or is revoked.
+    let successor = app.queue(named("x")).await;
+    assert_order(etcd.revoke("x", 0).await, successor.granted().await.heard);
+}
+
+#[tokio::test]
+async fn a_restore_from_before_a_hold_ends_it_and_is_reported_too() {
+    let mut etcd = Etcd::start().await;
+    let snapshot = etcd.snapshot().await;
+    let (sidecar, app) = pod(&etcd).await;
+    let hold = app.hold(lasting("x", secs(20))).await;
+
+    etcd.restore(&snapshot).await;
+
+    assert!(hold.end().await.verdict.starts_with("LOCK_LOST"));
+    sidecar.wait_for_log("--bump-revision").await;
+    app.lock_patiently(named("x")).await;
+}

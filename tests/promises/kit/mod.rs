@@ -1,0 +1,47 @@
+//! The words in which the promises are written.
+
+mod app;
+mod hold;
+mod inside;
+mod request;
+mod time;
+
+pub use std::time::{Duration, SystemTime};
+
+pub use app::{App, Grant, verdict};
+pub use hold::Hold;
+pub use inside::Inside;
+pub use request::*;
+pub use sidelock::internals::proto::LockRequest;
+pub use time::*;
+
+pub use crate::support::{Etcd, Proxy, Sidecar, eventually, in_time};
+
+/// An app with a sidecar of its own.
+pub async fn pod(etcd: &Etcd) -> (Sidecar, App) {
+    pod_on(etcd.endpoints(), &[]).await
+}
+
+pub async fn pod_on(endpoints: String, flags: &[&str]) -> (Sidecar, App) {
+    let sidecar = Sidecar::builder().endpoints(endpoints).args(flags).start().await;
+    let app = App::at(sidecar.address());
+    (sidecar, app)
+}
+
+/// A pod whose sidecar reaches etcd through a network that can fail.
+pub async fn pod_behind_proxy(etcd: &Etcd) -> (Sidecar, App, Proxy) {
+    let network = Proxy::to(etcd.address(0)).await;
+    let (sidecar, app) = pod_on(network.address(), &[]).await;
+    (sidecar, app, network)
+}
+
+pub async fn metric_reaches(sidecar: &Sidecar, name: &str, value: usize) {
+    let what = format!("{name} is {value}");
+    eventually(&what, async || sidecar.metrics().await.value(name) == value as f64).await;
+}
+
+/// Kills the sidecar, starts it again with the same id, and reconnects its app.
+pub async fn restart(sidecar: &mut Sidecar) -> App {
+    sidecar.restart().await;
+    App::at(sidecar.address())
+}
