@@ -86,14 +86,17 @@ async fn a_frozen_leader_loses_no_hold_and_no_place() {
 #[tokio::test]
 async fn old_and_new_holds_are_renewed_after_all_of_etcd_restarts() {
     let mut etcd = Etcd::start().await;
-    let line = Line::form(&etcd, named("x")).await;
+    // A loaded machine can take most of the default `ttl` to start etcd.
+    let (ttl, lease) = (secs(20), secs(24));
+    let line = Line::form(&etcd, lasting("x", ttl)).await;
 
     etcd.restart_all().await;
     let restarted = now();
 
     line.serves_new_locks().await;
     let new = line.pods[1].1.hold(lasting("new", secs(5))).await;
-    line.assert_intact_after(restarted + DEFAULT_LEASE).await;
+    line.assert_intact_after(now() + secs(8)).await;
+    assert_order(restarted + lease, line.calls[0].expires());
     new.assert_unbroken();
 }
 
@@ -101,7 +104,8 @@ async fn old_and_new_holds_are_renewed_after_all_of_etcd_restarts() {
 async fn a_sidecar_starts_while_etcd_is_down_and_recovers_unaided() {
     let mut etcd = Etcd::start().await;
     etcd.kill(0);
-    let (_sidecar, app) = pod(&etcd).await;
+    let sidecar = Sidecar::start(&etcd).await;
+    let app = App::at(sidecar.address());
 
     let status = app.try_lock(once(named("x"))).await.unwrap_err();
     assert_eq!(status.code(), tonic::Code::Unavailable);

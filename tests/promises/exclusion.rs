@@ -71,7 +71,7 @@ async fn a_unary_hold_lasts_while_it_is_kept_alive_and_no_longer() {
     let etcd = Etcd::start().await;
     let ((_one, holder), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
     let first = holder.lock(brief("x")).await;
-    let waiter = rival.queue(named("x")).await;
+    let waiter = rival.open(named("x"));
 
     let mut last = first.clone();
     while now() < first.expires + BRIEF {

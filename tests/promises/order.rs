@@ -1,9 +1,6 @@
 //! Calls are served in the order in which etcd recorded them, and waiting is cheap.
 
-use crate::{
-    kit::*,
-    support::{Metrics, http_get},
-};
+use crate::{kit::*, support::Metrics};
 
 /// How many requests the sidecar has sent to etcd, apart from keeping its leases alive.
 async fn queue_requests(sidecar: &Sidecar) -> f64 {

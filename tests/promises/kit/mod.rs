@@ -15,15 +15,18 @@ pub use request::*;
 pub use sidelock::internals::proto::LockRequest;
 pub use time::*;
 
-pub use crate::support::{Etcd, Proxy, Sidecar, eventually, in_time};
+pub use crate::support::{Etcd, Proxy, Sidecar, eventually, http_get, in_time};
 
 /// An app with a sidecar of its own.
 pub async fn pod(etcd: &Etcd) -> (Sidecar, App) {
     pod_on(etcd.endpoints(), &[]).await
 }
 
+/// Returns once the sidecar has reached etcd, so that connecting uses up nobody's validity.
 pub async fn pod_on(endpoints: String, flags: &[&str]) -> (Sidecar, App) {
     let sidecar = Sidecar::builder().endpoints(endpoints).args(flags).start().await;
+    let is_ready = async || http_get(&sidecar.admin_address(), "/readyz?etcd").await.0 == 200;
+    eventually("the sidecar reaches etcd", is_ready).await;
     let app = App::at(sidecar.address());
     (sidecar, app)
 }
