@@ -150,7 +150,18 @@ async fn a_watch_that_falls_behind_a_compaction_starts_again() {
     }
     etcd.compact().await;
 
-    until_started(&mut watcher, &everything).await;
+    // Before 3.4.31, etcd skips the gap without a word if its buffer is full at that moment.
+    let status = etcd.client().await.status().await.unwrap();
+    let patch = status.version().strip_prefix("3.4.").map(|patch| patch.parse::<u32>().unwrap());
+    let may_skip = patch.is_some_and(|patch| patch < 31);
+    let last =
+        WatchEvent::Written { key: key("last"), revision: write(&store, [put("last", 0)]).await };
+    loop {
+        let event = next(&mut watcher).await;
+        if event == WatchEvent::Started(everything.clone()) || (may_skip && event == last) {
+            break;
+        }
+    }
     let revision = write(&store, [put("b", 0)]).await;
     assert_eq!(next(&mut watcher).await, WatchEvent::Written { key: key("b"), revision });
 }
