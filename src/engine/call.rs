@@ -7,10 +7,10 @@ use std::{
 
 use bytes::Bytes;
 
+pub use super::format::MAX_NAMES;
 use super::format::{Handle, LockName, Terms};
 use crate::store::{Key, Revision};
 
-pub const MAX_NAMES: usize = 16;
 pub const MAX_REENTRIES: usize = 1000;
 
 pub type CallId = u64;

@@ -3,11 +3,8 @@ use std::str::FromStr;
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use prost::Message;
 
-use super::{Digest, Hasher, proof, queue_of};
-use crate::{
-    engine::MAX_NAMES,
-    store::{Key, Revision},
-};
+use super::{Digest, Hasher, MAX_NAMES, proof, queue_of};
+use crate::store::{Key, Revision};
 
 const VERSION_PREFIX: &str = "h1_";
 const CHECKSUM_BYTES: usize = 4;

@@ -11,5 +11,5 @@ mod secret;
 pub use handle::{Handle, HandleError};
 pub use key::{Layout, is_child, queue_of};
 pub use label::{Label, Mode, Position, Terms, admits};
-pub use name::{LockName, MAX_NAME_BYTES, NameError};
+pub use name::{LockName, MAX_NAME_BYTES, MAX_NAMES, NameError};
 pub use secret::{Digest, Hasher, proof};

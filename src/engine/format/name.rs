@@ -1,6 +1,8 @@
 use std::str::FromStr;
 
 pub const MAX_NAME_BYTES: usize = 512;
+/// The most names that one call takes together.
+pub const MAX_NAMES: usize = 16;
 
 /// The name of a lock or an election.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

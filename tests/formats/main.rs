@@ -1,0 +1,6 @@
+//! The parsers of what sidelock stores, and the promise that later releases read it.
+
+mod parsers;
+#[path = "../support/mod.rs"]
+mod support;
+mod version_1;

@@ -1,0 +1,133 @@
+//! Property tests. `PROPTEST_RNG_SEED` and `PROPTEST_CASES` vary them.
+
+use std::time::Duration;
+
+use proptest::{
+    collection::{btree_set, vec},
+    option,
+    prelude::*,
+    sample::Index,
+    test_runner::{Config, RngSeed},
+};
+use sidelock::internals::{
+    engine::format::{Digest, Handle, Label, Layout, Mode, Terms},
+    store::{Key, Record},
+};
+
+fn config() -> Config {
+    let mut config = Config { failure_persistence: None, ..Config::default() };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(7420);
+    }
+    println!("seed: {:?}", config.rng_seed);
+    config
+}
+
+fn digest() -> impl Strategy<Value = Digest> {
+    any::<[u8; 16]>().prop_map(Digest)
+}
+
+fn millis(least: u64) -> impl Strategy<Value = Duration> {
+    (least..=2_592_000_000).prop_map(Duration::from_millis)
+}
+
+prop_compose! {
+    fn handle()(
+        names in btree_set("\\PC{1,12}", 1..=16),
+        (created, granted_at, release_on_disconnect) in any::<(i64, u64, bool)>(),
+        secret in digest(),
+        reentry in option::of((digest(), digest())),
+    ) -> Handle {
+        Handle {
+            keys: names.iter().map(|name| format!("p/{name}/1f-0").into()).collect(),
+            claim: reentry.map_or(secret, |(_, claim)| claim),
+            reentry: reentry.map(|(reentry, _)| reentry),
+            created, secret, granted_at, release_on_disconnect,
+        }
+    }
+}
+
+prop_compose! {
+    fn label()(
+        (sidecar, note) in any::<(String, String)>(),
+        (place, other_names, proof) in (0..1000_u16, 0..16_u8, digest()),
+        (asked_at, [guard, reentrant, ended, candidate]) in any::<(u64, [bool; 4])>(),
+        mode in prop_oneof![
+            Just(Mode::Exclusive),
+            Just(Mode::Shared),
+            (1..=1000_u32).prop_map(|limit| Mode::Semaphore { limit }),
+        ],
+        (ttl, min_hold, lock_delay) in (millis(100), millis(0), millis(0)),
+        max_hold in option::of(millis(100)),
+    ) -> Label {
+        let terms = Terms { ttl, mode, max_hold, min_hold, lock_delay, guard };
+        Label {
+            sidecar, place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
+        }
+    }
+}
+
+fn record(key: impl Into<Key>, value: impl Into<Key>) -> Record {
+    Record { key: key.into(), value: value.into(), created: 1, modified: 1, lease: 1 }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_handle_is_url_safe_and_reads_back(handle in handle()) {
+        let text = handle.to_text();
+        prop_assert!(text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
+        prop_assert_eq!(text.parse(), Ok(handle));
+    }
+
+    #[test]
+    fn a_handle_that_is_cut_or_altered_is_refused(
+        handle in handle(), at: Index, with in "[A-Za-z0-9_-]",
+    ) {
+        let mut text = handle.to_text();
+        let at = at.index(text.len());
+        prop_assert!(text[..at].parse::<Handle>().is_err());
+        prop_assume!(text[at..=at] != with);
+        text.replace_range(at..=at, &with);
+        prop_assert!(text.parse::<Handle>().is_err());
+    }
+
+    #[test]
+    fn other_text_is_no_handle(text in prop_oneof![any::<String>(), "h1_[A-Za-z0-9_-]{0,200}"]) {
+        prop_assert!(text.parse::<Handle>().is_err());
+    }
+
+    #[test]
+    fn a_proof_fits_one_secret_one_reentry_key_and_one_list_of_names(
+        handle in handle(), other in digest(),
+    ) {
+        let fewer = handle.keys[1..].to_vec();
+        let more = [&handle.keys[..], &[Key::from("p/\n/1f-0")]].concat();
+        for forged in [
+            Handle { secret: other, ..handle.clone() },
+            Handle { reentry: Some(other), ..handle.clone() },
+            Handle { keys: fewer, ..handle.clone() },
+            Handle { keys: more, ..handle.clone() },
+        ] {
+            prop_assert_ne!(forged.proof(), handle.proof());
+        }
+    }
+
+    #[test]
+    fn a_label_reads_back_from_a_value_or_a_candidates_key(label in label(), proposal: Vec<u8>) {
+        let key = Layout::key(b"p/a.b-c/", 0x1f, 3, label.candidate.then_some(&label));
+        let value = if label.candidate { proposal.into() } else { label.to_value() };
+        prop_assert_eq!(Label::of(&record(key, value)), Some(label));
+    }
+
+    #[test]
+    fn another_clients_key_has_no_label_whatever_its_value(label in label(), lease: u64) {
+        prop_assert_eq!(Label::of(&record(format!("p/a-b/{lease:x}"), label.to_value())), None);
+    }
+
+    #[test]
+    fn other_bytes_are_no_label(suffix in vec(any::<u8>(), 0..40), value: Vec<u8>) {
+        prop_assert_eq!(Label::of(&record([&b"p/a/1f-0"[..], &suffix].concat(), value)), None);
+    }
+}
