@@ -4,6 +4,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     tonic_prost_build::configure()
         .build_server(env::var_os("CARGO_FEATURE_SERVER").is_some())
+        .codec_path("crate::proto::SmallCodec")
         .file_descriptor_set_path(out_dir.join("descriptors.bin"))
         .compile_protos(
             &[

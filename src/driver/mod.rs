@@ -60,19 +60,23 @@ impl Driver {
         (driver, Locks::new(sender))
     }
 
-    /// Serves until `shutdown`, then while there are holds or waiters, up to `drain_timeout`.
-    /// Every call has been answered when this returns, and later ones get `ShuttingDown`.
-    pub async fn run(mut self, shutdown: impl Future<Output = ()>, drain_timeout: Duration) {
+    /// Serves until `drain`, then while there are holds or waiters, until `drain_over`. Every call
+    /// has been answered when this returns, and later ones get `ShuttingDown`.
+    pub async fn run(mut self, drain: impl Future, drain_over: impl Future) {
         tokio::select! {
-            () = shutdown => {}
+            _ = drain => {}
             () = self.serve_until(|_| false) => {}
         }
-        if tokio::time::timeout(drain_timeout, self.serve_until(Engine::is_idle)).await.is_err() {
+        let is_drained = tokio::select! {
+            _ = drain_over => false,
+            () = self.serve_until(Engine::is_idle) => true,
+        };
+        if !is_drained {
             let (holds, waiters) = (self.engine.holds(), self.engine.waiters());
             tracing::warn!(
                 holds,
                 waiters,
-                "the drain timed out: waiters leave, and holds are left to run out"
+                "the drain is over: waiters leave, and holds are left to run out"
             );
         }
         self.engine.handle(now(), Input::Stop);

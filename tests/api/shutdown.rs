@@ -52,6 +52,6 @@ async fn a_second_signal_cuts_the_drain_short() {
 
     sidecar.signal(Signal::INT);
 
-    ending(&mut holder).await.unwrap_err();
+    assert_eq!(ending(&mut holder).await.unwrap_err().code(), tonic::Code::Unavailable);
     assert!(sidecar.wait_for_exit().await.success());
 }

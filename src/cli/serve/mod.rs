@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         listener.serve(admin.into_handler(), &connections, &mut tasks);
     }
 
-    drive(driver, signals, &draining, args.drain_timeout).await;
+    drive(driver, signals, draining, args.drain_timeout).await;
     connections.close().await;
     // Only now may a successor with the same id get the address: this process answers no more.
     tasks.shutdown().await;
@@ -101,24 +101,23 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Runs in the main task, so that a panic in the engine ends the process.
 async fn drive(
     driver: Driver,
     mut signals: StopSignals,
-    draining: &CancellationToken,
-    drain_timeout: Duration,
+    draining: CancellationToken,
+    timeout: Duration,
 ) {
-    let two_signals = async {
+    let drain_over = CancellationToken::new();
+    let run = driver.run(draining.clone().cancelled_owned(), drain_over.clone().cancelled_owned());
+    tokio::spawn(async move {
         signals.next().await;
-        tracing::info!(timeout = ?drain_timeout, "draining; signal again to stop at once");
+        tracing::info!(?timeout, "draining; signal again to stop at once");
         draining.cancel();
-        signals.next().await;
-        tracing::warn!("stopping at once; holds and waiters run out with their leases");
-    };
-    tokio::select! {
-        () = driver.run(draining.cancelled(), drain_timeout) => {}
-        () = two_signals => {}
-    }
+        let _ = tokio::time::timeout(timeout, signals.next()).await;
+        drain_over.cancel();
+    });
+    // A task of its own, because waking the main one costs a system call.
+    tokio::spawn(run).await.expect("a panic in the engine ends the process");
 }
 
 /// Every HTTP/1 waiter takes a descriptor, and a holder needs one more to unlock.

@@ -81,6 +81,7 @@ impl Position {
 
 impl Terms {
     /// An exclusive hold with nothing special about it.
+    #[cfg(any(test, feature = "internals"))]
     pub fn plain(ttl: Duration) -> Self {
         Self {
             ttl,

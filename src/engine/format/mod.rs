@@ -8,8 +8,8 @@ mod label;
 mod name;
 mod secret;
 
-pub use handle::{Handle, HandleError};
+pub use handle::Handle;
 pub use key::{Layout, is_child, queue_of};
 pub use label::{Label, Mode, Position, Terms, admits};
-pub use name::{LockName, MAX_NAME_BYTES, MAX_NAMES, NameError};
+pub use name::{LockName, MAX_NAME_BYTES, MAX_NAMES};
 pub use secret::{Digest, Hasher, proof};
