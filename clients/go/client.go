@@ -77,6 +77,9 @@ func (c *Client) Lock(ctx context.Context, name string, opts ...Option) (*Hold, 
 	for _, opt := range opts {
 		opt.apply(lock)
 	}
+	if err := checkText(append([]string{name, lock.Note, lock.ReentryKey}, lock.ExtraNames...)...); err != nil {
+		return nil, err
+	}
 	hold := func(ctx context.Context, request *pb.HoldRequest) (stream, error) {
 		return adapt(c.locks.Hold(ctx, request))
 	}

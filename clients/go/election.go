@@ -24,6 +24,9 @@ type Leader struct {
 
 // Campaign waits to lead the election, as [Client.Lock] waits for a lock. Observers see value.
 func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts ...CampaignOption) (*Leadership, error) {
+	if err := checkText(name); err != nil {
+		return nil, err
+	}
 	terms := &pb.LockRequest{RequestId: rand.Text()}
 	for _, opt := range opts {
 		opt.apply(terms)
@@ -74,6 +77,9 @@ func (l *Leadership) Resign(ctx context.Context) error { return l.Unlock(ctx) }
 
 // Leader returns the leader of the election, or nil if there is none.
 func (c *Client) Leader(ctx context.Context, name string) (*Leader, error) {
+	if err := checkText(name); err != nil {
+		return nil, err
+	}
 	var reply *pb.LeaderResponse
 	err := c.retry(ctx, patience, func(ctx context.Context) (err error) {
 		reply, err = c.elections.Leader(ctx, &pb.LeaderRequest{Name: name})
@@ -87,6 +93,10 @@ func (c *Client) Leader(ctx context.Context, name string) (*Leader, error) {
 // last leader and keep ranging. Any other error is the last item.
 func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[*Leader, error] {
 	return func(yield func(*Leader, error) bool) {
+		if err := checkText(name); err != nil {
+			yield(nil, err)
+			return
+		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		wasUnsure := false

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
@@ -49,6 +51,14 @@ func translate(err error) error {
 	default:
 		return err
 	}
+}
+
+// checkText refuses what protobuf cannot encode, which gRPC would report as a broken connection.
+func checkText(texts ...string) error {
+	if !utf8.ValidString(strings.Join(texts, " ")) {
+		return status.Error(codes.InvalidArgument, "a name, note or reentry key is not valid UTF-8")
+	}
+	return nil
 }
 
 // retry repeats call while the sidecar is unavailable, for at most limit.

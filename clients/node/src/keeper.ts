@@ -35,7 +35,7 @@ export class Keeper implements Hold {
     signal?.throwIfAborted();
     if (waitMs !== undefined) {
       this.#due = performance.now() + waitMs;
-      this.#endIn(Math.max(waitMs + GRACE_MS, SHORT_PATIENCE_MS));
+      this.#endAt(performance.now() + Math.max(waitMs + GRACE_MS, SHORT_PATIENCE_MS));
     }
     const cancel = () => this.#abandon(signal?.reason);
     signal?.addEventListener("abort", cancel);
@@ -103,7 +103,7 @@ export class Keeper implements Hold {
         this.#end(new LostError("the hold had already ended"));
       } catch (error) {
         if (this.#ended) break;
-        if (this.#deadline === Infinity) this.#endIn(PATIENCE_MS);
+        if (this.#deadline === Infinity) this.#endAt(performance.now() + PATIENCE_MS);
         this.#outage = error;
         if (!(await this.#sidecar.pauseAfter(error))) this.#end(error);
       }
@@ -122,8 +122,9 @@ export class Keeper implements Hold {
     // A late renewal must not revive a hold whose timer has yet to run.
     if (this.#hasEnded()) return;
     this.#outage = undefined;
-    if (grant && validityMs(grant) > 0) {
-      this.#endIn(validityMs(grant));
+    const until = validUntil(grant);
+    if (grant && until > performance.now()) {
+      this.#endAt(until);
       if (this.#handle !== undefined) return;
       this.#handle = grant.handle;
       this.fencingToken = grant.fencingToken;
@@ -131,7 +132,7 @@ export class Keeper implements Hold {
       this.#granted.resolve();
     } else if (this.#handle === undefined && this.#due === undefined) {
       // Queued. Or a grant went stale in a buffer, and a renewal or an error follows.
-      this.#endIn(Infinity);
+      this.#endAt(Infinity);
     }
   }
 
@@ -152,8 +153,8 @@ export class Keeper implements Hold {
     }
   }
 
-  #endIn(ms: number): void {
-    this.#deadline = performance.now() + ms;
+  #endAt(deadline: number): void {
+    this.#deadline = deadline;
     this.#watchDeadline();
   }
 
@@ -181,10 +182,11 @@ export class Keeper implements Hold {
   }
 }
 
-/** What is left of a grant. `validFor` caps it in case the wall clock was set back. */
-function validityMs({ expireTime, validFor }: Grant): number {
+/** When a grant runs out. `validFor` caps that in case the wall clock was set back. */
+function validUntil({ expireTime, validFor }: Partial<Grant> = {}): number {
   if (!expireTime || !validFor) return 0;
-  // `Date.now()` rounds down.
+  // In this order, a pause between the clocks only shortens the hold. `Date.now()` rounds down.
+  const now = performance.now();
   const left = expireTime.getTime() - Date.now() - 1;
-  return Math.min(left, validFor.seconds * 1000 + validFor.nanos / 1e6);
+  return now + Math.min(left, validFor.seconds * 1000 + validFor.nanos / 1e6);
 }

@@ -93,8 +93,6 @@ function attempts(name: string, options: LockOptions, known: string[]) {
     lockDelay: duration(options.lockDelayMs),
     guard: options.guard,
   });
-  // Inside gRPC, a value that cannot be encoded would look like a broken connection.
-  LockRequest.encode(request);
   return (waitMs: number | undefined, withdrawing: boolean): LockRequest => ({
     ...request,
     wait: duration(waitMs),

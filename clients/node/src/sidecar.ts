@@ -46,9 +46,9 @@ export class Sidecar {
     const { path, requestSerialize, responseDeserialize } = method;
     const call = this.#grpc.makeServerStreamRequest(
       path,
-      requestSerialize,
+      asIs,
       responseDeserialize,
-      request,
+      requestSerialize(request),
     );
     const cancel = () => call.cancel();
     const signals = signal ? [signal, this.#closing.signal] : [this.#closing.signal];
@@ -75,9 +75,9 @@ export class Sidecar {
         return await new Promise<A>((resolve, reject) => {
           this.#grpc.makeUnaryRequest(
             path,
-            requestSerialize,
+            asIs,
             responseDeserialize,
-            request(),
+            requestSerialize(request()),
             { deadline },
             (error, reply) => (error ? reject(translate(error)) : resolve(reply as A)),
           );
@@ -98,6 +98,9 @@ export class Sidecar {
     if (this.#closing.signal.aborted) throw new UnavailableError("the client is closed");
   }
 }
+
+/** Requests are encoded outside gRPC, where a failure would look like a broken connection. */
+const asIs = (encoded: Buffer) => encoded;
 
 function target(address: string): string {
   if (address.startsWith("unix:")) return address;

@@ -127,8 +127,10 @@ class Leadership(Hold):
 
 
 def proclaim(keeper: Keeper, value: bytes | str) -> None:
+    request = election_pb2.ProclaimRequest(value=encode(value))
+
     def attempt(timeout: float) -> None:
-        request = election_pb2.ProclaimRequest(handle=keeper.live_handle(), value=encode(value))
+        request.handle = keeper.live_handle()
         keeper.sidecar.elections.Proclaim(request, timeout)
 
     keeper.sidecar.retry(PATIENCE, attempt)

@@ -9,6 +9,8 @@ import io.sidelock.v1.Grant;
 import io.sidelock.v1.LockRequest;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Collections;
+import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
@@ -65,7 +67,7 @@ final class Keeper {
     if (request.hasWait()) {
       due = Sidecar.after(Options.fromProto(request.getWait()));
       Duration limit = left(due).plus(Sidecar.GRACE);
-      endIn(limit.compareTo(Sidecar.SHORT_PATIENCE) > 0 ? limit : Sidecar.SHORT_PATIENCE);
+      endAt(Sidecar.after(Collections.max(List.of(limit, Sidecar.SHORT_PATIENCE))));
     }
     WORKERS.submit(this::follow);
     try {
@@ -99,7 +101,7 @@ final class Keeper {
       loss = hasEnded() ? end.getMessage() : null;
       end = new LostException("the hold was closed");
       released = true;
-      endIn(null);
+      endAt(null);
     }
     boolean wasHeld = CompletableFuture.supplyAsync(() -> unlock(loss != null), WORKERS).join();
     // Hanging up first would count as a disconnect, and start a lock delay.
@@ -168,21 +170,21 @@ final class Keeper {
       return;
     }
     outage = null;
-    Duration validity = validity(next);
-    if (validity.compareTo(Duration.ZERO) > 0) {
-      endIn(validity);
+    Deadline until = validUntil(next);
+    if (!until.isExpired()) {
+      endAt(until);
       grant = grant == null ? next : grant;
       notifyAll();
     } else if (grant == null && due == null) {
       // Queued. Or a grant went stale in a buffer, and a renewal or an error follows.
-      endIn(null);
+      endAt(null);
     }
   }
 
   private synchronized void noteOutage(SidelockException error) {
     outage = error;
     if (deadline == null && end == null) {
-      endIn(Sidecar.PATIENCE);
+      endAt(Sidecar.after(Sidecar.PATIENCE));
     }
   }
 
@@ -214,13 +216,13 @@ final class Keeper {
     }
   }
 
-  /** A null delay means never. */
-  private synchronized void endIn(Duration delay) {
+  /** Null means never. */
+  private synchronized void endAt(Deadline when) {
     if (timer != null) {
       timer.cancel(false);
     }
-    deadline = delay == null ? null : Sidecar.after(delay);
-    timer = delay == null ? null : deadline.runOnExpiration(this::hasEnded, TIMERS);
+    deadline = when;
+    timer = when == null ? null : when.runOnExpiration(this::hasEnded, TIMERS);
   }
 
   private synchronized boolean hasEnded() {
@@ -242,7 +244,7 @@ final class Keeper {
       return;
     }
     end = reason;
-    endIn(null);
+    endAt(null);
     notifyAll();
     if (grant != null) {
       // A slow callback must not hold up the timers of other holds.
@@ -251,14 +253,16 @@ final class Keeper {
     line.cancel(null);
   }
 
-  /** What is left of a grant. Its `valid_for` caps that in case the wall clock was set back. */
-  private static Duration validity(Grant grant) {
+  /** When a grant runs out. Its `valid_for` caps that in case the wall clock was set back. */
+  private static Deadline validUntil(Grant grant) {
+    // Read first, so that a pause between the two clocks only shortens the hold.
+    Deadline now = Sidecar.after(Duration.ZERO);
     var expiry = grant.getExpireTime();
     Duration left =
         Duration.between(
             Instant.now(), Instant.ofEpochSecond(expiry.getSeconds(), expiry.getNanos()));
     Duration cap = Options.fromProto(grant.getValidFor());
-    return left.compareTo(cap) < 0 ? left : cap;
+    return now.offset(Math.min(left.toNanos(), cap.toNanos()), NANOSECONDS);
   }
 
   private static Duration left(Deadline deadline) {

@@ -1,0 +1,176 @@
+//! The Rust client's driver. `tests/conformance/README.md` has the protocol.
+
+use std::{collections::HashMap, io, thread, time::Duration};
+
+use sidelock::client::{Candidate, Client, Election, Error, Guard, Leadership, Lock};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+type Args = HashMap<String, String>;
+
+struct Call {
+    id: String,
+    commands: UnboundedReceiver<String>,
+}
+
+fn main() -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let tasks = runtime.handle().clone();
+    thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    let mut clients = HashMap::new();
+    let mut calls: HashMap<String, UnboundedSender<String>> = HashMap::new();
+    for line in io::stdin().lines() {
+        let line = line?;
+        let (id, command) = line.split_once(' ').expect("a command follows the id");
+        if let Some(commands) = calls.get(id) {
+            let _ = commands.send(command.to_owned());
+            continue;
+        }
+        let (verb, words) = command.split_once(' ').expect("arguments follow the verb");
+        let pairs = words.split(' ').filter_map(|word| word.split_once('='));
+        let args: Args = pairs.map(|(key, value)| (key.into(), value.into())).collect();
+        let address = args.get("addr");
+        let client = clients
+            .entry(address.cloned())
+            .or_insert_with(|| address.map_or_else(Client::from_env, |to| Client::new(to)));
+        let (sender, commands) = unbounded_channel();
+        calls.insert(id.to_owned(), sender);
+        let (client, verb) = (client.clone(), verb.to_owned());
+        let mut call = Call { id: id.to_owned(), commands };
+        tasks.spawn(async move {
+            if let Err(error) = call.run(client, &verb, &args).await {
+                call.report(Err(error));
+            }
+        });
+    }
+    Ok(())
+}
+
+impl Call {
+    async fn run(
+        &mut self,
+        client: Result<Client, Error>,
+        verb: &str,
+        args: &Args,
+    ) -> Result<(), Error> {
+        let (client, name) = (client?, &args["name"]);
+        match verb {
+            "lock" => {
+                if let Some(guard) = self.unless_cancelled(client.lock(lock(args))).await {
+                    let guard = guard?;
+                    self.hold_until_unlock(&guard, None).await;
+                    self.report(guard.unlock().await);
+                }
+            }
+            "campaign" => {
+                if let Some(lead) = self.unless_cancelled(client.campaign(candidate(args))).await {
+                    let lead = lead?;
+                    self.hold_until_unlock(&lead, Some(&lead)).await;
+                    self.report(lead.resign().await);
+                }
+            }
+            "leader" => {
+                self.state(client.leader(name).await?.map_or(Election::Vacant, Election::Led))
+            }
+            _ => {
+                let mut observer = client.observe(name);
+                while let Some(election) = self.unless_cancelled(observer.next()).await {
+                    self.state(election?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn unless_cancelled<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            output = work => return Some(output),
+            _ = self.commands.recv() => self.say("cancelled"),
+        }
+        None
+    }
+
+    async fn hold_until_unlock(&mut self, guard: &Guard, lead: Option<&Leadership>) {
+        self.say(&format!("granted {}", guard.token()));
+        let mut lost = false;
+        loop {
+            let command = tokio::select! {
+                biased;
+                _ = guard.lost(), if !lost => {
+                    lost = true;
+                    self.say("lost");
+                    continue;
+                }
+                command = self.commands.recv() => command.unwrap_or_default(),
+            };
+            match (command.as_str(), lead, guard.etcd_guard()) {
+                ("check", ..) => self.report(guard.valid_for().map(drop)),
+                ("show", ..) => self.say(&format!("shown {guard:?} {lead:?}")),
+                ("guard", _, Some(etcd)) => {
+                    self.say(&format!("guard {} {}", etcd.create_revision, etcd.keys.join(" ")));
+                }
+                (_, Some(lead), _) if command.starts_with("proclaim ") => {
+                    self.report(lead.proclaim(&command["proclaim ".len()..]).await);
+                }
+                _ => return,
+            }
+        }
+    }
+
+    fn state(&self, election: Election) {
+        match election {
+            Election::Led(leader) => {
+                let value = String::from_utf8_lossy(&leader.value);
+                self.say(&format!("led {value} {} {}", leader.token, leader.sidecar));
+            }
+            Election::Vacant => self.say("vacant"),
+            Election::Unsure => self.say("unsure"),
+        }
+    }
+
+    fn report(&self, outcome: Result<(), Error>) {
+        let Err(error) = outcome else { return self.say("ok") };
+        let kind = match error {
+            Error::Busy(_) => "busy",
+            Error::Lost { .. } => "was_lost",
+            Error::Unavailable(_) => "unavailable",
+            _ => "refused",
+        };
+        self.say(&format!("{kind} {error}"));
+    }
+
+    fn say(&self, answer: &str) {
+        println!("{} {answer}", self.id);
+    }
+}
+
+fn lock(args: &Args) -> Lock {
+    args.iter().fold(Lock::new(&args["name"]), |lock, (key, value)| match key.as_str() {
+        "ttl" => lock.ttl(millis(value)),
+        "wait" => lock.wait(millis(value)),
+        "release_on_disconnect" => lock.release_on_disconnect(true),
+        "note" => lock.note(value),
+        "shared" => lock.shared(),
+        "semaphore" => lock.semaphore(value.parse().expect("a number of permits")),
+        "extra_names" => lock.extra_names(value.split(',')),
+        "reentry_key" => lock.reentry_key(value),
+        "max_hold" => lock.max_hold(millis(value)),
+        "min_hold" => lock.min_hold(millis(value)),
+        "lock_delay" => lock.lock_delay(millis(value)),
+        "guard" => lock.etcd_guard(true),
+        _ => lock,
+    })
+}
+
+fn candidate(args: &Args) -> Candidate {
+    let candidate = Candidate::new(&args["name"], args["value"].as_str());
+    args.iter().fold(candidate, |candidate, (key, value)| match key.as_str() {
+        "ttl" => candidate.ttl(millis(value)),
+        "wait" => candidate.wait(millis(value)),
+        "release_on_disconnect" => candidate.release_on_disconnect(true),
+        _ => candidate,
+    })
+}
+
+fn millis(value: &str) -> Duration {
+    Duration::from_millis(value.parse().expect("a number of milliseconds"))
+}

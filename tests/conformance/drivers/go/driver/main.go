@@ -1,0 +1,153 @@
+// The Go client's driver. tests/conformance/README.md has the protocol.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"sidelock.invalid/sidelock"
+)
+
+type call struct {
+	id       string
+	args     map[string]string
+	commands chan []string
+}
+
+func main() {
+	clients, calls, cancels := map[string]*sidelock.Client{}, map[string]call{}, map[string]func(){}
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		words := strings.Fields(lines.Text())
+		id, verb := words[0], words[1]
+		if verb == "cancel" {
+			cancels[id]()
+			continue
+		}
+		if open, found := calls[id]; found {
+			open.commands <- words[1:]
+			continue
+		}
+		c := call{id, map[string]string{}, make(chan []string, 16)}
+		for _, word := range words[2:] {
+			key, value, _ := strings.Cut(word, "=")
+			c.args[key] = value
+		}
+		client, err := clients[c.args["addr"]], error(nil)
+		if client == nil {
+			if client, err = sidelock.New(c.args["addr"]); err != nil {
+				c.report(err)
+				continue
+			}
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		clients[c.args["addr"]], calls[id], cancels[id] = client, c, cancel
+		go c.run(ctx, client, verb)
+	}
+}
+
+func (c call) run(ctx context.Context, client *sidelock.Client, verb string) {
+	name := c.args["name"]
+	switch verb {
+	case "lock":
+		hold, err := client.Lock(ctx, name, options[sidelock.Option](c.args)...)
+		c.hold(ctx, &sidelock.Leadership{Hold: hold}, err)
+	case "campaign":
+		lead, err := client.Campaign(ctx, name, []byte(c.args["value"]), options[sidelock.CampaignOption](c.args)...)
+		c.hold(ctx, lead, err)
+	case "leader":
+		c.state(client.Leader(ctx, name))
+	case "observe":
+		for leader, err := range client.Observe(ctx, name) {
+			if errors.Is(err, sidelock.ErrUnavailable) {
+				fmt.Println(c.id, "unsure")
+			} else {
+				c.state(leader, err)
+			}
+		}
+	case "close":
+		c.report(client.Close())
+	}
+}
+
+func (c call) hold(ctx context.Context, hold *sidelock.Leadership, err error) {
+	if err != nil {
+		c.report(err)
+		return
+	}
+	fmt.Println(c.id, "granted", hold.FencingToken())
+	context.AfterFunc(hold.Context(), func() {
+		if errors.Is(context.Cause(hold.Context()), sidelock.ErrLost) {
+			fmt.Println(c.id, "lost")
+		}
+	})
+	for words := range c.commands {
+		switch words[0] {
+		case "check":
+			c.report(hold.Err())
+		case "show":
+			fmt.Printf("%s shown %v %+[2]v %#[2]v %#v\n", c.id, hold, hold.Hold)
+		case "guard":
+			fmt.Println(c.id, "guard", hold.Guard().CreateRevision, strings.Join(hold.Guard().Keys, " "))
+		case "proclaim":
+			c.report(hold.Proclaim(ctx, []byte(words[1])))
+		case "unlock":
+			c.report(hold.Unlock(ctx))
+			return
+		}
+	}
+}
+
+func (c call) state(leader *sidelock.Leader, err error) {
+	switch {
+	case err != nil:
+		c.report(err)
+	case leader == nil:
+		fmt.Println(c.id, "vacant")
+	default:
+		fmt.Println(c.id, "led", string(leader.Value), leader.FencingToken, leader.Sidecar)
+	}
+}
+
+func (c call) report(err error) {
+	outcome := "refused"
+	for word, kind := range map[string]error{
+		"ok": nil, "busy": sidelock.ErrBusy, "was_lost": sidelock.ErrLost,
+		"unavailable": sidelock.ErrUnavailable, "cancelled": context.Canceled,
+	} {
+		if errors.Is(err, kind) {
+			outcome = word
+		}
+	}
+	fmt.Println(c.id, outcome, err)
+}
+
+func options[T sidelock.Option](args map[string]string) (chosen []T) {
+	for key, value := range args {
+		number, _ := strconv.Atoi(value)
+		span := time.Duration(number) * time.Millisecond
+		option, found := map[string]sidelock.Option{
+			"ttl":                   sidelock.TTL(span),
+			"wait":                  sidelock.Wait(span),
+			"release_on_disconnect": sidelock.ReleaseOnDisconnect(),
+			"note":                  sidelock.Note(value),
+			"shared":                sidelock.Shared(),
+			"semaphore":             sidelock.Semaphore(uint32(number)),
+			"extra_names":           sidelock.ExtraNames(strings.Split(value, ",")...),
+			"reentry_key":           sidelock.ReentryKey(value),
+			"max_hold":              sidelock.MaxHold(span),
+			"min_hold":              sidelock.MinHold(span),
+			"lock_delay":            sidelock.LockDelay(span),
+			"guard":                 sidelock.WithGuard(),
+		}[key]
+		if found {
+			chosen = append(chosen, option.(T))
+		}
+	}
+	return chosen
+}

@@ -1,0 +1,158 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.sidelock.BusyException;
+import io.sidelock.Hold;
+import io.sidelock.Leader;
+import io.sidelock.Leadership;
+import io.sidelock.LostException;
+import io.sidelock.Options;
+import io.sidelock.Sidelock;
+import io.sidelock.UnavailableException;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Scanner;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.LinkedBlockingQueue;
+
+/** The Java client's driver, a thread a call. tests/conformance/README.md has the protocol. */
+final class Driver extends Thread {
+  private static final Map<String, Sidelock> CLIENTS = new ConcurrentHashMap<>();
+
+  private final BlockingQueue<String[]> commands = new LinkedBlockingQueue<>();
+  private final Map<String, String> args = new HashMap<>();
+  private final String verb;
+
+  public static void main(String[] unused) {
+    var calls = new HashMap<String, Driver>();
+    for (var lines = new Scanner(System.in, UTF_8); lines.hasNextLine(); ) {
+      String[] words = lines.nextLine().split(" ");
+      if (words[1].equals("cancel")) {
+        calls.get(words[0]).interrupt();
+      } else if (calls.containsKey(words[0])) {
+        calls.get(words[0]).commands.add(words);
+      } else {
+        calls.computeIfAbsent(words[0], id -> new Driver(words)).start();
+      }
+    }
+    System.exit(0);
+  }
+
+  private Driver(String[] words) {
+    super(words[0]);
+    verb = words[1];
+    for (int i = 2; i < words.length; i++) {
+      args.put(words[i].split("=", 2)[0], words[i].split("=", 2)[1]);
+    }
+  }
+
+  @Override
+  public void run() {
+    try {
+      var client =
+          CLIENTS.computeIfAbsent(
+              args.getOrDefault("addr", ""),
+              addr -> addr.isEmpty() ? new Sidelock() : new Sidelock(addr));
+      String name = args.get("name");
+      switch (verb) {
+        case "lock" -> holdUntilUnlock(client.lock(name, options()));
+        case "campaign" ->
+            holdUntilUnlock(client.campaign(name, args.get("value").getBytes(UTF_8), options()));
+        case "leader" -> sayState("vacant", client.leader(name));
+        case "observe" ->
+            client.observe(
+                name,
+                seen -> sayState(seen.state().name().toLowerCase(Locale.ROOT), seen.leader()));
+        default -> {
+          client.close();
+          say("ok");
+        }
+      }
+    } catch (RuntimeException | InterruptedException error) {
+      report(error);
+    }
+  }
+
+  private void holdUntilUnlock(Hold hold) throws InterruptedException {
+    try (hold) {
+      say("granted " + hold.fencingToken());
+      hold.lost().thenRun(() -> say("lost"));
+      for (var words = commands.take(); !words[1].equals("unlock"); words = commands.take()) {
+        try {
+          say(answer(hold, words));
+        } catch (RuntimeException error) {
+          report(error);
+        }
+      }
+    }
+    say("ok");
+  }
+
+  private static String answer(Hold hold, String[] words) throws InterruptedException {
+    if (words[1].equals("show")) {
+      return "shown " + hold;
+    } else if (words[1].equals("guard")) {
+      var guard = hold.guard().orElseThrow();
+      return "guard " + guard.createRevision() + " " + String.join(" ", guard.keys());
+    } else if (words[1].equals("proclaim")) {
+      ((Leadership) hold).proclaim(words[2].getBytes(UTF_8));
+    }
+    hold.check();
+    return "ok";
+  }
+
+  private Options options() {
+    var options = new Options();
+    for (var arg : args.entrySet()) {
+      String value = arg.getValue();
+      options =
+          switch (arg.getKey()) {
+            case "ttl" -> options.ttl(millis(value));
+            case "wait" -> options.waitAtMost(millis(value));
+            case "release_on_disconnect" -> options.releaseOnDisconnect();
+            case "note" -> options.note(value);
+            case "shared" -> options.shared();
+            case "semaphore" -> options.semaphore(Integer.parseInt(value));
+            case "extra_names" -> options.extraNames(value.split(","));
+            case "reentry_key" -> options.reentryKey(value);
+            case "max_hold" -> options.maxHold(millis(value));
+            case "min_hold" -> options.minHold(millis(value));
+            case "lock_delay" -> options.lockDelay(millis(value));
+            case "guard" -> options.guard();
+            default -> options;
+          };
+    }
+    return options;
+  }
+
+  private static Duration millis(String value) {
+    return Duration.ofMillis(Long.parseLong(value));
+  }
+
+  private void sayState(String otherwise, Optional<Leader> leader) {
+    say(
+        leader
+            .map(
+                it ->
+                    "led %s %d %s"
+                        .formatted(it.value().toStringUtf8(), it.fencingToken(), it.sidecar()))
+            .orElse(otherwise));
+  }
+
+  private void report(Exception error) {
+    Map<Class<?>, String> outcomes =
+        Map.of(
+            BusyException.class, "busy",
+            LostException.class, "was_lost",
+            UnavailableException.class, "unavailable",
+            InterruptedException.class, "cancelled");
+    say(outcomes.getOrDefault(error.getClass(), "refused") + " " + error.getMessage());
+  }
+
+  private void say(String answer) {
+    System.out.println(getName() + " " + answer);
+  }
+}

@@ -1,0 +1,89 @@
+// The Node client's driver. tests/conformance/README.md has the protocol.
+import { createInterface } from "node:readline";
+import { inspect } from "node:util";
+import { BusyError, Client, LostError, UnavailableError } from "sidelock";
+
+const clients = new Map();
+const cancels = new Map();
+const holds = new Map();
+
+const OPTIONS = {
+  ttl: (ms) => ({ ttlMs: Number(ms) }),
+  wait: (ms) => ({ waitMs: Number(ms) }),
+  release_on_disconnect: () => ({ releaseOnDisconnect: true }),
+  note: (note) => ({ note }),
+  shared: () => ({ mode: "shared" }),
+  semaphore: (limit) => ({ mode: "semaphore", limit: Number(limit) }),
+  extra_names: (names) => ({ extraNames: names.split(",") }),
+  reentry_key: (reentryKey) => ({ reentryKey }),
+  max_hold: (ms) => ({ maxHoldMs: Number(ms) }),
+  min_hold: (ms) => ({ minHoldMs: Number(ms) }),
+  lock_delay: (ms) => ({ lockDelayMs: Number(ms) }),
+  guard: () => ({ guard: true }),
+};
+
+async function start(id, verb, words, say) {
+  const { addr, name, value, ...args } = Object.fromEntries(words.map((word) => word.split("=")));
+  if (!clients.has(addr)) clients.set(addr, new Client(addr));
+  cancels.set(id, new AbortController());
+  const client = clients.get(addr);
+  const options = { signal: cancels.get(id).signal };
+  for (const [key, text] of Object.entries(args)) Object.assign(options, OPTIONS[key]?.(text));
+
+  const untilUnlock = (hold) => {
+    say("granted", hold.fencingToken);
+    hold.signal.addEventListener("abort", () => say("lost"));
+    return new Promise((unlock) => holds.set(id, { hold, unlock }));
+  };
+  const sayState = (state, leader) =>
+    leader
+      ? say(state, `${Buffer.from(leader.value)}`, leader.fencingToken, leader.sidecar)
+      : say(state);
+
+  if (verb === "lock") {
+    await client.withLock(name, options, untilUnlock);
+    say("ok");
+  } else if (verb === "campaign") {
+    const lead = await client.campaign(name, value, options);
+    await untilUnlock(lead);
+    await lead[Symbol.asyncDispose]();
+    say("ok");
+  } else if (verb === "leader") {
+    const leader = await client.leader(name);
+    sayState(leader ? "led" : "vacant", leader);
+  } else if (verb === "observe") {
+    for await (const { state, leader } of client.observe(name, options)) sayState(state, leader);
+  } else {
+    client.close();
+    say("ok");
+  }
+}
+
+async function command({ hold, unlock }, verb, [value], say) {
+  if (verb === "unlock") return unlock();
+  if (verb === "guard") return say("guard", hold.guard.createRevision, ...hold.guard.keys);
+  if (verb === "show") {
+    const shown = inspect(hold, { showHidden: true, depth: 9 }).replaceAll("\n", " ");
+    return say("shown", shown, JSON.stringify(hold));
+  }
+  if (verb === "proclaim") await hold.proclaim(value);
+  hold.check();
+  say("ok");
+}
+
+function outcome(error) {
+  if (error instanceof BusyError) return "busy";
+  if (error instanceof LostError) return "was_lost";
+  if (error instanceof UnavailableError) return "unavailable";
+  return error.name === "AbortError" ? "cancelled" : "refused";
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const [id, verb, ...words] = line.split(" ");
+  const say = (...answer) => console.log([id, ...answer].join(" "));
+  const report = (error) => say(outcome(error), error.message);
+  if (verb === "cancel") cancels.get(id).abort();
+  else if (holds.has(id)) command(holds.get(id), verb, words, say).catch(report);
+  else start(id, verb, words, say).catch(report);
+}
+process.exit();

@@ -1,0 +1,207 @@
+"""What a client does when the sidecar, the connection or the app itself fails."""
+
+import time
+
+import pytest
+
+from driver import CLIENTS, command_of
+from servers import wait_until
+
+# A hold with this ttl does not run out during a test.
+LONG = 120_000
+
+
+def test_a_call_waits_for_a_sidecar_that_is_still_starting(app, new_sidecar, port):
+    waiter = app.lock("a")
+    time.sleep(1)  # Time to fail a few attempts.
+    assert waiter.is_silent()
+
+    new_sidecar(port.address).start()
+
+    waiter.granted().unlock()
+
+
+def test_no_sidecar_is_unavailable_and_not_before_the_wait_ends(app, sidecar):
+    app.hold("a").unlock()
+    sidecar.kill()
+    started = time.monotonic()
+
+    app.lock("a", wait=1000).expect("unavailable", limit=20)
+
+    assert time.monotonic() - started >= 1
+
+
+def test_a_call_outlasts_an_outage_of_etcd(app, sidecar):
+    with sidecar.etcd.frozen():
+        waiter = app.lock("a", wait=60_000)
+        time.sleep(5.5)  # The sidecar answers STORE_UNAVAILABLE after 5 s.
+        assert waiter.is_silent()
+
+    waiter.granted().unlock()
+
+
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_a_hold_survives_a_restart_of_the_sidecar(app, new_sidecar, port, stop):
+    sidecar = new_sidecar(port.address).start("--drain-timeout=100ms")
+    holder = app.hold("a", ttl=4000)
+
+    getattr(sidecar, stop)()
+    sidecar.start()
+
+    app.lock("a", wait=4500).expect("busy")
+    holder.send("check").expect("ok")
+    holder.unlock()
+    assert sidecar.tickets("a") == {}
+
+
+def test_a_waiter_keeps_its_place_through_a_restart(app, sidecar):
+    with sidecar.taken("a"):
+        waiter = app.lock("a")
+        sidecar.wait_for_tickets("a", 2)
+        place = max(sidecar.tickets("a").values())
+        sidecar.kill()
+        sidecar.start()
+
+    assert waiter.granted().token // 1000 == place
+    waiter.unlock()
+
+
+def test_a_retry_asks_for_what_is_left_of_the_wait(app, sidecar, relay):
+    with sidecar.taken("a"):
+        started = time.monotonic()
+        waiter = app.lock("a", wait=3000, addr=relay.address)
+        sidecar.wait_for_tickets("a", 2)
+        time.sleep(0.5)
+
+        relay.cut()
+
+        waiter.expect("busy")
+        assert time.monotonic() - started >= 3
+    first, *_, retry = relay.waits()
+    assert retry <= first - 0.5
+
+
+def test_a_retry_takes_over_a_grant_whose_reply_was_lost(app, sidecar, relay):
+    app.hold("warm-up", addr=relay.address).unlock()
+    with relay.stalled():
+        relay.replies.clear()
+        waiter = app.lock("a", ttl=LONG, addr=relay.address)
+        wait_until(relay.handle, "the grant")
+        [revision] = sidecar.tickets("a").values()
+        relay.cut()
+
+    assert waiter.granted().token // 1000 == revision
+    waiter.unlock()
+
+
+def test_a_grant_that_crosses_a_cancellation_is_freed(app, client, sidecar, relay, request):
+    if client == "rust":
+        reason = "the Rust client leaves such a grant to run out by its ttl"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    app.hold("warm-up", addr=relay.address).unlock()
+    with relay.stalled():
+        relay.replies.clear()
+        waiter = app.lock("a", ttl=LONG, addr=relay.address, cancellable=True)
+        wait_until(relay.handle, "the grant")
+
+        waiter.send("cancel").expect("cancelled")
+
+    sidecar.wait_for_tickets("a", 0)
+
+
+def test_a_handle_is_taken_over_after_a_break_but_never_after_its_unlock(app, sidecar, relay):
+    holder = app.hold("a", ttl=LONG, addr=relay.address)
+    relay.cut()
+    wait_until(lambda: relay.takeovers() == 1, "the takeover")
+
+    with relay.stalled():
+        holder.send("unlock")
+        sidecar.wait_for_tickets("a", 0)
+        relay.cut()
+
+    holder.expect("ok")
+    app.lock("a", addr=relay.address, max_hold=1000).granted().expect("lost")
+    assert relay.takeovers() == 1
+
+
+def test_a_removed_key_is_a_loss(app, sidecar):
+    holder = app.hold("a", ttl=LONG)
+    [key] = sidecar.tickets("a")
+
+    sidecar.etcd.delete(key)
+
+    holder.expect("lost")
+    holder.send("check").expect("was_lost")
+    holder.send("unlock").expect("was_lost")
+
+
+def test_a_frozen_sidecar_is_a_loss_before_the_successor_starts(
+    app, sidecar, new_sidecar, spare_port
+):
+    other = new_sidecar(spare_port.address).start()
+    holder = app.hold("a", ttl=2000)
+    successor = app.lock("a", addr=other.address)
+    sidecar.wait_for_tickets("a", 2)
+
+    with sidecar.frozen():
+        successor.granted()
+        assert not holder.is_silent()
+
+    holder.expect("lost")
+    holder.send("unlock").expect("was_lost")
+    successor.unlock()
+
+
+def test_renewals_that_a_paused_app_reads_late_do_not_revive_its_hold(app, sidecar):
+    holder = app.hold("a", ttl=1500)
+
+    with app.frozen():
+        holder.send("check")
+        time.sleep(2)  # The sidecar goes on renewing, into the socket's buffer.
+
+    assert sorted([holder.next()[0], holder.next()[0]]) == ["lost", "was_lost"]
+    holder.send("unlock").expect("was_lost")
+
+
+def test_a_grant_that_ran_out_during_a_pause_is_never_handed_out(app, sidecar):
+    rival = f"{sidecar.prefix}a/rival"
+    sidecar.etcd.put(rival)
+    waiter = app.lock("a", max_hold=300)
+    sidecar.wait_for_tickets("a", 2)
+
+    with app.frozen():
+        sidecar.etcd.delete(rival)
+        sidecar.wait_for_tickets("a", 0)
+
+    waiter.expect("was_lost")
+
+
+def test_a_killed_app_frees_only_what_it_asked_to_release_on_disconnect(
+    client, new_driver, sidecar
+):
+    doomed = new_driver(command_of(client), sidecar.address)
+    doomed.hold("kept", ttl=LONG)
+    doomed.hold("freed", ttl=LONG, release_on_disconnect=True)
+
+    doomed.kill()
+
+    sidecar.wait_for_tickets("freed", 0)
+    assert len(sidecar.tickets("kept")) == 1
+
+
+@pytest.mark.parametrize(
+    "client",
+    # A Rust guard keeps its connection open, so there is nothing to close.
+    [pytest.param(c, marks=pytest.mark.xdist_group(c)) for c in CLIENTS if c != "rust"],
+)
+def test_closing_the_client_loses_its_holds_and_ends_its_waits(app, sidecar):
+    address = f"http://{sidecar.address}/"  # Another spelling gets a client of its own.
+    holder = app.hold("a", ttl=LONG, addr=address)
+    waiter = app.lock("a", addr=address)
+    sidecar.wait_for_tickets("a", 2)
+
+    app.start("close", "", addr=address).expect("ok")
+
+    holder.expect("lost")
+    waiter.expect("unavailable", limit=10)
+    holder.send("unlock").expect("was_lost")
