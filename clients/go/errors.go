@@ -26,7 +26,7 @@ var (
 )
 
 var (
-	errExpired  = fmt.Errorf("%w: the hold was not renewed in time", ErrLost)
+	errExpired  = fmt.Errorf("%w: the hold's validity ran out", ErrLost)
 	errEnded    = fmt.Errorf("%w: the hold had already ended", ErrLost)
 	errNoAnswer = fmt.Errorf("%w: the sidecar did not answer in time", ErrUnavailable)
 	errUnsure   = fmt.Errorf("%w: the sidecar cannot reach etcd", ErrUnavailable)

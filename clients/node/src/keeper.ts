@@ -167,7 +167,7 @@ export class Keeper implements Hold {
   #hasEnded(): boolean {
     if (!this.#ended && performance.now() >= this.#deadline) {
       this.#abandon(this.#outage ?? new UnavailableError("the sidecar did not answer in time"));
-      this.#end(new LostError("the hold was not renewed in time"));
+      this.#end(new LostError("the hold's validity ran out"));
     }
     return this.#ended;
   }

@@ -158,7 +158,7 @@ class Keeper:
                 self._abandoned = True
                 self._finish(self._outage or UnavailableError("the sidecar did not answer in time"))
             else:
-                self._finish(LostError("the hold was not renewed in time"))
+                self._finish(LostError("the hold's validity ran out"))
         return self._end is not None
 
     def _finish(self, error: SidelockError) -> None:
@@ -185,5 +185,6 @@ def _grant_in(event: Any) -> Grant | None:
 
 def _validity(grant: Grant) -> float:
     """What is left of a grant. `valid_for` caps it in case the wall clock was set back."""
-    left = grant.expire_time.ToNanoseconds() - time.time_ns()
-    return min(left, grant.valid_for.ToNanoseconds()) / 1e9
+    left: int = grant.expire_time.ToNanoseconds() - time.time_ns()
+    cap: int = grant.valid_for.ToNanoseconds()
+    return min(left, cap) / 1e9

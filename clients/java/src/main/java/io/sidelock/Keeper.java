@@ -228,7 +228,7 @@ final class Keeper {
   private synchronized boolean hasEnded() {
     if (end == null && deadline != null && deadline.isExpired()) {
       if (grant != null) {
-        finish(new LostException("the hold was not renewed in time"));
+        finish(new LostException("the hold's validity ran out"));
       } else {
         abandon(
             outage != null
