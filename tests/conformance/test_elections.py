@@ -10,9 +10,9 @@ def next_leader(observer):
 
 
 def test_observers_follow_campaigns_proclamations_and_resignations(app, sidecar):
+    app.start("leader", "e").expect("vacant")  # First, as an observer is unsure until it connects.
     observer = app.start("observe", "e")
     observer.expect("vacant")
-    app.start("leader", "e").expect("vacant")
 
     first = campaign(app, "one").granted()
     assert observer.expect("led") == f"one {first.token} {sidecar.id}"
@@ -58,5 +58,5 @@ def test_a_deposed_leader_is_told_and_cannot_proclaim(app, sidecar):
 
 
 def test_a_bad_election_name_is_refused_and_not_retried(app, sidecar):
-    assert "name" in app.start("observe", "").expect("refused")
     assert "name" in app.start("leader", "").expect("refused")
+    assert "name" in app.start("observe", "").expect("refused")
