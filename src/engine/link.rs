@@ -18,7 +18,7 @@ use crate::store::{LeaseId, Outcome, Range, Reply, Request, Revision, StoreError
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// While writes succeed, a call is only behind a backlog, and waits up to this much longer.
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(30);
-const STALL: Duration = Duration::from_secs(1);
+const STALL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
