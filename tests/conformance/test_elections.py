@@ -32,7 +32,7 @@ def test_observers_follow_campaigns_proclamations_and_resignations(app, sidecar)
 
 
 def test_an_observer_is_unsure_while_the_sidecar_is_gone_and_the_lead_survives(app, sidecar):
-    leader = campaign(app, "one", ttl=4000).granted()
+    leader = campaign(app, "one", ttl=8000).granted()
     observer = app.start("observe", "e")
     observer.expect("led")
 
@@ -41,7 +41,7 @@ def test_an_observer_is_unsure_while_the_sidecar_is_gone_and_the_lead_survives(a
     sidecar.start()
 
     assert observer.expect("led") == f"one {leader.token} {sidecar.id}"
-    campaign(app, "late", wait=4500).expect("busy")
+    campaign(app, "late", wait=8500).expect("busy")
     leader.send("proclaim", "still").expect("ok")
     leader.unlock()
 

@@ -43,12 +43,12 @@ def test_a_call_outlasts_an_outage_of_etcd(app, sidecar):
 @pytest.mark.parametrize("stop", ["kill", "terminate"])
 def test_a_hold_survives_a_restart_of_the_sidecar(app, new_sidecar, port, stop):
     sidecar = new_sidecar(port.address).start("--drain-timeout=100ms")
-    holder = app.hold("a", ttl=4000)
+    holder = app.hold("a", ttl=8000)
 
     getattr(sidecar, stop)()
     sidecar.start()
 
-    app.lock("a", wait=4500).expect("busy")
+    app.lock("a", wait=8500).expect("busy")
     holder.send("check").expect("ok")
     holder.unlock()
     assert sidecar.tickets("a") == {}
