@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::{
+    runtime,
+    time::{Instant, sleep, timeout},
+};
 use uuid::Uuid;
 
 use super::{
@@ -26,11 +29,15 @@ pub async fn acquire(sidecar: &Sidecar, target: Target, waiting: Waiting) -> Res
         request_id: Uuid::new_v4().to_string(),
         started: Instant::now(),
         last_served: Instant::now(),
+        is_over: false,
     };
     loop {
         match call.attempt().await {
             Err(Error::Unavailable(_)) if call.may_retry() => sleep(RETRY_PAUSE).await,
-            outcome => return outcome,
+            outcome => {
+                call.is_over = true;
+                return outcome;
+            }
         }
     }
 }
@@ -44,6 +51,18 @@ struct Call<'a> {
     started: Instant,
     /// When the present outage began.
     last_served: Instant,
+    is_over: bool,
+}
+
+impl Drop for Call<'_> {
+    /// A grant may be on its way to a cancelled call, and would block others for its whole `ttl`.
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.is_over, runtime::Handle::try_current()) {
+            let withdraw =
+                self.target.clone().withdraw(self.sidecar.channel(), self.request_id.clone());
+            runtime.spawn(timeout(ANSWER_LIMIT, withdraw));
+        }
+    }
 }
 
 impl Call<'_> {

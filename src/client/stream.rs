@@ -56,6 +56,19 @@ impl Target {
         }
     }
 
+    /// Takes a request's ticket over without waiting, and frees it if it was granted.
+    pub async fn withdraw(mut self, channel: Channel, request_id: String) -> Result<(), Status> {
+        let (Self::Lock(LockRequest { release_on_disconnect, .. })
+        | Self::Candidate(Candidate { release_on_disconnect, .. })) = &mut self;
+        *release_on_disconnect = true;
+        let mut stream =
+            self.clone().open(channel.clone(), request_id, Some(Duration::ZERO)).await?;
+        if let Event::Grant(grant) = stream.next().await? {
+            self.handle(&grant).release(channel).await?;
+        }
+        Ok(())
+    }
+
     pub fn handle(&self, grant: &Grant) -> Handle {
         match self {
             Self::Lock(_) => Handle::Lock(grant.handle.clone()),

@@ -94,10 +94,7 @@ def test_a_retry_takes_over_a_grant_whose_reply_was_lost(app, sidecar, relay):
     waiter.unlock()
 
 
-def test_a_grant_that_crosses_a_cancellation_is_freed(app, client, sidecar, relay, request):
-    if client == "rust":
-        reason = "the Rust client leaves such a grant to run out by its ttl"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_a_grant_that_crosses_a_cancellation_is_freed(app, sidecar, relay):
     app.hold("warm-up", addr=relay.address).unlock()
     with relay.stalled():
         relay.replies.clear()

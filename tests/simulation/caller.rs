@@ -413,8 +413,10 @@ impl World {
             return;
         };
         let record = self.etcd.model.records().get(&handle.keys[0]);
-        // While its key stays, a restart may have forgotten that this handle was unlocked.
-        if record.is_some_and(|record| record.created == handle.created) {
+        // While its key stays, or seems to, a restart may have forgotten that it was unlocked.
+        if record.is_some_and(|record| record.created == handle.created)
+            || self.checker.was_removed(&handle.keys, handle.created * 1000)
+        {
             return;
         }
         if record.is_some() {

@@ -77,7 +77,7 @@ impl Checker {
         }
     }
 
-    fn was_removed(&self, keys: &[Key], token: i64) -> bool {
+    pub fn was_removed(&self, keys: &[Key], token: i64) -> bool {
         keys.iter().any(|key| self.removed.contains_key(&(key.clone(), token / 1000)))
     }
 }
