@@ -15,9 +15,15 @@ pub fn observers(run: &Run) -> Vec<Finding> {
         let View::Led { token, call } = view else { continue };
         let mut report = |what| findings.push((at, format!("observer {observer} {what}")));
         let candidate = call.and_then(|call| run.calls.get(&call));
+        // An enqueue whose reply was lost leaves a second key, which is the oldest for a moment.
         let is_genuine = candidate.is_some_and(|call| {
             let has_token = call.validities().all(|(_, granted, _)| granted == token);
-            call.ask.way == Way::Campaign && call.asked < at && (has_token || call.was_retried())
+            let may_have_two_keys = || call.was_retried() || run.had_fault_between(call.asked, at);
+            let is_anothers =
+                leaders.iter().any(|hold| hold.token == token && hold.call.id != call.id);
+            call.ask.way == Way::Campaign
+                && call.asked < at
+                && (has_token || !is_anothers && may_have_two_keys())
         });
         if !is_genuine {
             report(format!("named token {token} with a value that is not its own"));

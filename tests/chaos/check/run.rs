@@ -59,6 +59,18 @@ impl<'a> Run<'a> {
         Self { records, calls, holds, end: records.last().map_or(0, |record| record.at) }
     }
 
+    pub fn had_fault_between(&self, from: Micros, to: Micros) -> bool {
+        let mut under_way = 0;
+        for Record { at, event } in self.records.iter().take_while(|record| record.at <= to) {
+            match event {
+                Event::FaultBegan { .. } => under_way += 1,
+                Event::FaultEnded { .. } if *at < from => under_way -= 1,
+                _ => {}
+            }
+        }
+        under_way > 0
+    }
+
     /// The holds of each name, in the order of their grants.
     pub fn names(&self) -> BTreeMap<&'a str, Vec<&Hold<'a>>> {
         let mut names = BTreeMap::<_, Vec<_>>::new();
