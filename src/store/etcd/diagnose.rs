@@ -20,8 +20,8 @@ const LONG_HISTORY: Revision = 1_000_000;
 
 const FREE_SPACE: &str = "run `etcdctl compact REVISION`, `etcdctl defrag --cluster` and `etcdctl \
     alarm disarm`; then set etcd's --auto-compaction-retention or raise its --quota-backend-bytes";
-const COMPACT: &str = "start etcd with --auto-compaction-mode=revision \
-    --auto-compaction-retention=100000, unless it is too young to have reached its retention";
+const COMPACT: &str = "start etcd with --auto-compaction-mode=periodic \
+    --auto-compaction-retention=5m, unless it is too young to have reached its retention";
 
 /// A member that is part of a quorum.
 struct Healthy {
