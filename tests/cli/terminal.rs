@@ -40,7 +40,8 @@ async fn ctrl_c_reaches_the_command_once() {
     let sidecar = Sidecar::dev().await;
     let mut terminal = Terminal::open(&sidecar).await;
     // A second INT would cut the last `wait` short.
-    let script = "sleep 100 & trap \"echo caught\" INT; echo ready; wait; sleep 1 & wait $!";
+    let script = "trap \"echo caught; got=1\" INT; echo ready; \
+                  until [ $got ]; do sleep 0.1 & wait $!; done; sleep 1 & wait $!";
     terminal.enter(&format!("sidelock run job -- sh -c '{script}'\n"), "ready").await;
 
     let screen = terminal.enter(CTRL_C, PROMPT).await;
