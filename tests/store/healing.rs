@@ -1,5 +1,7 @@
 //! The etcd store under faults.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use sidelock::internals::store::{etcd::EtcdStore, *};
 
@@ -154,16 +156,32 @@ async fn a_watch_that_falls_behind_a_compaction_starts_again() {
     let status = etcd.client().await.status().await.unwrap();
     let patch = status.version().strip_prefix("3.4.").map(|patch| patch.parse::<u32>().unwrap());
     let may_skip = patch.is_some_and(|patch| patch < 31);
-    let last =
-        WatchEvent::Written { key: key("last"), revision: write(&store, [put("last", 0)]).await };
-    loop {
-        let event = next(&mut watcher).await;
-        if event == WatchEvent::Started(everything.clone()) || (may_skip && event == last) {
-            break;
+    let is_marker = |event: &WatchEvent| matches!(event, WatchEvent::Written { key: written, .. } if *written == key("marker"));
+    let resumed = async {
+        loop {
+            let event = next(&mut watcher).await;
+            if event == WatchEvent::Started(everything.clone()) || is_marker(&event) {
+                break;
+            }
         }
+    };
+    // The gap may swallow a marker too, so they keep coming.
+    let markers = async {
+        loop {
+            write(&store, [put("marker", 0)]).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        () = in_time("the watch goes on", resumed) => {}
+        () = markers, if may_skip => {}
     }
     let revision = write(&store, [put("b", 0)]).await;
-    assert_eq!(next(&mut watcher).await, WatchEvent::Written { key: key("b"), revision });
+    let mut event = next(&mut watcher).await;
+    while is_marker(&event) {
+        event = next(&mut watcher).await;
+    }
+    assert_eq!(event, WatchEvent::Written { key: key("b"), revision });
 }
 
 #[tokio::test]
