@@ -70,10 +70,10 @@ async fn opposite_transfers_neither_deadlock_nor_lose_money() {
     let script =
         "from=$(cat $1) to=$(cat $2); sleep 0.05; echo $((from - $3)) >$1; echo $((to + $3)) >$2";
     let app = App::with("transfer.sh", script);
-    app.write("ann", "100");
-    app.write("bob", "100");
+    app.write("one", "100");
+    app.write("two", "100");
 
-    all_succeed([("ann", "bob", "10"), ("bob", "ann", "3")].repeat(4).into_iter().map(
+    all_succeed([("one", "two", "10"), ("two", "one", "3")].repeat(4).into_iter().map(
         |transfer| {
             let mut command = app.recipe("A transfer between two accounts", &sidecar);
             command.envs([("FROM", transfer.0), ("TO", transfer.1), ("AMOUNT", transfer.2)]);
@@ -82,7 +82,7 @@ async fn opposite_transfers_neither_deadlock_nor_lose_money() {
     ))
     .await;
 
-    assert_eq!([app.read("ann"), app.read("bob")], ["72\n", "128\n"]);
+    assert_eq!([app.read("one"), app.read("two")], ["72\n", "128\n"]);
 }
 
 #[tokio::test]

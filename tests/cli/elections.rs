@@ -15,17 +15,17 @@ async fn a_watcher_names_each_leader_then_nobody_then_its_doubt() {
         eventually(last, async || watcher.logs().lines().last() == Some(last)).await;
     };
     shows("(no leader)").await;
-    let mut ann = start(wrapping(&sidecar, "elect boss --value ann", WORKER)).await;
-    shows("ann").await;
-    let mut bob = Process::spawn(cli(&sidecar, "elect boss --value bob"));
-    bob.wait_for_log("waiting for \"boss\"").await;
+    let mut one = start(wrapping(&sidecar, "elect boss --value one", WORKER)).await;
+    shows("one").await;
+    let mut two = Process::spawn(cli(&sidecar, "elect boss --value two"));
+    two.wait_for_log("waiting for \"boss\"").await;
 
-    ann.terminate();
-    assert_eq!(exit_code(&mut ann).await, 143);
-    shows("bob").await;
-    bob.wait_for_log("got \"boss\"").await;
-    bob.terminate();
-    assert_eq!(exit_code(&mut bob).await, 0);
+    one.terminate();
+    assert_eq!(exit_code(&mut one).await, 143);
+    shows("two").await;
+    two.wait_for_log("got \"boss\"").await;
+    two.terminate();
+    assert_eq!(exit_code(&mut two).await, 0);
     shows("(no leader)").await;
 
     sidecar.freeze();
@@ -39,10 +39,10 @@ async fn leader_gives_the_value_and_the_token_or_exits_1() {
     let sidecar = Sidecar::builder().args(["--dev", "--id", "pod"]).start().await;
     let script = "echo $SIDELOCK_FENCING_TOKEN; sidelock leader boss --json";
 
-    let output = finish(wrapping(&sidecar, "elect boss --value ann", script)).await.success();
+    let output = finish(wrapping(&sidecar, "elect boss --value one", script)).await.success();
 
     let (token, leader) = output.split_once('\n').unwrap();
-    let expected = json!({"state": "led", "value": "ann", "fencingToken": token, "sidecar": "pod"});
+    let expected = json!({"state": "led", "value": "one", "fencingToken": token, "sidecar": "pod"});
     assert_eq!(serde_json::from_str::<Value>(leader).unwrap(), expected);
     let vacant = finish(cli(&sidecar, "leader boss")).await;
     assert_eq!(vacant.stdout, "");
