@@ -44,7 +44,9 @@ type ElectionServiceClient interface {
 	// Names the leader. Fails with `STORE_UNAVAILABLE` when it cannot be sure.
 	Leader(ctx context.Context, in *LeaderRequest, opts ...grpc.CallOption) (*LeaderResponse, error)
 	// Sends the state of an election at once, then whenever it changes. A slow
-	// reader gets only the newest.
+	// reader gets only the newest. A sidecar serves 1,000 `Observe` and
+	// `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+	// reason `MAX_FOLLOWERS`.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ObserveResponse], error)
 }
 
@@ -142,7 +144,9 @@ type ElectionServiceServer interface {
 	// Names the leader. Fails with `STORE_UNAVAILABLE` when it cannot be sure.
 	Leader(context.Context, *LeaderRequest) (*LeaderResponse, error)
 	// Sends the state of an election at once, then whenever it changes. A slow
-	// reader gets only the newest.
+	// reader gets only the newest. A sidecar serves 1,000 `Observe` and
+	// `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+	// reason `MAX_FOLLOWERS`.
 	Observe(*ObserveRequest, grpc.ServerStreamingServer[ObserveResponse]) error
 	mustEmbedUnimplementedElectionServiceServer()
 }

@@ -41,9 +41,11 @@ const (
 //     gone. Stop the work. The metadata entry `cause` says why.
 //   - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
 //   - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-//     `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-//   - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-//     `MESSAGE_SIZE` or `STORE_QUOTA`.
+//     `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+//   - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+//     `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+//   - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+//     within the sidecar's `--app-timeout`.
 type LockServiceClient interface {
 	// Waits for the lock. The hold lasts `ttl` from the grant or from the last
 	// `KeepAlive`. Nothing else keeps it alive, so a stuck app loses it.
@@ -135,9 +137,11 @@ type LockService_HoldClient = grpc.ServerStreamingClient[HoldResponse]
 //     gone. Stop the work. The metadata entry `cause` says why.
 //   - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
 //   - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-//     `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-//   - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-//     `MESSAGE_SIZE` or `STORE_QUOTA`.
+//     `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+//   - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+//     `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+//   - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+//     within the sidecar's `--app-timeout`.
 type LockServiceServer interface {
 	// Waits for the lock. The hold lasts `ttl` from the grant or from the last
 	// `KeepAlive`. Nothing else keeps it alive, so a stuck app loses it.

@@ -101,7 +101,9 @@ class ElectionServiceServicer(object):
 
     def Observe(self, request, context):
         """Sends the state of an election at once, then whenever it changes. A slow
-        reader gets only the newest.
+        reader gets only the newest. A sidecar serves 1,000 `Observe` and
+        `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+        reason `MAX_FOLLOWERS`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

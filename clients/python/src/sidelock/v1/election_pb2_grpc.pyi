@@ -55,7 +55,9 @@ class ElectionServiceStub:
         sidelock.v1.election_pb2.ObserveResponse,
     ]
     """Sends the state of an election at once, then whenever it changes. A slow
-    reader gets only the newest.
+    reader gets only the newest. A sidecar serves 1,000 `Observe` and
+    `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+    reason `MAX_FOLLOWERS`.
     """
 
 class ElectionServiceAsyncStub:
@@ -95,7 +97,9 @@ class ElectionServiceAsyncStub:
         sidelock.v1.election_pb2.ObserveResponse,
     ]
     """Sends the state of an election at once, then whenever it changes. A slow
-    reader gets only the newest.
+    reader gets only the newest. A sidecar serves 1,000 `Observe` and
+    `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+    reason `MAX_FOLLOWERS`.
     """
 
 class ElectionServiceServicer(metaclass=abc.ABCMeta):
@@ -145,7 +149,9 @@ class ElectionServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[sidelock.v1.election_pb2.ObserveResponse], collections.abc.AsyncIterator[sidelock.v1.election_pb2.ObserveResponse]]:
         """Sends the state of an election at once, then whenever it changes. A slow
-        reader gets only the newest.
+        reader gets only the newest. A sidecar serves 1,000 `Observe` and
+        `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+        reason `MAX_FOLLOWERS`.
         """
 
 def add_ElectionServiceServicer_to_server(servicer: ElectionServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -30,9 +30,11 @@ class LockServiceStub:
       gone. Stop the work. The metadata entry `cause` says why.
     - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
     - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-      `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-    - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-      `MESSAGE_SIZE` or `STORE_QUOTA`.
+      `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+    - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+      `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+    - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+      within the sidecar's `--app-timeout`.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -84,9 +86,11 @@ class LockServiceAsyncStub:
       gone. Stop the work. The metadata entry `cause` says why.
     - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
     - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-      `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-    - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-      `MESSAGE_SIZE` or `STORE_QUOTA`.
+      `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+    - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+      `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+    - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+      within the sidecar's `--app-timeout`.
     """
 
     Lock: grpc.aio.UnaryUnaryMultiCallable[
@@ -137,9 +141,11 @@ class LockServiceServicer(metaclass=abc.ABCMeta):
       gone. Stop the work. The metadata entry `cause` says why.
     - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
     - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-      `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-    - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-      `MESSAGE_SIZE` or `STORE_QUOTA`.
+      `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+    - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+      `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+    - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+      within the sidecar's `--app-timeout`.
     """
 
     @abc.abstractmethod

@@ -284,7 +284,9 @@ public final class ElectionServiceGrpc {
     /**
      * <pre>
      * Sends the state of an election at once, then whenever it changes. A slow
-     * reader gets only the newest.
+     * reader gets only the newest. A sidecar serves 1,000 `Observe` and
+     * `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+     * reason `MAX_FOLLOWERS`.
      * </pre>
      */
     default void observe(io.sidelock.v1.ObserveRequest request,
@@ -378,7 +380,9 @@ public final class ElectionServiceGrpc {
     /**
      * <pre>
      * Sends the state of an election at once, then whenever it changes. A slow
-     * reader gets only the newest.
+     * reader gets only the newest. A sidecar serves 1,000 `Observe` and
+     * `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+     * reason `MAX_FOLLOWERS`.
      * </pre>
      */
     public void observe(io.sidelock.v1.ObserveRequest request,
@@ -455,7 +459,9 @@ public final class ElectionServiceGrpc {
     /**
      * <pre>
      * Sends the state of an election at once, then whenever it changes. A slow
-     * reader gets only the newest.
+     * reader gets only the newest. A sidecar serves 1,000 `Observe` and
+     * `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+     * reason `MAX_FOLLOWERS`.
      * </pre>
      */
     @io.grpc.ExperimentalApi("https://github.com/grpc/grpc-java/issues/10918")
@@ -532,7 +538,9 @@ public final class ElectionServiceGrpc {
     /**
      * <pre>
      * Sends the state of an election at once, then whenever it changes. A slow
-     * reader gets only the newest.
+     * reader gets only the newest. A sidecar serves 1,000 `Observe` and
+     * `WatchQueue` calls at once, and refuses more with RESOURCE_EXHAUSTED and the
+     * reason `MAX_FOLLOWERS`.
      * </pre>
      */
     public java.util.Iterator<io.sidelock.v1.ObserveResponse> observe(

@@ -14,9 +14,11 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  *   gone. Stop the work. The metadata entry `cause` says why.
  * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
  * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
- *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
- * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
- *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+ *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+ * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+ *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+ * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+ *   within the sidecar's `--app-timeout`.
  * </pre>
  */
 @io.grpc.stub.annotations.GrpcGenerated
@@ -222,9 +224,11 @@ public final class LockServiceGrpc {
    *   gone. Stop the work. The metadata entry `cause` says why.
    * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
    * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-   *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-   * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-   *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+   *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+   * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+   *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+   * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+   *   within the sidecar's `--app-timeout`.
    * </pre>
    */
   public interface AsyncService {
@@ -290,9 +294,11 @@ public final class LockServiceGrpc {
    *   gone. Stop the work. The metadata entry `cause` says why.
    * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
    * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-   *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-   * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-   *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+   *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+   * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+   *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+   * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+   *   within the sidecar's `--app-timeout`.
    * </pre>
    */
   public static abstract class LockServiceImplBase
@@ -316,9 +322,11 @@ public final class LockServiceGrpc {
    *   gone. Stop the work. The metadata entry `cause` says why.
    * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
    * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-   *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-   * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-   *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+   *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+   * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+   *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+   * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+   *   within the sidecar's `--app-timeout`.
    * </pre>
    */
   public static final class LockServiceStub
@@ -399,9 +407,11 @@ public final class LockServiceGrpc {
    *   gone. Stop the work. The metadata entry `cause` says why.
    * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
    * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-   *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-   * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-   *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+   *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+   * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+   *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+   * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+   *   within the sidecar's `--app-timeout`.
    * </pre>
    */
   public static final class LockServiceBlockingV2Stub
@@ -480,9 +490,11 @@ public final class LockServiceGrpc {
    *   gone. Stop the work. The metadata entry `cause` says why.
    * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
    * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-   *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-   * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-   *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+   *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+   * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+   *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+   * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+   *   within the sidecar's `--app-timeout`.
    * </pre>
    */
   public static final class LockServiceBlockingStub
@@ -560,9 +572,11 @@ public final class LockServiceGrpc {
    *   gone. Stop the work. The metadata entry `cause` says why.
    * - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
    * - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
-   *   `TTL` or `HANDLE`, or `UNKNOWN_FIELD`.
-   * - RESOURCE_EXHAUSTED: the reason is the limit, such as `MAX_WAITERS`,
-   *   `MESSAGE_SIZE` or `STORE_QUOTA`.
+   *   `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
+   * - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
+   *   `MAX_REENTRIES`, `MESSAGE_SIZE` or `STORE_QUOTA`.
+   * - DEADLINE_EXCEEDED, `STALLED_REQUEST`: the request did not arrive whole
+   *   within the sidecar's `--app-timeout`.
    * </pre>
    */
   public static final class LockServiceFutureStub
