@@ -18,6 +18,15 @@ maven() {
   MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn --batch-mode --quiet "$@" >&2
 }
 
+# check_java_format FILE...
+check_java_format() {
+  local formatter
+  # The last version that runs on Java 17.
+  formatter=$(maven_file com.google.googlejavaformat google-java-format 1.28.0 jar all-deps)
+  java -XX:TieredStopAtLevel=1 -jar "$formatter" --dry-run --set-exit-if-changed "$@" ||
+    die "format those files with: java -jar $formatter --replace FILE..."
+}
+
 # maven_file GROUP ARTIFACT VERSION TYPE CLASSIFIER: prints the path of a cached copy.
 maven_file() {
   local file=$TOOLS/maven/$2-$3-$5.$4
