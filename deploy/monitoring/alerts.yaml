@@ -31,7 +31,7 @@ spec:
             summary: "Holds of {{ $labels.namespace }}/{{ $labels.pod }} are being cut short."
             runbook: docs/runbook.md#sidelockleasemarginnegative
 
-        # The other reasons are the app's own doing.
+        # `restored` has its own alert, and the other reasons are the app's doing.
         - alert: SidelockHoldsLost
           expr: >-
             sum by (namespace, pod, reason) (
