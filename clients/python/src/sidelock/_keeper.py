@@ -6,6 +6,7 @@ import logging
 import math
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -27,6 +28,9 @@ class Keeper:
         self.granted: Future[Grant] = Future()
         self.granted.set_running_or_notify_cancel()
         self._calls, self._on_lost = calls, on_lost
+        # One `Calls` serves many holds when `lock(...)` decorates a function.
+        self._request = copy.deepcopy(calls.request)
+        self._request.request_id = str(uuid.uuid4())
         self._changed = threading.Condition()
         self._stream: Stream | None = None
         self._handle: str | None = None
@@ -113,7 +117,7 @@ class Keeper:
     def _open(self) -> Stream:
         if self._handle is not None:
             return self._calls.resume(self._handle)
-        request = copy.deepcopy(self._calls.request)
+        request = copy.deepcopy(self._request)
         if self._due is not None:
             request.wait.FromNanoseconds(int(max(self._due - time.monotonic(), 0) * 1e9))
         return self._calls.ask(request, None)
@@ -144,7 +148,7 @@ class Keeper:
 
     def _withdraw(self) -> None:
         """Frees a grant that crossed a cancellation, which would otherwise stay for its ttl."""
-        request = copy.deepcopy(self._calls.request)
+        request = copy.deepcopy(self._request)
         request.wait.FromSeconds(0)
         request.release_on_disconnect = True
         with contextlib.suppress(grpc.RpcError, ValueError):

@@ -4,7 +4,6 @@ import os
 import re
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -129,4 +128,4 @@ def _fields(options: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]
     for key in fields.keys() & {"ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
         if not isinstance(fields[key], timedelta):
             fields[key] = timedelta(seconds=fields[key])
-    return fields | {"request_id": str(uuid.uuid4())}
+    return fields
