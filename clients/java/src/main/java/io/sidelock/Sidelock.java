@@ -5,6 +5,8 @@ import io.grpc.Context;
 import io.grpc.StatusRuntimeException;
 import io.sidelock.v1.LeaderRequest;
 import io.sidelock.v1.ObserveRequest;
+import io.sidelock.v1.ObserveResponse;
+import java.util.Iterator;
 import java.util.Optional;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
@@ -80,17 +82,7 @@ public final class Sidelock implements AutoCloseable {
         };
     SidelockException error;
     do {
-      error = new UnavailableException("the stream ended");
-      try (var call = Context.ROOT.withCancellation()) {
-        call.run(
-            () ->
-                sidecar
-                    .elections
-                    .observe(request)
-                    .forEachRemaining(reply -> report.accept(Observation.of(reply))));
-      } catch (StatusRuntimeException failure) {
-        error = SidelockException.of(failure);
-      }
+      error = follow(request, report);
       if (Thread.interrupted()) {
         throw new InterruptedException();
       }
@@ -105,5 +97,29 @@ public final class Sidelock implements AutoCloseable {
   @Override
   public void close() {
     sidecar.channel.shutdownNow();
+  }
+
+  /** Reports the states on one stream, and returns why it ended. */
+  private SidelockException follow(ObserveRequest request, Consumer<Observation> report) {
+    try (var call = Context.ROOT.withCancellation()) {
+      Iterator<ObserveResponse> replies;
+      Context caller = call.attach();
+      try {
+        replies = sidecar.elections.observe(request);
+      } finally {
+        call.detach(caller);
+      }
+      while (true) {
+        try {
+          if (!replies.hasNext()) {
+            return new UnavailableException("the stream ended");
+          }
+        } catch (StatusRuntimeException failure) {
+          return SidelockException.of(failure);
+        }
+        // The listener may make gRPC calls too, whose errors and context are not this stream's.
+        report.accept(Observation.of(replies.next()));
+      }
+    }
   }
 }
