@@ -129,6 +129,8 @@ async fn a_watch_restarts_after_a_break_though_its_revision_was_compacted() {
         etcd.client().await.put("other", "", None).await.unwrap();
     }
     etcd.compact().await;
+    // Healing closes only a connection that lost bytes, and this one may have been idle.
+    pinned.proxies[0].cut();
     pinned.proxies[0].heal();
 
     pinned.expect_recovery().await;
