@@ -65,9 +65,8 @@ async fn reading_alone_or_writing_alone_is_not_enough() {
         etcd.client().await.role_grant_permission("sidelock", right.with_prefix()).await.unwrap();
         let sidecar = logged_in(&etcd).args(["--prefix", prefix]).start().await;
 
-        let finding = expect_finding(&sidecar, "permissions", Severity::Error).await;
-
-        assert!(finding.fix.contains(&format!("readwrite {prefix:?}")), "{finding:?}");
+        let advice = format!("readwrite {prefix:?}");
+        expect_fix(&sidecar, "permissions", Severity::Error, &advice).await;
     }
 }
 
@@ -101,8 +100,7 @@ async fn a_wrong_password_is_reported_and_a_corrected_file_needs_no_restart() {
     sidecar.wait_for_log("authentication failed").await;
     let refusal = sidecar.locks().lock(request("a")).await.unwrap_err();
     assert!(refusal.message().contains("authentication failed"), "{refusal}");
-    let finding = expect_finding(&sidecar, &etcd.endpoint(0), Severity::Error).await;
-    assert!(finding.fix.contains("password"), "{finding:?}");
+    expect_fix(&sidecar, &etcd.endpoint(0), Severity::Error, "password").await;
 
     fs::write(&file, PASSWORD).unwrap();
     expect_locks_to_work(&sidecar).await;

@@ -5,7 +5,7 @@ use sidelock::internals::proto::Severity::{Error, Ok, Warning};
 use crate::{
     healing::fill,
     locks::*,
-    support::{Etcd, Sidecar, eventually},
+    support::{Etcd, Sidecar},
 };
 
 #[tokio::test]
@@ -18,8 +18,7 @@ async fn a_sound_etcd_passes_once_it_has_been_compacted_and_is_left_unchanged() 
     for subject in [&etcd.endpoint(0), "tls", "permissions", "cluster", "quota", "alarms"] {
         expect_finding(&sidecar, subject, Ok).await;
     }
-    let finding = expect_finding(&sidecar, "compaction", Warning).await;
-    assert!(finding.fix.contains("--auto-compaction-retention"), "{finding:?}");
+    expect_fix(&sidecar, "compaction", Warning, "--auto-compaction-retention").await;
     etcd.compact().await;
     expect_finding(&sidecar, "compaction", Ok).await;
 
@@ -32,15 +31,11 @@ async fn a_dead_member_and_a_lost_quorum_are_told_apart() {
     let sidecar = Sidecar::start(&etcd).await;
 
     etcd.kill(0);
-    let dead = expect_finding(&sidecar, &etcd.endpoint(0), Error).await;
-    assert!(dead.fix.contains("check that etcd runs"), "{dead:?}");
+    expect_fix(&sidecar, &etcd.endpoint(0), Error, "check that etcd runs").await;
     expect_finding(&sidecar, &etcd.endpoint(2), Ok).await;
 
     etcd.kill(1);
-    eventually("the last member is said to lack a majority", async || {
-        expect_finding(&sidecar, &etcd.endpoint(2), Error).await.fix.contains("majority")
-    })
-    .await;
+    expect_fix(&sidecar, &etcd.endpoint(2), Error, "majority").await;
 }
 
 #[tokio::test]
@@ -50,7 +45,7 @@ async fn a_full_quota_is_an_error() {
 
     fill(&etcd).await;
 
-    assert!(expect_finding(&sidecar, "quota", Error).await.fix.contains("defrag"));
+    expect_fix(&sidecar, "quota", Error, "defrag").await;
     assert!(expect_finding(&sidecar, "alarms", Error).await.detail.contains("NOSPACE"));
 }
 

@@ -38,16 +38,26 @@ pub async fn expect_a_hand_off(from: &Sidecar, to: &Sidecar) {
     unlock(to, handle).await;
 }
 
-pub async fn findings(sidecar: &Sidecar) -> Vec<Finding> {
+async fn findings(sidecar: &Sidecar) -> Vec<Finding> {
     let reply = in_time("Diagnose ends", sidecar.inspect().diagnose(DiagnoseRequest {})).await;
     reply.unwrap().into_inner().findings
 }
 
 /// Waits for the finding, since a loaded machine can time a check out. Any but OK has a fix.
 pub async fn expect_finding(sidecar: &Sidecar, subject: &str, severity: Severity) -> Finding {
-    let finding = retry(&format!("{subject} is {severity:?}"), || async {
+    expect_fix(sidecar, subject, severity, "").await
+}
+
+/// As [`expect_finding`], with `advice` in its fix. A check that timed out has other advice.
+pub async fn expect_fix(
+    sidecar: &Sidecar,
+    subject: &str,
+    severity: Severity,
+    advice: &str,
+) -> Finding {
+    let finding = retry(&format!("{subject} is {severity:?}, with {advice:?}"), || async {
         let mut all = findings(sidecar).await.into_iter();
-        all.find(|finding| finding.subject == subject && finding.severity() == severity)
+        all.find(|it| it.subject == subject && it.severity() == severity && it.fix.contains(advice))
     })
     .await;
     assert_eq!(finding.fix.is_empty(), severity == Severity::Ok, "{finding:?}");

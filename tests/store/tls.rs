@@ -78,8 +78,7 @@ async fn etcd_is_trusted_only_with_the_right_ca() {
 
     let misled = other.trusting(&etcd).start().await;
     misled.wait_for_log("invalid peer certificate").await;
-    let finding = expect_finding(&misled, &etcd.endpoint(0), Severity::Error).await;
-    assert!(finding.fix.contains("--cacert"), "{finding:?}");
+    expect_fix(&misled, &etcd.endpoint(0), Severity::Error, "--cacert").await;
 }
 
 #[tokio::test]
@@ -99,8 +98,7 @@ async fn a_client_certificate_comes_from_flags_or_from_etcdctl_variables() {
     expect_finding(&by_flags, "tls", Severity::Ok).await;
 
     let anonymous = pki.trusting(&etcd).start().await;
-    let finding = expect_finding(&anonymous, &etcd.endpoint(0), Severity::Error).await;
-    assert!(finding.fix.contains("--cert"), "{finding:?}");
+    expect_fix(&anonymous, &etcd.endpoint(0), Severity::Error, "--cert").await;
 }
 
 #[tokio::test]
