@@ -22,12 +22,9 @@ pub async fn pod(etcd: &Etcd) -> (Sidecar, App) {
     pod_on(etcd.endpoints(), &[]).await
 }
 
-/// Returns once the sidecar has reached etcd, so that connecting uses up nobody's validity.
 pub async fn pod_on(endpoints: String, flags: &[&str]) -> (Sidecar, App) {
     let sidecar = Sidecar::builder().endpoints(endpoints).args(flags).start().await;
-    let is_ready = async || http_get(&sidecar.admin_address(), "/readyz?etcd").await.0 == 200;
-    eventually("the sidecar reaches etcd", is_ready).await;
-    let app = App::at(sidecar.address());
+    let app = app_of(&sidecar).await;
     (sidecar, app)
 }
 
@@ -46,5 +43,12 @@ pub async fn metric_reaches(sidecar: &Sidecar, name: &str, value: usize) {
 /// Kills the sidecar, starts it again with the same id, and reconnects its app.
 pub async fn restart(sidecar: &mut Sidecar) -> App {
     sidecar.restart().await;
+    app_of(sidecar).await
+}
+
+/// Returns once the sidecar has reached etcd, so that connecting uses up no call's time.
+async fn app_of(sidecar: &Sidecar) -> App {
+    let is_ready = async || http_get(&sidecar.admin_address(), "/readyz?etcd").await.0 == 200;
+    eventually("the sidecar reaches etcd", is_ready).await;
     App::at(sidecar.address())
 }
