@@ -1,5 +1,7 @@
 //! `InspectService`.
 
+use std::time::{Duration, Instant};
+
 use etcd_client::{Txn, TxnOp};
 use futures_util::{StreamExt, stream};
 use tonic::Code;
@@ -9,6 +11,9 @@ use crate::{
     support::{Etcd, Proxy, Sidecar, eventually},
     web,
 };
+
+/// How long `CheckToken` waits for the delete of a hand-off.
+const HAND_OFF_PATIENCE: Duration = Duration::from_millis(500);
 
 fn states(queue: &Queue) -> Vec<TicketState> {
     queue.tickets.iter().map(Ticket::state).collect()
@@ -125,8 +130,7 @@ async fn a_hundred_thousand_locks_are_listed() {
 #[tokio::test]
 async fn a_foreign_clients_bytes_stay_text() {
     let etcd = Etcd::start().await;
-    let builder = Sidecar::builder().endpoints(etcd.endpoints());
-    let sidecar = builder.arg("--allow-release").start().await;
+    let sidecar = Sidecar::start(&etcd).await;
     let value = [HOSTILE.as_bytes(), &[0xff; 100_000]].concat();
     for name in [HOSTILE, "plain"] {
         etcd.client().await.put(format!("sidelock/{name}/1"), value.clone(), None).await.unwrap();
@@ -180,21 +184,29 @@ async fn a_token_handed_off_locally_holds_although_the_old_key_is_still_there() 
     let proxy = Proxy::to(etcd.address(0)).await;
     let (apps, resource) = (Sidecar::on(proxy.address()).await, Sidecar::start(&etcd).await);
     let short = || LockRequest { ttl: millis(30_000), ..request("a") };
-    let first = lock(&apps, short()).await;
-    let mut successor = wait_in_line(&apps, short()).await;
-    proxy.hold_requests();
 
-    let handed_off = async {
-        let token = granted(&mut successor).await.fencing_token;
-        assert_eq!(states(&queue(&resource, "a").await), [Holding, Waiting]);
-        let deliver_the_delete = async {
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-            proxy.heal();
-        };
-        tokio::join!(holds(&resource, "a", token), deliver_the_delete).0
-    };
+    // A loaded etcd can outlast the check's patience, and then the round shows nothing.
+    eventually("a check sees the delete land", async || {
+        let first = lock(&apps, short()).await;
+        let mut successor = wait_in_line(&apps, short()).await;
+        proxy.hold_requests();
 
-    assert!(tokio::join!(unlock(&apps, &first), handed_off).1);
+        let (was_held, (second, held)) = tokio::join!(unlock(&apps, &first), async {
+            let second = granted(&mut successor).await;
+            assert_eq!(states(&queue(&resource, "a").await), [Holding, Waiting]);
+            let asked = Instant::now();
+            let (held, ()) = tokio::join!(holds(&resource, "a", second.fencing_token), async {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                proxy.heal();
+            });
+            assert!(held || asked.elapsed() >= HAND_OFF_PATIENCE, "the check did not wait");
+            (second, held)
+        });
+
+        assert!(was_held && unlock(&apps, &second).await);
+        held
+    })
+    .await;
 }
 
 #[tokio::test]
