@@ -6,7 +6,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     harness::*,
-    support::{Etcd, Port, Process, Sidecar, eventually, in_time},
+    support::{Etcd, Port, Process, Sidecar, eventually_some, in_time},
 };
 
 const HOSTILE: &str = "\x1b[2J\"q\"\nline\r\u{9b}31m\u{202e}evil\u{2028}";
@@ -71,6 +71,12 @@ async fn hostile_names_and_notes_stay_text() {
     foreigner.put("sidelock/foreign/1", HOSTILE, None).await.unwrap();
     let _lock = client(&sidecar).lock(Lock::new("ours").note(HOSTILE)).await.unwrap();
     let _lead = client(&sidecar).campaign(Candidate::new("boss", HOSTILE)).await.unwrap();
+    let assert_is_text = |words: &str, output: String, lines: usize| {
+        let plain = output.chars().all(|it| it == '\n' || (' '..='~').contains(&it));
+        assert!(plain && output.lines().count() >= lines, "{words}: {output:?}");
+        assert!(!output.lines().any(|line| line.starts_with("line")), "{words}: {output:?}");
+        assert!(output.contains("evil"), "{words}: {output:?}");
+    };
 
     for (words, lines) in [
         ("locks", 5),
@@ -79,15 +85,14 @@ async fn hostile_names_and_notes_stay_text() {
         ("inspect ours --json", 1),
         ("leader boss", 1),
         ("leader boss --json", 1),
-        ("run --wait 1s ours true", 2),
+        ("run --wait 0 ours true", 1),
     ] {
         let Finished { stdout, stderr, .. } = finish(cli(&sidecar, words)).await;
-        let output = stdout + &stderr;
-        let plain = output.chars().all(|it| it == '\n' || (' '..='~').contains(&it));
-        assert!(plain && output.lines().count() >= lines, "{words}: {output:?}");
-        assert!(!output.lines().any(|line| line.starts_with("line")), "{words}: {output:?}");
-        assert!(output.contains("evil"), "{words}: {output:?}");
+        assert_is_text(words, stdout + &stderr, lines);
     }
+    let waiter = Process::spawn(cli(&sidecar, "run ours true"));
+    waiter.wait_for_log(" ahead\n").await;
+    assert_is_text("run ours true", waiter.logs(), 1);
     let json = json(finish(cli(&sidecar, "inspect ours --json")).await);
     assert_eq!(json["queue"]["tickets"][0]["note"], HOSTILE);
 }
@@ -131,9 +136,11 @@ async fn release_needs_the_sidecars_consent() {
 async fn doctor_tells_health_from_a_dead_etcd_and_a_dead_sidecar() {
     let mut etcd = Etcd::start().await;
     let sidecar = Sidecar::start(&etcd).await;
-    let doctor = async || finish(cli(&sidecar, "doctor --json")).await;
-    eventually("all is well", async || doctor().await.code == 0).await;
-    assert!(json(doctor().await)["findings"].as_array().unwrap().len() > 2);
+    let healthy = eventually_some("all is well", async || {
+        Some(finish(cli(&sidecar, "doctor --json")).await).filter(|doctor| doctor.code == 0)
+    })
+    .await;
+    assert!(json(healthy)["findings"].as_array().unwrap().len() > 2);
 
     etcd.kill(0);
     let no_etcd = finish(cli(&sidecar, "doctor")).await;

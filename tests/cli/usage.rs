@@ -91,5 +91,9 @@ async fn a_closed_stderr_does_not_change_the_exit_code() {
 }
 
 fn closed_pipe() -> io::PipeWriter {
-    io::pipe().unwrap().1
+    let (reader, mut writer) = io::pipe().unwrap();
+    drop(reader);
+    // A child that another test is starting keeps a copy of the reader until its `exec`.
+    io::copy(&mut io::repeat(0), &mut writer).unwrap_err();
+    writer
 }
