@@ -67,6 +67,7 @@ def test_a_waiter_keeps_its_place_through_a_restart(app, sidecar):
 
 
 def test_a_retry_asks_for_what_is_left_of_the_wait(app, sidecar, relay):
+    app.hold("warm-up", addr=relay.address).unlock()
     with sidecar.taken("a"):
         started = time.monotonic()
         waiter = app.lock("a", wait=3000, addr=relay.address)
