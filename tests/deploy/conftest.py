@@ -7,7 +7,18 @@ import yaml
 
 from kubelet import Pod
 from network import Network, Process
-from support import DEPLOY, ROOT, documents, eventually, fetch, find, kustomize, pod_of, run
+from support import (
+    DEPLOY,
+    ROOT,
+    documents,
+    eventually,
+    fetch,
+    find,
+    kustomize,
+    pod_of,
+    run,
+    until_it_works,
+)
 
 
 @pytest.fixture(scope="session")
@@ -123,17 +134,11 @@ def kubectl(network, tmp_path_factory):
     def call(*arguments, manifests=()):
         return run(*client, *arguments, input=yaml.safe_dump_all(manifests))
 
-    def ready():
-        try:
-            return call("get", "--raw=/readyz")
-        except AssertionError:
-            return False
-
     with closing(Process(storage, directory / "etcd.log")):
         eventually(lambda: fetch("http://127.0.0.1:2379/health")[0] == 200)
         with closing(Process(apiserver, directory / "apiserver.log")) as process:
             process.says("Serving securely")
-            eventually(ready)
+            until_it_works(lambda: call("get", "--raw=/readyz"))
             call("create", "namespace", "shop")
             levels = [f"pod-security.kubernetes.io/{m}=restricted" for m in ("enforce", "warn")]
             call("label", "namespace", "shop", *levels)

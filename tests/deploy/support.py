@@ -29,6 +29,20 @@ def eventually(check):
     return result
 
 
+def until_it_works(command):
+    """Repeats a call of `run` that fails while a server is not ready."""
+
+    def works():
+        try:
+            command()
+        except AssertionError as failure:
+            print(failure)
+            return False
+        return True
+
+    eventually(works)
+
+
 def fetch(url, data=None, timeout=10):
     """Returns the status and the body, or no status if nothing answers."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

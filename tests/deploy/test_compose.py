@@ -5,6 +5,14 @@ from network import Host
 from support import DEPLOY, PATIENCE, eventually, run
 
 
+def stop_in_its_turn(worker):
+    """A holder unlocks before it exits. A waiter's key goes later, and a grant may cross that."""
+    turns = worker.output().count("my turn")
+    eventually(lambda: worker.output().count("my turn") > turns)
+    worker.terminate()
+    worker.wait(PATIENCE)
+
+
 def test_the_services_commands_make_two_workers_take_turns(network):
     config = run("docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format=json")
     services = json.loads(config)["services"]
@@ -36,6 +44,5 @@ def test_the_services_commands_make_two_workers_take_turns(network):
 
         eventually(lambda: all(worker.output().count("my turn") >= 2 for worker in workers))
         for worker in workers:
-            worker.terminate()
-            worker.wait(PATIENCE)
+            stop_in_its_turn(worker)
         assert hosts["etcd-0"].run("etcdctl", "get", "--prefix", "sidelock/") == ""

@@ -7,7 +7,18 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import DEPLOY, documents, eventually, find, kustomize, load, names, pod_of, run
+from support import (
+    DEPLOY,
+    documents,
+    eventually,
+    find,
+    kustomize,
+    load,
+    names,
+    pod_of,
+    run,
+    until_it_works,
+)
 
 LABEL = {"sidelock/sidecar": "true"}
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
@@ -47,7 +58,8 @@ def test_restricted_is_enforced_on_the_sidecar(kubectl, examples):
 def test_the_monitoring_manifests_fit_the_operators_schemas(kubectl):
     for kind in ("podmonitors", "prometheusrules"):
         kubectl("create", "-f", Path(os.environ["CRDS"]) / f"monitoring.coreos.com_{kind}.yaml")
-    kubectl("wait", "--for=condition=Established", "crd", "--all")
+    # Discovery lags behind the condition Established.
+    until_it_works(lambda: kubectl("get", "podmonitors,prometheusrules"))
     created = kubectl("create", "--validate=strict", "-oname", "-k", DEPLOY / "monitoring")
     assert len(created.split()) == 3
 
