@@ -48,7 +48,7 @@ async fn bad_flags_are_named_and_nothing_is_bound() {
     for (flags, hints) in cases {
         let said = Sidecar::builder().args(flags).refusal().await;
         assert!(hints.iter().all(|hint| said.contains(hint)), "{flags:?}: {said}");
-        assert!(!said.contains("listening"), "{said}");
+        assert!(!said.contains("listening") && !said.contains("sidelock: sidelock:"), "{said}");
     }
 }
 

@@ -125,7 +125,7 @@ impl Args {
             ));
         }
         problems.extend(self.election.candidate().err().map(|error| error.to_string()));
-        anyhow::ensure!(problems.is_empty(), problems.join("\nsidelock: "));
+        anyhow::ensure!(problems.is_empty(), problems.join("\n"));
         Ok(())
     }
 
