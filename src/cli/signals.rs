@@ -1,22 +1,21 @@
 //! The signals that a holder catches, so that it can end its command before it lets go.
 
-use std::{fs, io, process::ExitCode, thread};
+use std::{fs, io, process::ExitCode};
 
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
-    iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
+    iterator::{backend::SignalDelivery, exfiltrator::WithRawSiginfo},
     low_level::emulate_default_handler,
 };
-use tokio::sync::mpsc;
+use tokio::{io::AsyncReadExt as _, net::UnixStream};
 
 use super::exit;
 
 /// Linux's `si_code` for a signal that no process sent.
 const SI_KERNEL: i32 = 0x80;
-const BACKLOG: usize = 16;
 
 pub struct Signals {
-    caught: mpsc::Receiver<Caught>,
+    delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
     ctrl_c_was_typed: bool,
 }
 
@@ -31,25 +30,28 @@ impl Signals {
         let numbers = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
         // A handler would undo `nohup`, for the command too.
         let numbers = numbers.into_iter().filter(|&number| number != SIGHUP || !is_ignored(number));
-        let mut signals = SignalsInfo::<WithRawSiginfo>::new(numbers)?;
-        let (sender, caught) = mpsc::channel(BACKLOG);
-        thread::spawn(move || {
-            for info in &mut signals {
-                let typed = info.si_code == SI_KERNEL && [SIGINT, SIGQUIT].contains(&info.si_signo);
-                let _ = sender.try_send(Caught { number: info.si_signo, typed });
-            }
-        });
-        Ok(Self { caught, ctrl_c_was_typed: false })
+        let (reader, writer) = UnixStream::pair()?;
+        let delivery =
+            SignalDelivery::with_pipe(reader, writer.into_std()?, WithRawSiginfo, numbers)?;
+        Ok(Self { delivery, ctrl_c_was_typed: false })
     }
 
+    /// Cancel safe.
     pub async fn next(&mut self) -> Caught {
-        let caught = self.caught.recv().await.expect("the thread never ends");
-        self.note(caught)
+        loop {
+            if let Some(caught) = self.pending() {
+                return caught;
+            }
+            self.delivery.get_read_mut().read_u8().await.expect("we hold the other end");
+        }
     }
 
+    /// Asks the handler itself, so it misses no signal that has arrived.
     pub fn pending(&mut self) -> Option<Caught> {
-        let caught = self.caught.try_recv().ok()?;
-        Some(self.note(caught))
+        let info = self.delivery.pending().next()?;
+        let typed = info.si_code == SI_KERNEL && [SIGINT, SIGQUIT].contains(&info.si_signo);
+        self.ctrl_c_was_typed |= typed && info.si_signo == SIGINT;
+        Some(Caught { number: info.si_signo, typed })
     }
 
     /// A shell stops its script on Ctrl-C only if the child died of it, so this does not return
@@ -62,11 +64,6 @@ impl Signals {
             let _ = emulate_default_handler(SIGINT);
         }
         code.into()
-    }
-
-    fn note(&mut self, caught: Caught) -> Caught {
-        self.ctrl_c_was_typed |= caught.typed && caught.number == SIGINT;
-        caught
     }
 }
 
