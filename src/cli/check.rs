@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use super::{
-    connection::{Connection, ask},
-    exit,
-    output::{self, Format},
+    asking::{Asking, ask},
+    exit, output,
 };
 use crate::proto::CheckTokenRequest;
 
@@ -28,17 +27,14 @@ pub struct Args {
     token: i64,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    connection: Connection,
+    asking: Asking,
 }
 
-pub async fn run(Args { name, token, format, connection }: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(Args { name, token, asking }: Args) -> anyhow::Result<ExitCode> {
     let request = CheckTokenRequest { name: name.clone(), fencing_token: token };
-    let client = connection.for_asking()?;
+    let client = asking.client()?;
     let reply = ask(&client, async |mut it| it.check_token(request.clone()).await).await?;
-    if format.json {
+    if asking.json {
         output::message("CheckTokenResponse", &reply)?;
     } else {
         let verdict = if reply.held { "holds" } else { "does not hold" };

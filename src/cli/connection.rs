@@ -2,17 +2,10 @@
 
 use std::time::Duration;
 
-use tonic::{Response, Status, transport::Channel};
-
-use crate::{
-    client::{Client, DEFAULT_ADDRESS, Error},
-    proto::inspect_service_client::InspectServiceClient,
-};
+use crate::client::{Client, DEFAULT_ADDRESS, Error};
 
 /// Someone who asks a question would rather hear soon that the sidecar is down.
 const QUESTION_PATIENCE: Duration = Duration::from_secs(1);
-/// A page of 1,000 tickets with the longest names and values is over gRPC's default of 4 MiB.
-const MAX_REPLY_BYTES: usize = 32 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sidecar")]
@@ -39,16 +32,4 @@ impl Connection {
         let timeout = self.connect_timeout.map_or(QUESTION_PATIENCE, Into::into);
         Ok(Client::new(&self.addr)?.connect_timeout(timeout))
     }
-}
-
-/// Makes a call to `InspectService`, with the client's retries and errors.
-pub async fn ask<T>(
-    client: &Client,
-    call: impl AsyncFn(InspectServiceClient<Channel>) -> Result<Response<T>, Status>,
-) -> Result<T, Error> {
-    client.sidecar.call(|channel| call(inspector(channel))).await
-}
-
-pub fn inspector(channel: Channel) -> InspectServiceClient<Channel> {
-    InspectServiceClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)
 }

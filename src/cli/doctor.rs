@@ -3,9 +3,8 @@
 use std::{io, process::ExitCode, time::Duration};
 
 use super::{
-    connection::{Connection, inspector},
-    exit,
-    output::{self, Format},
+    asking::{Asking, inspector},
+    exit, output,
 };
 use crate::proto::{DiagnoseRequest, DiagnoseResponse, Finding, Severity};
 
@@ -27,14 +26,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    connection: Connection,
+    asking: Asking,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sidecar = args.connection.for_asking()?.sidecar;
+    let sidecar = args.asking.client()?.sidecar;
     let diagnose = |channel| async { inspector(channel).diagnose(DiagnoseRequest {}).await };
     let (findings, code) = match sidecar.call_within(ANSWER_LIMIT, diagnose).await {
         Ok(DiagnoseResponse { mut findings }) => {
@@ -48,7 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             (vec![finding], exit::UNAVAILABLE.into())
         }
     };
-    if args.format.json {
+    if args.asking.json {
         output::message("DiagnoseResponse", &DiagnoseResponse { findings })?;
     } else {
         show(&findings)?;

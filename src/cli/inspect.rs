@@ -7,9 +7,8 @@ use tokio::time::sleep;
 use tonic::Status;
 
 use super::{
-    connection::{Connection, ask, inspector},
-    output::{self, Format},
-    ticket,
+    asking::{Asking, ask, inspector},
+    output, ticket,
 };
 use crate::{
     client::{Client, Error, sidecar::RETRY_PAUSE},
@@ -35,14 +34,11 @@ pub struct Args {
     watch: bool,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    connection: Connection,
+    asking: Asking,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = args.connection.for_asking()?;
+    let client = args.asking.client()?;
     if args.watch {
         match watch(&client, &args).await? {}
     }
@@ -109,7 +105,7 @@ async fn follow(
 }
 
 fn show(queue: Option<Queue>, args: &Args) -> anyhow::Result<()> {
-    if args.format.json {
+    if args.asking.json {
         return output::message("WatchQueueResponse", &WatchQueueResponse { queue });
     }
     if args.watch {

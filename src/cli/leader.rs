@@ -5,11 +5,7 @@ use std::{io, process::ExitCode};
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
-use super::{
-    connection::Connection,
-    exit,
-    output::{self, Format},
-};
+use super::{asking::Asking, exit, output};
 use crate::client::Election;
 
 const EXAMPLES: &str = "\
@@ -30,31 +26,28 @@ pub struct Args {
     watch: bool,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    connection: Connection,
+    asking: Asking,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = args.connection.for_asking()?;
+    let client = args.asking.client()?;
     if args.watch {
         let mut observer = client.observe(&args.name);
         loop {
-            show(&observer.next().await?, &args.format)?;
+            show(&observer.next().await?, args.asking.json)?;
         }
     }
     let election = client.leader(&args.name).await?.map_or(Election::Vacant, Election::Led);
-    if election == Election::Vacant && !args.format.json {
+    if election == Election::Vacant && !args.asking.json {
         // Not on stdout, where a script would take it for a value.
         output::say(format_args!("{:?} has no leader", args.name));
     } else {
-        show(&election, &args.format)?;
+        show(&election, args.asking.json)?;
     }
     Ok(exit::answer(election != Election::Vacant))
 }
 
-fn show(election: &Election, format: &Format) -> io::Result<()> {
+fn show(election: &Election, as_json: bool) -> io::Result<()> {
     let (text, json) = match election {
         Election::Led(leader) => {
             let value = String::from_utf8_lossy(&leader.value);
@@ -69,5 +62,5 @@ fn show(election: &Election, format: &Format) -> io::Result<()> {
         Election::Vacant => ("(no leader)".into(), json!({ "state": "vacant" })),
         Election::Unsure => ("(unsure)".into(), json!({ "state": "unsure" })),
     };
-    if format.json { output::json(&json) } else { output::line(text) }
+    if as_json { output::json(&json) } else { output::line(text) }
 }

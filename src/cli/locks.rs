@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use super::{
-    connection::{Connection, ask},
-    output::{self, Format},
-    ticket,
+    asking::{Asking, ask},
+    output, ticket,
 };
 use crate::proto::{ListLocksRequest, LockSummary};
 
@@ -25,20 +24,17 @@ pub struct Args {
     prefix: Option<String>,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    connection: Connection,
+    asking: Asking,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = args.connection.for_asking()?;
+    let client = args.asking.client()?;
     let prefix = args.prefix.unwrap_or_default();
     let mut request = ListLocksRequest { prefix, page_size: PAGE_SIZE, page_token: String::new() };
     let mut rows = Vec::new();
     loop {
         let page = ask(&client, async |mut it| it.list_locks(request.clone()).await).await?;
-        if args.format.json {
+        if args.asking.json {
             page.locks.iter().try_for_each(|lock| output::message("LockSummary", lock))?;
         } else {
             rows.extend(page.locks.into_iter().map(row));
@@ -50,7 +46,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     if !rows.is_empty() {
         output::table(HEADER, rows)?;
-    } else if !args.format.json {
+    } else if !args.asking.json {
         output::say("no lock is held");
     }
     Ok(ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 //! The `sidelock` command line, one file a command.
 
+mod asking;
 mod check;
 mod completions;
 mod connection;

@@ -7,18 +7,10 @@ use std::{
     time::Duration,
 };
 
-use clap::builder::BoolishValueParser;
 use comfy_table::{Table, presets::NOTHING};
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 
 use crate::proto::DESCRIPTORS;
-
-#[derive(clap::Args)]
-pub struct Format {
-    /// Print JSON, one object a line
-    #[arg(long, env = "SIDELOCK_JSON", value_parser = BoolishValueParser::new())]
-    pub json: bool,
-}
 
 /// One line on stderr. A closed stderr must not end a process that guards a lock.
 pub fn say(message: impl Display) {

@@ -3,10 +3,8 @@
 use std::process::ExitCode;
 
 use super::{
-    connection::{Connection, ask},
-    exit,
-    output::{self, Format},
-    ticket,
+    asking::{Asking, ask},
+    exit, output, ticket,
 };
 use crate::proto::ReleaseRequest;
 
@@ -29,19 +27,16 @@ pub struct Args {
     token: i64,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    connection: Connection,
+    asking: Asking,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (name, token) = (&args.name, args.token);
     let request = || ReleaseRequest { name: name.clone(), fencing_token: token };
-    let client = args.connection.for_asking()?;
+    let client = args.asking.client()?;
     let reply = ask(&client, async |mut it| it.release(request()).await).await?;
     match &reply.released {
-        _ if args.format.json => output::message("ReleaseResponse", &reply)?,
+        _ if args.asking.json => output::message("ReleaseResponse", &reply)?,
         Some(released) => {
             let who = ticket::who(&released.sidecar, &released.note);
             output::line(format_args!("released token {token} of {name:?}, taken from {who}"))?;

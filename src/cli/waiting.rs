@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::sleep;
 
-use super::{connection::inspector, output, ticket};
+use super::{asking::inspector, output, ticket};
 use crate::{
     client::{Client, Error, Queued},
     proto::{GetQueueRequest, Queue},
