@@ -97,9 +97,13 @@ impl Proxy {
         self.faults.send_modify(|faults| faults.cuts += 1);
     }
 
-    /// Delivers what was held, and closes the connections that lost bytes.
+    /// Delivers what was held. After a loss it closes the connections, because their sockets may
+    /// still hold bytes that were meant to be lost.
     pub fn heal(&self) {
-        self.faults.send_modify(|faults| *faults = Faults { cuts: faults.cuts, ..<_>::default() });
+        self.faults.send_modify(|faults| {
+            let was_losing = [faults.requests, faults.replies].contains(&Flow::Lose);
+            *faults = Faults { cuts: faults.cuts + u64::from(was_losing), ..<_>::default() };
+        });
     }
 
     pub(super) fn mute_peer(&self, peer_url: String) {

@@ -8,12 +8,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(25);
 
 /// Polls until `condition` holds, and panics after [`PATIENCE`].
 pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
-    in_time(what, async {
-        while !condition().await {
-            tokio::time::sleep(POLL_PERIOD).await;
-        }
-    })
-    .await;
+    eventually_some(what, async || condition().await.then_some(())).await;
 }
 
 /// Polls until `attempt` gives a value, and panics after [`PATIENCE`].
