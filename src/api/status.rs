@@ -8,7 +8,7 @@ use tonic_types::{ErrorDetails, ErrorInfo, StatusExt};
 use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
 use crate::{
     engine::{Blocker, Error},
-    inspect::{self, clip},
+    inspect,
 };
 
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
@@ -117,4 +117,9 @@ fn status(code: Code, reason: &str, message: &impl ToString, metadata: &[(&str, 
         metadata.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
     let details = ErrorDetails::with_error_info(reason, "sidelock", metadata);
     Status::with_error_details(code, clip(&message.to_string(), MAX_STATUS_TEXT_BYTES), details)
+}
+
+/// The longest start of `text` that fits in `bytes`.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
 }

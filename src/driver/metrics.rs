@@ -179,7 +179,7 @@ pub fn operation(request: &Request) -> &'static str {
         Request::RenewLease { .. } => renew,
         Request::RevokeLease { .. } => revoke,
         Request::Commit { .. } => commit,
-        Request::Get { .. } => get,
+        Request::Get { .. } | Request::Recheck { .. } => get,
         Request::List(_) => list,
     }
 }

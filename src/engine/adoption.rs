@@ -78,7 +78,6 @@ impl Engine {
             Ok((label, records)) => {
                 let mut ticket = self.adopt(&handle, label, &records, revision);
                 self.serve(&mut ticket, call, &handle, intent);
-
                 self.keep_ticket(ticket);
             }
             Err(error) => self.turn_away(call, &intent, error),

@@ -1,9 +1,6 @@
 //! What callers ask of the engine, and what it answers.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -60,7 +57,7 @@ pub enum Answer {
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Grant {
-    pub handle: Arc<str>,
+    pub handle: String,
     pub token: i64,
     pub valid_until: Instant,
     pub guard: Option<Guard>,

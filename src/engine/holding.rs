@@ -1,23 +1,18 @@
 //! A hold from its grant until its last handle is unlocked or runs out.
 
-use std::{
-    mem,
-    time::{Duration, Instant},
-};
+use std::{mem, time::Duration};
 
 use bytes::Bytes;
 
 use super::{
-    Answer, CallId, Engine, Error, Grant, Guard, Limit, Loss, MAX_REENTRIES, Report,
+    Answer, CallId, Engine, Error, Limit, Loss, MAX_REENTRIES,
     ending::Closing,
     format::{Handle, Terms},
     lease::Plan,
     link::PATIENCE,
     queue::Entry,
-    ticket::{Caller, Claim, Errand, Hold, Phase, Promise, Stream, Task, Ticket, TicketId},
+    ticket::{Caller, Claim, Errand, Hold, Phase, Task, Ticket, TicketId},
 };
-
-const MIN_RENEWAL_GAP: Duration = Duration::from_millis(10);
 
 /// What a caller wants with a handle.
 pub enum Intent {
@@ -137,7 +132,7 @@ impl Engine {
             Intent::Unlock => {
                 self.close_claim(ticket, index, Closing::Unlocked);
                 self.add_errand(ticket, caller, Task::Unlock { was_held: true });
-                self.hand_off(ticket);
+                self.offer_hand_off(ticket);
                 self.end_if_unclaimed(ticket);
             }
             Intent::Proclaim(value) if ticket.label.candidate => {
@@ -210,17 +205,6 @@ impl Engine {
         }
     }
 
-    /// How far from now a ticket's keys have to last because of what may have been promised.
-    pub(super) fn promises_outstanding(&self, ticket: &Ticket) -> Duration {
-        let terms = ticket.terms();
-        let min_hold = match ticket.phase {
-            Phase::Held(hold) => hold.min_hold_until - self.now,
-            _ if ticket.inherited.is_some() => terms.min_hold,
-            _ => return Duration::ZERO,
-        };
-        min_hold.max(terms.ttl + terms.lock_delay)
-    }
-
     fn expire_claims(&mut self, ticket: &mut Ticket) {
         let Phase::Held(hold) = ticket.phase else { return };
         let is_over = hold.max_hold_until.is_some_and(|end| end <= self.now);
@@ -272,119 +256,12 @@ impl Engine {
             Task::Grant { streaming } => {
                 let index =
                     ticket.claim_index(errand.claim).expect("a claim's errands end with it");
-                self.extend(ticket, hold, index);
-                let Some(grant) = grant(ticket, index) else { return false };
-                if streaming {
-                    let renew_at = self.next_renewal(grant.valid_until);
-                    ticket.claims[index].stream = Some(Stream { call: errand.call, renew_at });
-                }
+                let stream = streaming.then_some(errand.call);
+                let Some(grant) = self.promise(ticket, hold, index, stream) else { return false };
                 Answer::Granted(grant)
             }
         };
         self.answer(errand.call, answer);
         true
     }
-
-    fn renew_stream(&mut self, ticket: &mut Ticket, hold: Hold, index: usize) {
-        let Some(stream) = ticket.claims[index].stream else { return };
-        if ticket.reached(stream.renew_at, self.now) {
-            let is_extended = self.extend(ticket, hold, index);
-            let grant = grant(ticket, index).expect("a stream starts with a grant");
-            let renew_at = self.next_renewal(grant.valid_until);
-            ticket.claims[index].stream = Some(Stream { renew_at, ..stream });
-            ticket.wake_at(renew_at);
-            if is_extended {
-                self.answer(stream.call, Answer::Renewed(grant));
-            }
-        }
-    }
-
-    fn next_renewal(&self, valid_until: Instant) -> Instant {
-        self.now + MIN_RENEWAL_GAP.max((valid_until - self.now) / 3)
-    }
-
-    /// Promises a claim as much of its `ttl` as is safe, and says whether that is more than it had.
-    fn extend(&mut self, ticket: &mut Ticket, hold: Hold, index: usize) -> bool {
-        let terms = ticket.terms();
-        let wanted = hold.max_hold_until.unwrap_or(self.now + terms.ttl).min(self.now + terms.ttl);
-        let is_safe = ticket.settled_lease().is_some()
-            && self.await_lease(ticket, self.now + terms.lock_delay);
-        let lease = ticket.lease.and_then(|lease| self.leases.get(lease)).filter(|_| is_safe);
-        let safe_until = lease.and_then(|lease| lease.safe_until);
-        let Some(valid_until) =
-            safe_until.map(|safe_until| wanted.min(safe_until - terms.lock_delay))
-        else {
-            return false;
-        };
-
-        let cut_short = valid_until < wanted;
-        match &mut ticket.claims[index].promise {
-            Some(promise) => {
-                promise.cut_short = cut_short;
-                let before = promise.valid_until;
-                promise.valid_until = before.max(valid_until);
-                before < valid_until
-            }
-            None => {
-                let handle = handle(ticket, hold, index).to_text().into();
-                ticket.claims[index].promise = Some(Promise { handle, valid_until, cut_short });
-                true
-            }
-        }
-    }
-
-    /// Lets the next ticket start while this one's delete is still in flight. That is safe because
-    /// a client treats a handle as void once it has sent `Unlock`.
-    fn hand_off(&mut self, ticket: &Ticket) {
-        let Some(lease) =
-            ticket.settled_lease().filter(|lease| self.leases.is_safe_at(*lease, self.now))
-        else {
-            return;
-        };
-        let (Some(position), true) = (ticket.position, ticket.may_hand_off()) else { return };
-        let queue =
-            self.queues.get_mut(&ticket.queues[0]).expect("a queue outlives our keys in it");
-        let entries = queue.entries();
-        let is_alone_at_front =
-            entries.front().is_some_and(|front| front.ticket() == Some(ticket.id))
-                && queue.admitted() == 1;
-        let next =
-            entries.get(1).filter(|next| is_alone_at_front && queue.is_complete_for(next.position));
-        let Some(next) = next.and_then(|next| self.tickets.get_mut(&next.ticket()?)) else {
-            return;
-        };
-        if next.settled_lease() != Some(lease) || next.queues.len() > 1 || next.label.candidate {
-            return;
-        }
-        let Some(waiter) = next.waiter().filter(|waiter| waiter.placed) else { return };
-        // On one lease that is safe, its key is as sure to be there as this one's.
-        waiter.clear_at = Some(0);
-        queue.remove(position, &ticket.keys[0].key, 0);
-        self.touched_queues.insert(ticket.queues[0].clone());
-        self.report(Report::HandedOff);
-    }
-}
-
-fn handle(ticket: &Ticket, hold: Hold, index: usize) -> Handle {
-    let claim = &ticket.claims[index];
-    Handle {
-        keys: ticket.keys.iter().map(|own| own.key.clone()).collect(),
-        created: ticket.position.map_or(0, |position| position.created),
-        secret: ticket.secret,
-        claim: claim.id,
-        reentry: ticket.reentry,
-        granted_at: hold.granted_at,
-        release_on_disconnect: claim.release_on_disconnect,
-    }
-}
-
-fn grant(ticket: &Ticket, index: usize) -> Option<Grant> {
-    let (promise, position) = (ticket.claims[index].promise.as_ref()?, ticket.position?);
-    let keys = || ticket.keys.iter().map(|own| own.key.clone()).collect();
-    Some(Grant {
-        handle: promise.handle.clone(),
-        token: position.token(),
-        valid_until: promise.valid_until,
-        guard: ticket.terms().guard.then(|| Guard { keys: keys(), created: position.created }),
-    })
 }

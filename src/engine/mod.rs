@@ -8,11 +8,14 @@ mod adoption;
 mod call;
 mod ending;
 pub mod format;
+mod gathering;
+mod hand_off;
 mod holding;
 mod keys;
 mod lease;
 mod leasing;
 mod link;
+mod promising;
 mod queue;
 mod reading;
 mod scan;
@@ -21,10 +24,12 @@ mod timers;
 mod waiting;
 mod watching;
 mod writing;
+mod written;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     mem,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -85,7 +90,7 @@ pub struct Engine {
 #[derive(Clone, Debug)]
 pub struct Config {
     /// This sidecar's `--id`.
-    pub id: String,
+    pub id: Arc<str>,
     pub layout: Layout,
     pub max_tickets: usize,
     pub max_waiters: usize,
@@ -200,7 +205,7 @@ impl Engine {
                 Timer::Lease(lease) => self.lease_is_due(lease),
                 Timer::Lookup(call) => self.give_up_lookup(call),
                 Timer::Backing => self.back_watches(),
-                Timer::Retry => {}
+                Timer::Retry | Timer::Gathering => {}
             }
         }
         self.settle();

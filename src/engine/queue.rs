@@ -113,6 +113,11 @@ impl Queue {
         }
     }
 
+    /// Whether the key is in the queue, with another known to be behind it.
+    pub fn is_in_the_way(&self, position: Position, key: &Key) -> bool {
+        self.find(position, key).is_ok_and(|index| index + 1 < self.entries.len())
+    }
+
     /// Admits the next entry if nothing blocks it.
     pub fn admit_next(&mut self) -> Option<&Entry> {
         let next = self.entries.get(self.admitted)?;
@@ -209,7 +214,8 @@ impl Queue {
         for (record, is_known) in scan.records.iter().zip(is_known) {
             if !is_known && newly_covered.contains(&record.created) {
                 let entry = Entry::of(record);
-                self.has_inheritance |= entry.label().is_some_and(|label| label.sidecar == own_id);
+                self.has_inheritance |=
+                    entry.label().is_some_and(|label| *label.sidecar == *own_id);
                 self.entries.push_back(entry);
             }
         }

@@ -20,7 +20,8 @@ const MAX_CROWDED: usize = 1024;
 
 #[derive(Default)]
 pub struct Reads {
-    /// Keys that a grant is waiting for.
+    /// Keys that a grant is waiting for. A read of these only has to be as new as all that this
+    /// sidecar has heard, which makes it no different from a linearizable one with a slow reply.
     urgent: Backlog,
     routine: Backlog,
     checks_in_flight: usize,
@@ -83,6 +84,7 @@ impl Engine {
         while self.reads.checks_in_flight < MAX_CHECKS_IN_FLIGHT {
             let (lookups, mut wanted) = self.lookups.take_batch();
             let Reads { urgent, routine, .. } = &mut self.reads;
+            let is_recheck = lookups.is_empty() && routine.order.is_empty();
             let backlog = std::iter::from_fn(|| urgent.pop().or_else(|| routine.pop()));
             let keys: Vec<Key> = backlog.take(MAX_OPERATIONS - wanted.len()).collect();
             wanted.extend_from_slice(&keys);
@@ -90,7 +92,11 @@ impl Engine {
                 break;
             }
             self.reads.checks_in_flight += 1;
-            self.send(Request::Get { keys: wanted }, Pending::Check(Check { lookups, keys }));
+            let request = match is_recheck {
+                true => Request::Recheck { keys: wanted, since: self.link.highest_revision() },
+                false => Request::Get { keys: wanted },
+            };
+            self.send(request, Pending::Check(Check { lookups, keys }));
         }
         while self.reads.scans_in_flight < MAX_SCANS_IN_FLIGHT
             && let Some((scan, range)) = self.reads.scans.pop_front()

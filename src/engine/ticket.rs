@@ -1,9 +1,6 @@
 //! What the engine knows about one call's keys, from the request until they are gone.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -49,6 +46,8 @@ pub struct Ticket {
     pub deletes_sent: u32,
     /// Its write was in a rejected transaction, so it goes alone to find out whose fault that was.
     pub suspect: bool,
+    /// It was unlocked, and the next ticket need not wait for its delete.
+    pub offers_hand_off: bool,
     pub watch: OwnWatch,
     /// When to look at the ticket again if nothing touches it.
     pub wake: Option<Instant>,
@@ -113,7 +112,7 @@ pub struct Hold {
 pub struct Claim {
     pub id: Digest,
     pub release_on_disconnect: bool,
-    /// The last validity sent, and the handle sent with it.
+    /// The last validity sent.
     pub promise: Option<Promise>,
     pub stream: Option<Stream>,
     /// The only call that can have seen this claim, if there is just one.
@@ -121,7 +120,6 @@ pub struct Claim {
 }
 
 pub struct Promise {
-    pub handle: Arc<str>,
     pub valid_until: Instant,
     /// The lease did not cover the whole `ttl`.
     pub cut_short: bool,
@@ -200,6 +198,7 @@ impl Ticket {
             stored_version: 0,
             deletes_sent: 0,
             suspect: false,
+            offers_hand_off: false,
             watch: OwnWatch::NotYet,
             wake: None,
         })

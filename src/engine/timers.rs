@@ -15,6 +15,8 @@ pub enum Timer {
     Backing,
     /// The end of a pause after a failed request.
     Retry,
+    /// The end of the wait for a fuller transaction.
+    Gathering,
 }
 
 /// At most one deadline for each timer.

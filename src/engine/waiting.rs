@@ -209,7 +209,7 @@ impl Engine {
         Blocker {
             name: self.config.layout.name(name).into_owned(),
             ahead,
-            holder: label.map(|label| label.sidecar.clone()),
+            holder: label.map(|label| label.sidecar.to_string()),
             note: label.map(|label| label.note.clone()).unwrap_or_default(),
         }
     }

@@ -42,6 +42,7 @@ impl Engine {
 
     /// Admits whoever can be, and arranges to hear when the first waiter's turn may have come.
     pub(super) fn advance_queue(&mut self, name: &Key) {
+        self.hand_off(name);
         let Some(queue) = self.queues.get_mut(name) else { return };
         while let Some(entry) = queue.admit_next() {
             self.touched_tickets.extend(entry.ticket());
@@ -53,6 +54,7 @@ impl Engine {
                 .and_then(|ticket| ticket.waiter())
                 .is_some_and(|waiter| !waiter.placed)
         });
+        queue.newcomers.shrink_to_fit();
         self.touched_tickets.extend(&queue.newcomers);
 
         let is_waiting = |entry: &Entry| {
@@ -141,9 +143,10 @@ impl Engine {
         match event {
             // A watch that started in the past would wait for etcd's 100 ms catch-up loop. So it
             // starts from now, and this read closes the gap.
-            WatchEvent::Started(WatchTarget::Deletes(key))
+            WatchEvent::Started { target: WatchTarget::Deletes(key), revision }
                 if self.watches.counts.contains_key(&key) =>
             {
+                self.link.saw(revision);
                 if self.by_key.contains_key(&key) {
                     self.reads.check_soon(key);
                 } else {

@@ -1,20 +1,21 @@
 //! Group commit: the writes that come up while one transaction is in flight share the next.
 
-use std::{collections::VecDeque, mem};
+use std::{collections::VecDeque, time::Instant};
 
 use super::{
     Engine,
-    format::{Layout, Position},
-    leasing::refusal,
+    format::{Layout, queue_of},
+    gathering::Gathering,
     link::Pending,
     ticket::{OwnKey, Phase, Ticket, TicketId, WriteState},
+    timers::Timer,
 };
-use crate::store::{
-    Key, LeaseId, MAX_OPERATIONS, Outcome, Reply, Request, Revision, StoreError, Write, Written,
-};
+use crate::store::{Key, LeaseId, MAX_OPERATIONS, Request, Write};
 
 /// A second transaction is sent only when it would be full, because small ones cost etcd more.
 const MAX_IN_FLIGHT: usize = 3;
+/// An enqueue takes a read as well as a write.
+const FULL_BATCH_TICKETS: usize = MAX_OPERATIONS / 2;
 /// etcd takes 1.5 MiB, which leaves room for the largest ticket on top of this.
 const FULL_BATCH_BYTES: usize = 1 << 20;
 
@@ -24,23 +25,26 @@ pub struct Writes {
     deletes: VecDeque<TicketId>,
     puts: VecDeque<TicketId>,
     in_flight: usize,
+    gathering: Gathering,
+    /// Somebody waits for one of the deletes, so they do not wait for company.
+    is_pressing: bool,
 }
 
-#[derive(Default)]
 pub struct Batch {
-    jobs: Vec<Job>,
+    pub jobs: Vec<Job>,
     /// The queues that the transaction reads after its writes, to spare a second round trip.
-    peeks: Vec<Key>,
+    pub peeks: Vec<Key>,
+    sent: Instant,
 }
 
-struct Job {
-    ticket: TicketId,
-    operation: Operation,
-    keys: Vec<Key>,
+pub struct Job {
+    pub ticket: TicketId,
+    pub operation: Operation,
+    pub keys: Vec<Key>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Operation {
+pub enum Operation {
     Enqueue {
         lease: LeaseId,
     },
@@ -55,7 +59,8 @@ enum Operation {
 /// A transaction in the making.
 #[derive(Default)]
 struct Draft {
-    batch: Batch,
+    jobs: Vec<Job>,
+    peeks: Vec<Key>,
     writes: Vec<Write>,
     bytes: usize,
     places: u16,
@@ -65,6 +70,15 @@ struct Draft {
 impl Writes {
     pub fn is_empty(&self) -> bool {
         self.in_flight == 0 && self.backlog() == 0
+    }
+
+    pub fn backlog_for(&mut self, operation: Operation) -> &mut VecDeque<TicketId> {
+        if operation == Operation::Delete { &mut self.deletes } else { &mut self.puts }
+    }
+
+    pub fn finish(&mut self, batch: &Batch, now: Instant) {
+        self.in_flight -= 1;
+        self.gathering.begin(batch.jobs.len(), now - batch.sent, now);
     }
 
     fn backlog(&self) -> usize {
@@ -78,11 +92,17 @@ impl Engine {
             && let Some(operation) = self.wanted_write(ticket)
         {
             ticket.write = WriteState::Queued;
-            match operation {
-                Operation::Delete => self.writes.deletes.push_back(ticket.id),
-                _ => self.writes.puts.push_back(ticket.id),
-            }
+            self.writes.backlog_for(operation).push_back(ticket.id);
+            self.writes.gathering.note_write(self.now);
+            self.writes.is_pressing |= operation == Operation::Delete && self.is_in_the_way(ticket);
         }
+    }
+
+    fn is_in_the_way(&self, ticket: &Ticket) -> bool {
+        let mut keys = ticket.keys.iter().map(|own| &own.key);
+        ticket.position.is_some_and(|position| {
+            keys.any(|key| self.queues[&queue_of(key)].is_in_the_way(position, key))
+        })
     }
 
     /// Decided again when the transaction is put together, because the ticket may change until then.
@@ -116,23 +136,32 @@ impl Engine {
     }
 
     pub(super) fn send_writes(&mut self) {
-        while match self.writes.in_flight {
-            0 => self.writes.backlog() > 0,
-            in_flight => in_flight < MAX_IN_FLIGHT && self.writes.backlog() >= MAX_OPERATIONS / 2,
-        } {
+        while self.is_time_to_write() {
+            self.writes.is_pressing = false;
             let mut draft = Draft::default();
             if self.fill(&mut draft, |writes| &mut writes.deletes) {
                 self.fill(&mut draft, |writes| &mut writes.puts);
             }
             if !draft.writes.is_empty() {
-                let reads = draft.batch.peeks.iter().map(|queue| self.peek_range(queue)).collect();
+                let reads = draft.peeks.iter().map(|queue| self.peek_range(queue)).collect();
                 self.writes.in_flight += 1;
-                self.send(
-                    Request::Commit { writes: draft.writes, reads },
-                    Pending::Commit(draft.batch),
-                );
+                let batch = Batch { jobs: draft.jobs, peeks: draft.peeks, sent: self.now };
+                self.send(Request::Commit { writes: draft.writes, reads }, Pending::Commit(batch));
             }
         }
+    }
+
+    fn is_time_to_write(&mut self) -> bool {
+        let writes = &self.writes;
+        if writes.backlog() >= FULL_BATCH_TICKETS {
+            return writes.in_flight < MAX_IN_FLIGHT;
+        }
+        if writes.backlog() == 0 || writes.in_flight > 0 {
+            return false;
+        }
+        let gathering = writes.gathering.deadline(self.now).filter(|_| !writes.is_pressing);
+        self.timers.set(Timer::Gathering, gathering);
+        gathering.is_none()
     }
 
     /// Moves tickets from a backlog into the draft, and says whether it can take more.
@@ -170,8 +199,8 @@ impl Engine {
             draft.places += 1;
             self.name_keys(ticket, lease);
             for queue in &ticket.queues {
-                if !draft.batch.peeks.contains(queue) && self.is_worth_a_peek(queue) {
-                    draft.batch.peeks.push(queue.clone());
+                if !draft.peeks.contains(queue) && self.is_worth_a_peek(queue) {
+                    draft.peeks.push(queue.clone());
                 }
             }
             if ticket.label.candidate {
@@ -194,7 +223,7 @@ impl Engine {
         ticket.write = WriteState::InFlight;
         ticket.deletes_sent += u32::from(operation == Operation::Delete);
         let keys = ticket.keys.iter().map(|own| own.key.clone()).collect();
-        draft.batch.jobs.push(Job { ticket: ticket.id, operation, keys });
+        draft.jobs.push(Job { ticket: ticket.id, operation, keys });
     }
 
     fn name_keys(&mut self, ticket: &mut Ticket, lease: LeaseId) {
@@ -208,154 +237,15 @@ impl Engine {
         }
         self.own_keys(ticket, keys);
     }
-
-    pub(super) fn on_commit(&mut self, batch: Batch, result: Result<Reply, StoreError>) {
-        self.writes.in_flight -= 1;
-        let (revision, writes, pages) = match result {
-            Ok(Reply { header, outcome: Outcome::Committed { writes, pages } }) => {
-                (header.revision, writes, pages)
-            }
-            Ok(_) => unreachable!("a store answers a commit with its results"),
-            Err(error) => return self.on_failed_commit(batch.jobs, &error),
-        };
-        let mut writes = writes.into_iter();
-        for job in batch.jobs {
-            let results = writes.by_ref().take(job.keys.len()).collect();
-            self.change_ticket(job.ticket, |engine, ticket| {
-                engine.on_written(ticket, job, results, revision)
-            });
-        }
-        for (queue, page) in batch.peeks.into_iter().zip(pages) {
-            self.on_peek(queue, page, revision);
-        }
-    }
-
-    fn on_written(
-        &mut self,
-        ticket: &mut Ticket,
-        job: Job,
-        results: Vec<Written>,
-        revision: Revision,
-    ) {
-        ticket.write = WriteState::Idle;
-        ticket.suspect = false;
-        match job.operation {
-            Operation::Enqueue { .. } => {
-                for key in &mut ticket.keys {
-                    (key.modified, key.seen) = (revision, revision);
-                }
-                return self.take_position(
-                    ticket,
-                    Position { created: revision, place: ticket.label.place },
-                );
-            }
-            Operation::Rewrite { version, .. }
-                if results.iter().all(|result| *result == Written::Applied) =>
-            {
-                ticket.stored_version = version;
-            }
-            Operation::Rewrite { .. } => {}
-            Operation::Delete => ticket.deletes_sent -= 1,
-        }
-        for (key, result) in job.keys.iter().zip(results) {
-            match (result, job.operation) {
-                (Written::Skipped(record), _) => {
-                    self.observe_own(ticket, key, record.as_ref(), revision)
-                }
-                (Written::Applied, Operation::Rewrite { lease, .. }) => {
-                    for own in ticket
-                        .keys
-                        .iter_mut()
-                        .filter(|own| own.key == key && own.modified < revision)
-                    {
-                        (own.lease, own.modified, own.seen) =
-                            (lease, revision, own.seen.max(revision));
-                    }
-                }
-                (Written::Applied, _) => self.forget_key(ticket, key, revision),
-            }
-        }
-    }
-
-    fn on_failed_commit(&mut self, jobs: Vec<Job>, error: &StoreError) {
-        let may_land = matches!(error, StoreError::Unknown(_) | StoreError::QuotaFull);
-        // One missing lease or a full quota fails the whole transaction.
-        let is_rejected = !matches!(error, StoreError::Unavailable(_) | StoreError::Unknown(_));
-        let has_puts = jobs.iter().any(|job| job.operation != Operation::Delete);
-        let culprit = is_rejected.then_some(&jobs[..]).and_then(|jobs| match jobs {
-            [
-                Job {
-                    ticket,
-                    operation: Operation::Enqueue { lease } | Operation::Rewrite { lease, .. },
-                    ..
-                },
-            ] => Some((*ticket, *lease)),
-            _ => None,
-        });
-        // Backwards and to the front, so that the calls keep their order.
-        for job in jobs.iter().rev() {
-            self.change_ticket(job.ticket, |engine, ticket| {
-                ticket.suspect = is_rejected && culprit.is_none();
-                ticket.write = WriteState::Queued;
-                match job.operation {
-                    Operation::Delete => {
-                        ticket.deletes_sent -= u32::from(!may_land);
-                        return engine.writes.deletes.push_front(ticket.id);
-                    }
-                    Operation::Enqueue { lease } if may_land => {
-                        engine.abandon_enqueue(ticket, lease)
-                    }
-                    Operation::Enqueue { .. } => engine.disown_keys(ticket),
-                    Operation::Rewrite { .. } => {}
-                }
-                engine.writes.puts.push_front(ticket.id);
-            });
-        }
-        match (culprit, refusal(error)) {
-            (Some((ticket, _)), Some(refusal)) => {
-                self.change_ticket(ticket, |engine, ticket| engine.refuse(ticket, &refusal))
-            }
-            (Some((_, lease)), None) if self.leases.get(lease).is_some() => self.drop_lease(lease),
-            (None, _) if is_rejected && has_puts => {}
-            _ => self.back_off(),
-        }
-    }
-
-    /// Reading the keys as absent would prove nothing, so their slots stay retired and are swept
-    /// for the life of the lease. The call enqueues anew.
-    fn abandon_enqueue(&mut self, ticket: &mut Ticket, lease: LeaseId) {
-        let mut ghost = self.split_off_keys(ticket);
-        if self.leases.add_doubtful(lease, ghost.id) {
-            ghost.phase = Phase::Doubtful;
-            self.reads.check_soon(ghost.keys[0].key.clone());
-        } else {
-            self.disown_keys(&mut ghost);
-        }
-        self.keep_ticket(ghost);
-    }
-
-    /// Passes a ticket's keys to a new, ended ticket.
-    pub(super) fn split_off_keys(&mut self, ticket: &mut Ticket) -> Box<Ticket> {
-        let id = self.next_serial();
-        let mut heir =
-            Ticket::new(id, ticket.label.clone(), ticket.secret, ticket.queues.clone(), self.now);
-        heir.keys = mem::take(&mut ticket.keys);
-        heir.watch = mem::replace(&mut ticket.watch, heir.watch);
-        self.by_key.extend(heir.keys.iter().map(|own| (own.key.clone(), id)));
-        if let Some(position) = ticket.position.take() {
-            self.take_position(&mut heir, position);
-        }
-        heir
-    }
 }
 
 impl Draft {
     fn has_room_for(&self, ticket: &Ticket, operation: Operation) -> bool {
         let is_enqueue = matches!(operation, Operation::Enqueue { .. });
         let new_peeks =
-            ticket.queues.iter().filter(|queue| is_enqueue && !self.batch.peeks.contains(queue));
+            ticket.queues.iter().filter(|queue| is_enqueue && !self.peeks.contains(queue));
         let operations =
-            self.writes.len() + self.batch.peeks.len() + ticket.queues.len() + new_peeks.count();
+            self.writes.len() + self.peeks.len() + ticket.queues.len() + new_peeks.count();
         // Other clients' observers take the oldest key for the leader, so candidates must not tie.
         let ties =
             is_enqueue && ticket.label.candidate && self.elections.contains(&ticket.queues[0]);

@@ -48,11 +48,6 @@ pub enum Error {
     Followers,
 }
 
-/// The longest start of `text` that fits in `bytes`.
-pub fn clip(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
-}
-
 impl Inspector {
     pub fn new(store: Arc<dyn Store>, layout: Layout, registry: &mut Registry) -> Self {
         let forced_releases = Counter::default();

@@ -93,7 +93,7 @@ impl Ticket {
     }
 
     pub fn sidecar(&self) -> Option<&str> {
-        self.label.as_ref().map(|label| label.sidecar.as_str())
+        self.label.as_ref().map(|label| &*label.sidecar)
     }
 
     /// What the ticket says about itself: a lock's note, or else its key's value.

@@ -13,7 +13,7 @@ pub type Key = Bytes;
 pub type LeaseId = i64;
 pub type Revision = i64;
 
-/// One attempt at one etcd call. Every read is linearizable.
+/// One attempt at one etcd call. Every read but [`Request::Recheck`] is linearizable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     /// Answered with [`Outcome::Lease`].
@@ -27,6 +27,9 @@ pub enum Request {
     Commit { writes: Vec<Write>, reads: Vec<Range> },
     /// Reads at least one key, all at one revision. Answered with [`Outcome::Records`].
     Get { keys: Vec<Key> },
+    /// As [`Request::Get`], but any revision from `since` on will do, so a member that has got
+    /// that far need not ask the leader. An earlier revision in the reply is linearizable.
+    Recheck { keys: Vec<Key>, since: Revision },
     /// Answered with [`Outcome::Page`].
     List(Range),
 }
@@ -153,9 +156,12 @@ pub enum WatchCommand {
 /// Events may still arrive after their watch was stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WatchEvent {
-    /// The watch runs from now on, so a read sent after this closes the gap. Comes again
-    /// whenever events may have been missed, as after a broken stream or a compaction.
-    Started(WatchTarget),
+    /// The watch sees what follows `revision`, so a read at that or later closes the gap. Comes
+    /// again whenever events may have been missed, as after a broken stream or a compaction.
+    Started {
+        target: WatchTarget,
+        revision: Revision,
+    },
     Deleted {
         key: Key,
         revision: Revision,
@@ -164,6 +170,18 @@ pub enum WatchEvent {
         key: Key,
         revision: Revision,
     },
+}
+
+/// A key under `prefix` to read when only the reply's header matters. It is never written.
+pub fn probe_key(prefix: &str) -> Key {
+    [prefix, "probe"].concat().into()
+}
+
+impl Write {
+    pub fn key(&self) -> &Key {
+        let (Self::Put { key, .. } | Self::Replace { key, .. } | Self::Delete { key, .. }) = self;
+        key
+    }
 }
 
 impl Range {

@@ -62,7 +62,8 @@ prop_compose! {
     ) -> Label {
         let terms = Terms { ttl, mode, max_hold, min_hold, lock_delay, guard };
         Label {
-            sidecar, place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
+            sidecar: sidecar.into(),
+            place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
         }
     }
 }

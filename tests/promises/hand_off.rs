@@ -30,6 +30,32 @@ async fn the_next_local_call_is_granted_before_unlock_returns() {
 }
 
 #[tokio::test]
+async fn a_call_whose_enqueue_is_still_in_flight_is_handed_the_lock_too() {
+    let etcd = Etcd::start().await;
+    let (sidecar, app, network) = pod_behind_proxy(&etcd).await;
+    let holder = app.lock(named("x")).await;
+    network.hold_replies();
+
+    let next = async {
+        app.lock(named("x")).await;
+        assert_eq!(etcd.queue("x").await.len(), 2);
+        network.heal();
+    };
+    let unlock = async {
+        eventually("the enqueue lands", async || etcd.queue("x").await.len() == 2).await;
+        app.unlock(&holder).await
+    };
+    let let_only_the_reply_through = async {
+        metric_reaches(&sidecar, "sidelock_hold_seconds_count", 1).await;
+        network.heal();
+        network.hold_requests();
+    };
+    tokio::join!(next, unlock, let_only_the_reply_through);
+
+    assert_eq!(hand_offs(&sidecar).await, 1.0);
+}
+
+#[tokio::test]
 async fn a_key_that_still_matters_after_unlock_is_not_handed_off() {
     let etcd = Etcd::start().await;
     let (sidecar, app, network) = pod_behind_proxy(&etcd).await;

@@ -22,7 +22,7 @@ use world::{Tally, World};
 const QUICK_SEEDS: u64 = 600;
 
 /// Schedules that break simpler designs. A run that misses one proves too little.
-const MUST_REACH: [&str; 10] = [
+const MUST_REACH: [&str; 11] = [
     "schedule: a write from before a restart lands after adoption",
     "schedule: a handed-off key whose delete was lost meets its request_id",
     "schedule: a handle reaches a second live sidecar",
@@ -33,6 +33,7 @@ const MUST_REACH: [&str; 10] = [
     "schedule: an old handle meets a slot's next user",
     "schedule: a request_id takes over a ticket of an earlier process",
     "schedule: a replaced leader acknowledges a renewal",
+    "schedule: a member that has fallen behind answers a recheck",
 ];
 
 #[test]

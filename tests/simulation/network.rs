@@ -27,6 +27,8 @@ pub struct Etcd {
     pub full_until: Time,
     /// A leader that has been replaced and does not know it, and the sidecar that still talks to it.
     pub old_leader: Option<(usize, Time, Model)>,
+    /// A member that has fallen behind, and answers whatever rechecks it may.
+    laggard: Model,
     /// Every key as it was before the changes being published.
     published: BTreeMap<Key, Record>,
     /// Who wrote each revision.
@@ -117,6 +119,13 @@ impl World {
             self.count("schedule: a replaced leader acknowledges a renewal");
             return Ok(reply);
         }
+        if let Request::Recheck { since, .. } = request
+            && (*since..self.etcd.model.header().revision)
+                .contains(&self.etcd.laggard.header().revision)
+        {
+            self.count("schedule: a member that has fallen behind answers a recheck");
+            return self.etcd.laggard.apply(now, request);
+        }
         let grows = match request {
             Request::GrantLease { .. } => true,
             Request::Commit { writes, .. } => {
@@ -145,7 +154,11 @@ impl World {
 
     /// Shows the changes to the checker and the watchers.
     pub fn publish(&mut self, by_operator: bool) {
-        for change in self.etcd.model.take_changes() {
+        let changes = self.etcd.model.take_changes();
+        if !changes.is_empty() && self.chance(0.3) {
+            self.etcd.laggard = self.etcd.model.clone();
+        }
+        for change in changes {
             match &change {
                 WatchEvent::Deleted { key, .. } => {
                     let queue: Vec<Record> =
@@ -156,7 +169,7 @@ impl World {
                 WatchEvent::Written { key, .. } => {
                     self.etcd.published.insert(key.clone(), self.etcd.model.records()[key].clone());
                 }
-                WatchEvent::Started(_) => {}
+                WatchEvent::Started { .. } => {}
             }
             for sidecar in 0..self.sidecars.len() {
                 if self.sidecars[sidecar].watches.cover(&change) {
@@ -183,7 +196,8 @@ impl World {
             WatchCommand::Stop(target) => drop(watches.remove(&target)),
             WatchCommand::Start(target) => {
                 assert!(watches.insert(target.clone()), "{target:?} is watched twice");
-                self.send_watch_event(process, WatchEvent::Started(target));
+                let revision = self.etcd.model.header().revision;
+                self.send_watch_event(process, WatchEvent::Started { target, revision });
             }
         }
     }
@@ -196,9 +210,9 @@ impl World {
                 self.trouble(process.sidecar, millis(5000));
                 return self.count("fault: watch event lost silently");
             }
-            WatchEvent::Deleted { key, .. } if is_dropped => {
+            WatchEvent::Deleted { key, revision } if is_dropped => {
                 self.count("fault: watch event compacted away");
-                WatchEvent::Started(WatchTarget::Deletes(key))
+                WatchEvent::Started { target: WatchTarget::Deletes(key), revision }
             }
             event => event,
         };

@@ -80,7 +80,7 @@ impl World {
 
     pub fn start_sidecar(&mut self, sidecar: usize) {
         let config = Config {
-            id: format!("sidecar-{sidecar}"),
+            id: format!("sidecar-{sidecar}").into(),
             layout: Layout::new(PREFIX),
             max_tickets: 1000,
             max_waiters: 100,

@@ -72,9 +72,13 @@ pub async fn next(watcher: &mut Watcher) -> WatchEvent {
     in_time("a watch event comes", watcher.events.recv()).await.unwrap()
 }
 
+pub fn starts(event: &WatchEvent, wanted: &WatchTarget) -> bool {
+    matches!(event, WatchEvent::Started { target, .. } if target == wanted)
+}
+
 /// Skips other events.
 pub async fn until_started(watcher: &mut Watcher, target: &WatchTarget) {
-    while next(watcher).await != WatchEvent::Started(target.clone()) {}
+    while !starts(&next(watcher).await, target) {}
 }
 
 pub async fn start(watcher: &mut Watcher, target: WatchTarget) {

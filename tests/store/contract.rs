@@ -30,6 +30,7 @@ on_both_stores! {
     a_lease_is_granted_once_renewed_and_revoked_with_its_keys,
     a_lease_that_is_not_renewed_takes_its_keys_with_it,
     writes_share_a_revision_and_the_reads_see_them,
+    a_recheck_sees_every_write_up_to_its_revision,
     a_conditional_write_applies_only_to_the_revision_it_names,
     a_rejected_commit_writes_nothing,
     the_largest_commit_and_read_fit,
@@ -91,6 +92,18 @@ async fn writes_share_a_revision_and_the_reads_see_them(store: &dyn Store) {
     assert_eq!(outcome, Outcome::Committed { writes: vec![Written::Applied; 2], pages });
     let got = store.call(Request::Get { keys: vec![key("b"), key("none"), key("a")] }).await;
     assert_eq!(got, Ok(Reply { header, outcome: Outcome::Records(vec![Some(b), None, Some(a)]) }));
+}
+
+async fn a_recheck_sees_every_write_up_to_its_revision(store: &dyn Store) {
+    let written = write(store, [put("a", 0)]).await;
+    let records = Outcome::Records(vec![read(store, "a").await, None]);
+
+    // A revision that is still to come is what a sidecar asks for after a restore.
+    for since in [written, written + 100] {
+        let recheck = Request::Recheck { keys: vec![key("a"), key("none")], since };
+        let Reply { header, outcome } = store.call(recheck).await.unwrap();
+        assert_eq!((header.revision, &outcome), (written, &records));
+    }
 }
 
 async fn a_conditional_write_applies_only_to_the_revision_it_names(store: &dyn Store) {
@@ -214,7 +227,7 @@ async fn one_stream_carries_a_hundred_thousand_watches(store: &dyn Store) {
     while !pending.is_empty() {
         let event = next(&mut watcher).await;
         assert!(
-            matches!(&event, WatchEvent::Started(target) if pending.remove(target)),
+            matches!(&event, WatchEvent::Started { target, .. } if pending.remove(target)),
             "{event:?}"
         );
     }

@@ -80,6 +80,24 @@ async fn it_leaves_a_member_that_is_cut_off_from_the_rest() {
 }
 
 #[tokio::test]
+async fn a_member_that_has_fallen_behind_answers_no_recheck_of_a_later_revision() {
+    let etcd = Etcd::builder().members(3).peer_proxies().start().await;
+    let leader = etcd.leader().await;
+    let follower = (leader + 1) % 3;
+    let store = etcd_store(&etcd.endpoint(follower), &[]);
+    read(&store, "a").await;
+
+    etcd.isolate(follower);
+    let since = insist(&etcd_store(&etcd.endpoint(leader), &[]), commit([put("a", 0)]))
+        .await
+        .header
+        .revision;
+
+    let stale = store.call(Request::Recheck { keys: vec![key("a")], since }).await;
+    assert!(matches!(stale, Err(StoreError::Unavailable(_))), "{stale:?}");
+}
+
+#[tokio::test]
 async fn a_renewal_does_not_wait_behind_a_frozen_leader_and_bears_the_new_term() {
     let etcd = Etcd::cluster().await;
     let leader = etcd.leader().await;
@@ -162,7 +180,7 @@ async fn a_watch_that_falls_behind_a_compaction_starts_again() {
     let resumed = async {
         loop {
             let event = next(&mut watcher).await;
-            if event == WatchEvent::Started(everything.clone()) || is_marker(&event) {
+            if starts(&event, &everything) || is_marker(&event) {
                 break;
             }
         }

@@ -5,9 +5,12 @@ use tonic::{Request, Response};
 
 use super::{Replies, Reply, Services};
 use crate::{
-    api::{parse, status::Refusal},
+    api::{
+        parse,
+        status::{Refusal, clip},
+    },
     engine::format::{MAX_NAME_BYTES, Mode},
-    inspect::{Queue, State, Ticket, clip},
+    inspect::{Queue, State, Ticket},
     proto::{self, inspect_service_server::InspectService},
 };
 
@@ -131,7 +134,7 @@ impl From<&Ticket> for proto::Ticket {
         let Some(label) = &ticket.label else { return foreign };
         let asked_at = Duration::from_millis(label.asked_at.min(LAST_MILLISECOND));
         Self {
-            sidecar: label.sidecar.clone(),
+            sidecar: label.sidecar.to_string(),
             request_time: Some((SystemTime::UNIX_EPOCH + asked_at).into()),
             ttl: unless_zero(label.terms.ttl),
             max_hold: label.terms.max_hold.and_then(unless_zero),

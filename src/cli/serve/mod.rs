@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
 
     let config = Config {
-        id: args.id(&api_listeners[0].address),
+        id: args.id(&api_listeners[0].address).into(),
         layout: Layout::new(&args.prefix),
         max_tickets: args.max_tickets,
         max_waiters: args.max_waiters,

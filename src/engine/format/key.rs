@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use super::{Label, LockName};
-use crate::store::{Key, LeaseId};
+use crate::store::{Key, LeaseId, probe_key};
 
 /// Where a sidecar's keys live: `<prefix><name>/<lease hex>-<slot>`.
 ///
@@ -42,9 +42,8 @@ impl Layout {
         String::from_utf8_lossy(name.strip_suffix(b"/").unwrap_or(name))
     }
 
-    /// A key to read when only the reply's header matters. It is never written.
     pub fn probe(&self) -> Key {
-        [&self.prefix, "probe"].concat().into()
+        probe_key(&self.prefix)
     }
 
     /// A candidate's label goes in its key, because observers read its value unchanged.

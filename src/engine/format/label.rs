@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -14,7 +14,7 @@ const PLACES_PER_REVISION: u16 = 1000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Label {
     /// The `--id` of the only sidecar that may renew, adopt or unlock the key.
-    pub sidecar: String,
+    pub sidecar: Arc<str>,
     /// The order among the tickets of one transaction.
     pub place: u16,
     pub proof: Digest,
@@ -128,7 +128,7 @@ impl Label {
         }
         let millis = |count: u32| Duration::from_millis(count.into());
         Some(Self {
-            sidecar: stored.id,
+            sidecar: stored.id.into(),
             place: stored.place,
             proof: Digest::from_text(&stored.proof)?,
             asked_at: stored.at,
@@ -208,7 +208,7 @@ impl From<&Label> for Stored {
         };
         Self {
             sidelock: VERSION,
-            id: label.sidecar.clone(),
+            id: label.sidecar.to_string(),
             proof: label.proof.to_text(),
             at: label.asked_at,
             ttl: millis(label.terms.ttl),

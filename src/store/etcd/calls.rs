@@ -9,8 +9,7 @@ use etcd_client::{
 
 use super::session::Session;
 use crate::store::{
-    Header, Key, LeaseId, Outcome, Page, Range, Record, Reply, Request, Revision, StoreError,
-    Write, Written,
+    Header, Key, Outcome, Page, Range, Record, Reply, Request, StoreError, Write, Written,
 };
 
 pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreError> {
@@ -33,19 +32,13 @@ pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreEr
                 session.call(|| async { client.lease_client().revoke(*id).await }).await?;
             reply(revoked.header(), Outcome::Revoked)
         }
-        Request::Commit { writes, reads } => {
-            let operations = || writes.iter().map(write).chain(reads.iter().map(read)).collect();
-            let committed = transact(session, operations).await?;
-            let mut results = committed.op_responses().into_iter();
-            let writes = each(writes, &mut results, |_, result| written(result))?;
-            let pages = each(reads, &mut results, |range, result| Some(page(range, got(result)?)))?;
-            reply(committed.header(), Outcome::Committed { writes, pages })
-        }
-        Request::Get { keys } => {
-            let read = transact(session, || keys.iter().map(get).collect()).await?;
-            let mut results = read.op_responses().into_iter();
-            let records = each(keys, &mut results, |_, result| found(result))?;
-            reply(read.header(), Outcome::Records(records))
+        Request::Commit { writes, reads } => commit(session, writes, reads).await,
+        Request::Get { keys } => get_all(session, keys, GetOptions::new()).await,
+        Request::Recheck { keys, since } => {
+            match get_all(session, keys, GetOptions::new().with_serializable()).await? {
+                local if local.header.revision >= *since => Ok(local),
+                _ => get_all(session, keys, GetOptions::new()).await,
+            }
         }
         Request::List(range) => {
             let list = || async { session.kv().get(&*range.start, Some(bounds(range))).await };
@@ -55,38 +48,65 @@ pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreEr
     }
 }
 
-async fn transact(
-    session: &Session,
-    operations: impl Fn() -> Vec<TxnOp>,
-) -> Result<TxnResponse, StoreError> {
-    session.call(|| async { session.kv().txn(Txn::new().and_then(operations())).await }).await
+/// Conditions hardly ever fail, and etcd works a tenth less on a flat transaction. So they are
+/// first tried all together, and only then each for its own write.
+async fn commit(session: &Session, writes: &[Write], reads: &[Range]) -> Result<Reply, StoreError> {
+    let operations = |convert: fn(&Write) -> TxnOp| -> Vec<TxnOp> {
+        writes.iter().map(convert).chain(reads.iter().map(read)).collect()
+    };
+    let conditions = || writes.iter().filter_map(condition).collect::<Vec<_>>();
+    let mut committed =
+        transact(session, || Txn::new().when(conditions()).and_then(operations(change))).await?;
+    if !committed.succeeded() {
+        committed = transact(session, || Txn::new().and_then(operations(nested))).await?;
+    }
+    let mut results = committed.op_responses().into_iter();
+    let writes = each(writes, &mut results, |_, result| written(result))?;
+    let pages = each(reads, &mut results, |range, result| Some(page(range, got(result)?)))?;
+    reply(committed.header(), Outcome::Committed { writes, pages })
 }
 
-fn write(write: &Write) -> TxnOp {
+async fn get_all(
+    session: &Session,
+    keys: &[Key],
+    options: GetOptions,
+) -> Result<Reply, StoreError> {
+    let get = |key: &Key| TxnOp::get(&**key, Some(options.clone()));
+    let read =
+        transact(session, || Txn::new().and_then(keys.iter().map(get).collect::<Vec<_>>())).await?;
+    let records = each(keys, &mut read.op_responses().into_iter(), |_, result| found(result))?;
+    reply(read.header(), Outcome::Records(records))
+}
+
+async fn transact(session: &Session, txn: impl Fn() -> Txn) -> Result<TxnResponse, StoreError> {
+    session.call(|| async { session.kv().txn(txn()).await }).await
+}
+
+fn change(write: &Write) -> TxnOp {
     match write {
-        // Not nested, because most versions let a nested put past the quota alarm.
-        Write::Put { key, value, lease } => put(key, value, *lease),
-        Write::Replace { key, if_modified, value, lease } => {
-            conditional(key, *if_modified, put(key, value, *lease))
+        Write::Put { key, value, lease } | Write::Replace { key, value, lease, .. } => {
+            TxnOp::put(&**key, &**value, Some(PutOptions::new().with_lease(*lease)))
         }
-        Write::Delete { key, if_modified } => {
-            conditional(key, *if_modified, TxnOp::delete(&**key, None))
+        Write::Delete { key, .. } => TxnOp::delete(&**key, None),
+    }
+}
+
+fn condition(write: &Write) -> Option<Compare> {
+    match write {
+        Write::Put { .. } => None,
+        // To etcd an absent key has revision 0, and no key has 1.
+        Write::Replace { key, if_modified, .. } | Write::Delete { key, if_modified } => {
+            Some(Compare::mod_revision(&**key, CompareOp::Equal, *if_modified.max(&1)))
         }
     }
 }
 
-fn put(key: &Key, value: &[u8], lease: LeaseId) -> TxnOp {
-    TxnOp::put(&**key, value, Some(PutOptions::new().with_lease(lease)))
-}
-
-fn conditional(key: &Key, if_modified: Revision, operation: TxnOp) -> TxnOp {
-    // To etcd an absent key has revision 0, and no key has 1.
-    let unchanged = Compare::mod_revision(&**key, CompareOp::Equal, if_modified.max(1));
-    TxnOp::txn(Txn::new().when([unchanged]).and_then([operation]).or_else([get(key)]))
-}
-
-fn get(key: &Key) -> TxnOp {
-    TxnOp::get(&**key, None)
+/// The write under its own condition. A plain put stays outside, because most versions let a
+/// nested one past the quota alarm.
+fn nested(write: &Write) -> TxnOp {
+    let Some(condition) = condition(write) else { return change(write) };
+    let get = TxnOp::get(&**write.key(), None);
+    TxnOp::txn(Txn::new().when([condition]).and_then([change(write)]).or_else([get]))
 }
 
 fn read(range: &Range) -> TxnOp {
@@ -130,8 +150,8 @@ fn written(result: TxnOpResponse) -> Option<Written> {
         TxnOpResponse::Txn(nested) if !nested.succeeded() => {
             Some(Written::Skipped(found(nested.op_responses().pop()?)?))
         }
-        TxnOpResponse::Txn(_) | TxnOpResponse::Put(_) => Some(Written::Applied),
-        TxnOpResponse::Get(_) | TxnOpResponse::Delete(_) => None,
+        TxnOpResponse::Get(_) => None,
+        _ => Some(Written::Applied),
     }
 }
 

@@ -13,6 +13,7 @@ mod link;
 mod renewals;
 mod session;
 mod settings;
+mod socket;
 mod version;
 mod watcher;
 
@@ -61,8 +62,8 @@ impl EtcdStore {
             None => Err(StoreError::Unknown("given up on before it answered".into())),
         };
         match &result {
-            // A leader that is cut off still renews leases for a while.
-            Ok(_) if matches!(request, Request::RenewLease { .. }) => {}
+            // A member that is cut off still answers these for a while.
+            Ok(_) if matches!(request, Request::RenewLease { .. } | Request::Recheck { .. }) => {}
             Ok(_) => session.note_progress(),
             Err(StoreError::LeaseNotFound | StoreError::QuotaFull) => {}
             Err(_) => session.raise_doubt(),
@@ -75,9 +76,10 @@ impl Store for EtcdStore {
     fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply, StoreError>> {
         Box::pin(async move {
             match (self.attempt(&request).await, &request) {
-                (Err(StoreError::Unknown(why)), Request::Get { .. } | Request::List(_)) => {
-                    Err(StoreError::Unavailable(why))
-                }
+                (
+                    Err(StoreError::Unknown(why)),
+                    Request::Get { .. } | Request::Recheck { .. } | Request::List(_),
+                ) => Err(StoreError::Unavailable(why)),
                 (result, _) => result,
             }
         })

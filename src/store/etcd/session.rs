@@ -9,7 +9,7 @@ use etcd_client::{Channel, Client, ConnectOptions, Error, KvClient, StatusRespon
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 
-use super::{endpoint::Endpoint, errors, renewals::Renewals, settings::Settings};
+use super::{endpoint::Endpoint, errors, renewals::Renewals, settings::Settings, socket};
 use crate::store::StoreError;
 
 /// A reply is bounded by what was asked for, not by gRPC's default of 4 MiB.
@@ -32,7 +32,8 @@ impl Session {
     /// Connects and logs in, which does not show that the member has a quorum.
     pub async fn open(settings: &Arc<Settings>, member: usize) -> Result<Self, StoreError> {
         let transport = settings.transport(&settings.endpoints[member]).map_err(misconfigured)?;
-        let channel = tokio::time::timeout(settings.dial_timeout, transport.connect()).await;
+        let channel =
+            tokio::time::timeout(settings.dial_timeout, socket::connect(&transport)).await;
         let channel = channel.map_err(|_| errors::no_answer(settings.dial_timeout))?;
         let channel = channel.map_err(|error| {
             StoreError::Unavailable(anyhow::Error::new(error).root_cause().to_string())

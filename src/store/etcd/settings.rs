@@ -85,9 +85,8 @@ impl Settings {
         self.identity.is_some()
     }
 
-    /// A key that the sidecar may read, and that no lock uses.
-    pub fn probe_key(&self) -> String {
-        format!("{}probe", self.prefix)
+    pub fn probe_key(&self) -> Vec<u8> {
+        crate::store::probe_key(&self.prefix).into()
     }
 }
 

@@ -6,8 +6,8 @@
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use etcd_client::{
-    Error, Event, EventType, WatchFilterType, WatchOptions, WatchRequestSender, WatchResponse,
-    WatchResponseStream,
+    Error, Event, EventType, ResponseHeader, WatchFilterType, WatchOptions, WatchRequestSender,
+    WatchResponse, WatchResponseStream,
 };
 use tokio::{sync::mpsc, time::Instant};
 use tracing::{debug, warn};
@@ -139,7 +139,9 @@ impl Task {
             return Err(End::Rejected(reply.cancel_reason().to_owned()));
         }
         let Some(target) = self.watches.targets.get(&reply.watch_id()) else { return Ok(None) };
-        let started = reply.created().then(|| WatchEvent::Started(target.clone()));
+        let revision = reply.header().map_or(0, ResponseHeader::revision);
+        let started =
+            reply.created().then(|| WatchEvent::Started { target: target.clone(), revision });
         for event in started.into_iter().chain(reply.events().iter().filter_map(event)) {
             self.events.send(event).await.map_err(|_| End::Closed)?;
         }

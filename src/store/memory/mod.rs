@@ -45,7 +45,12 @@ impl Store for MemoryStore {
     fn watcher(&self) -> Watcher {
         let (commands, command_receiver) = mpsc::unbounded_channel();
         let (event_sender, events) = mpsc::channel(CHANGES_KEPT);
-        tokio::spawn(serve_watches(command_receiver, self.0.changes.subscribe(), event_sender));
+        tokio::spawn(serve_watches(
+            Arc::clone(&self.0),
+            command_receiver,
+            self.0.changes.subscribe(),
+            event_sender,
+        ));
         Watcher { commands, events }
     }
 }
@@ -71,11 +76,16 @@ async fn expire_leases(shared: Weak<Shared>) {
 }
 
 async fn serve_watches(
+    shared: Arc<Shared>,
     mut commands: mpsc::UnboundedReceiver<WatchCommand>,
     mut changes: broadcast::Receiver<WatchEvent>,
     events: mpsc::Sender<WatchEvent>,
 ) -> Option<()> {
     let mut watches = Watches::default();
+    let started = |target| WatchEvent::Started {
+        target,
+        revision: shared.update(|model| model.header().revision),
+    };
     loop {
         let due: Vec<WatchEvent> = tokio::select! {
             // Changes first, so that a new watch sees none from before its start.
@@ -83,14 +93,14 @@ async fn serve_watches(
             change = changes.recv() => match change {
                 Ok(change) => watches.cover(&change).then_some(change).into_iter().collect(),
                 Err(broadcast::error::RecvError::Lagged(_)) => {
-                    watches.0.iter().cloned().map(WatchEvent::Started).collect()
+                    watches.0.iter().cloned().map(started).collect()
                 }
                 Err(broadcast::error::RecvError::Closed) => return None,
             },
             command = commands.recv() => match command? {
                 WatchCommand::Start(target) => {
                     let is_new = watches.0.insert(target.clone());
-                    is_new.then_some(WatchEvent::Started(target)).into_iter().collect()
+                    is_new.then(|| started(target)).into_iter().collect()
                 }
                 WatchCommand::Stop(target) => {
                     watches.0.remove(&target);

@@ -57,7 +57,7 @@ impl Model {
             }
             Request::RevokeLease { id } => self.revoke(*id)?,
             Request::Commit { writes, reads } => self.commit(writes, reads)?,
-            Request::Get { keys } => {
+            Request::Get { keys } | Request::Recheck { keys, .. } => {
                 check_size(keys.len())?;
                 Outcome::Records(keys.iter().map(|key| self.records.get(key).cloned()).collect())
             }
@@ -71,6 +71,10 @@ impl Model {
         while let Some((&id, _)) = self.leases.iter().find(|(_, lease)| lease.expires <= now) {
             self.revoke(id).expect("the lease was just found");
         }
+    }
+
+    pub fn header(&self) -> Header {
+        self.header
     }
 
     /// What happened to keys since the last call, in order.
@@ -105,9 +109,7 @@ impl Model {
             || writes.iter().zip(&results).filter(|(_, result)| **result == Written::Applied);
         let mut keys = BTreeSet::new();
         for (write, _) in applied() {
-            let (Write::Put { key, .. } | Write::Replace { key, .. } | Write::Delete { key, .. }) =
-                write;
-            if !keys.insert(key) {
+            if !keys.insert(write.key()) {
                 return Err(StoreError::Refused("duplicate key given in txn request".into()));
             }
             if let Write::Put { lease, .. } | Write::Replace { lease, .. } = write
@@ -185,10 +187,6 @@ impl Model {
         &self.records
     }
 
-    pub fn header(&self) -> Header {
-        self.header
-    }
-
     /// A new leader starts every lease afresh.
     pub fn elect(&mut self, now: Instant) {
         self.header.term += 1;
@@ -211,7 +209,7 @@ impl Watches {
                 return true;
             }
             WatchEvent::Deleted { key, .. } | WatchEvent::Written { key, .. } => key,
-            WatchEvent::Started(_) => return false,
+            WatchEvent::Started { .. } => return false,
         };
         let mut prefixes = self.0.range(WatchTarget::Prefix(Key::new())..);
         prefixes
