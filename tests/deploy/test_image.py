@@ -58,7 +58,8 @@ def test_the_build_stages_context_has_all_that_cargo_needs(storage, tmp_path):
     (tmp_path / "Dockerfile").write_text("FROM scratch\nCOPY . /\n")
     context = tmp_path / "context"
     run("buildah", "build", "-f", tmp_path / "Dockerfile", "--output", context, ROOT, env=storage)
-    run("cargo", "metadata", "--offline", "--no-deps", cwd=context)
+    # Unlike `cargo metadata`, this minds a target whose file is missing, as a build does.
+    run("cargo", "fetch", "--locked", "--target", "host-tuple", cwd=context)
     for path in {*PACKAGE["include"], "/Cargo.lock", "/deploy/build-rootfs"} - {"/README.md"}:
         assert (context / path.lstrip("/")).exists(), path
     assert not (context / "target").exists()
