@@ -106,8 +106,10 @@ impl Terminal {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let slave = open(ptsname(&master, []).unwrap(), flags, Mode::empty()).unwrap();
         let tty = || slave.try_clone().unwrap();
-        let mut bash = aimed("setsid", sidecar);
-        bash.args(["--ctty", "bash", "--norc", "--noediting", "-i"]).env("HISTFILE", "");
+        // Tests that a script started with `&` would pass on an ignored INT.
+        let mut bash = aimed("env", sidecar);
+        bash.args(["--default-signal", "HISTFILE=", "setsid", "--ctty"]);
+        bash.args(["bash", "--norc", "--noediting", "-i"]);
         let bash = bash.stdin(tty()).stdout(tty()).stderr(tty()).spawn().unwrap();
 
         let (keyboard, screen) = (File::from(master), Arc::<Mutex<String>>::default());
