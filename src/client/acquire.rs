@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::{
-    runtime,
-    time::{Instant, sleep, timeout},
-};
+use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{
@@ -57,10 +54,9 @@ struct Call<'a> {
 impl Drop for Call<'_> {
     /// A grant may be on its way to a cancelled call, and would block others for its whole `ttl`.
     fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.is_over, runtime::Handle::try_current()) {
-            let withdraw =
-                self.target.clone().withdraw(self.sidecar.channel(), self.request_id.clone());
-            runtime.spawn(timeout(ANSWER_LIMIT, withdraw));
+        if !self.is_over {
+            let (target, request_id) = (self.target.clone(), self.request_id.clone());
+            self.sidecar.clean_up(target.withdraw(self.sidecar.channel(), request_id));
         }
     }
 }

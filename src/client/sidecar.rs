@@ -8,7 +8,11 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    runtime,
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 use tonic::{
     Response, Status,
     transport::{Channel, Endpoint},
@@ -39,6 +43,8 @@ struct Link {
     channel: OnceLock<Channel>,
     pinged_channel: OnceLock<Channel>,
     has_answered: AtomicBool,
+    /// Each clean-up that is under way holds a receiver.
+    clean_ups: watch::Sender<()>,
 }
 
 impl Sidecar {
@@ -53,6 +59,7 @@ impl Sidecar {
             channel: OnceLock::new(),
             pinged_channel: OnceLock::new(),
             has_answered: AtomicBool::new(false),
+            clean_ups: watch::Sender::new(()),
         };
         Ok(Self { patience: DEFAULT_PATIENCE, link: Arc::new(link) })
     }
@@ -77,6 +84,22 @@ impl Sidecar {
 
     pub fn has_answered(&self) -> bool {
         self.link.has_answered.load(Ordering::Relaxed)
+    }
+
+    /// Runs `call` in the background, if there is still a runtime.
+    pub fn clean_up(&self, call: impl Future + Send + 'static) {
+        let Ok(runtime) = runtime::Handle::try_current() else { return };
+        let under_way = self.link.clean_ups.subscribe();
+        runtime.spawn(async move {
+            let _ = timeout(ANSWER_LIMIT, call).await;
+            drop(under_way);
+        });
+    }
+
+    /// Gives the clean-ups a moment, for a process that is about to exit.
+    #[cfg(feature = "server")]
+    pub async fn finish_clean_ups(&self) {
+        let _ = timeout(Duration::from_secs(1), self.link.clean_ups.closed()).await;
     }
 
     /// Makes a call that is safe to repeat, until it is answered or patience runs out.

@@ -7,7 +7,7 @@ use sidelock::{client::Lock, internals::proto::Mode};
 
 use crate::{
     harness::*,
-    support::{Port, Process, Sidecar, eventually},
+    support::{Port, Process, Proxy, Sidecar, eventually},
 };
 
 #[tokio::test]
@@ -101,6 +101,26 @@ async fn a_signal_ends_the_wait_and_leaves_the_queue() {
 
     assert_eq!(exit_code(&mut waiter).await, 143);
     wait_for_queue(&sidecar, "job", 1).await;
+}
+
+#[tokio::test]
+async fn a_signal_that_crosses_the_grant_does_not_leave_the_lock_held() {
+    let sidecar = Sidecar::dev().await;
+    let network = Proxy::to(sidecar.address()).await;
+    let held = client(&sidecar).lock("job").await.unwrap();
+    let words = format!("run --addr {} --ttl 1h job true", network.address());
+    let mut waiter = Process::spawn(cli(&sidecar, &words));
+    waiter.wait_for_log("waiting").await;
+    network.hold_replies();
+    held.unlock().await.unwrap();
+    let grants = async || sidecar.metrics().await.value("sidelock_wait_seconds_count");
+    eventually("the waiter is granted", async || grants().await == 2.0).await;
+
+    waiter.terminate();
+
+    assert_eq!(exit_code(&mut waiter).await, 143);
+    network.cut();
+    wait_for_queue(&sidecar, "job", 0).await;
 }
 
 #[tokio::test]

@@ -99,6 +99,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         signal = signals.next() => exit::by_signal(signal.number),
     };
+    client.sidecar.finish_clean_ups().await;
     Ok(signals.exit_with(code))
 }
 
