@@ -1,7 +1,7 @@
 //! Lets the next local ticket start while its predecessor's delete is still in flight. That is
 //! safe because a client treats a handle as void once it has sent `Unlock`.
 
-use super::{Engine, Report, ticket::Ticket};
+use super::{Engine, Report, format::admits, ticket::Ticket};
 use crate::store::Key;
 
 impl Engine {
@@ -19,6 +19,10 @@ impl Engine {
         let (front, next) = (queue.entries().front()?, queue.entries().get(1)?);
         let unlocked =
             self.tickets.get(&front.ticket()?).filter(|ticket| ticket.offers_hand_off)?;
+        // Whoever is admitted along with it may be on another lease, and has to read its own key.
+        if queue.entries().get(2).is_some_and(|third| admits(next.mode, 1, third.mode)) {
+            return None;
+        }
         let lease =
             unlocked.settled_lease().filter(|lease| self.leases.is_safe_at(*lease, self.now))?;
         let successor = self.tickets.get_mut(&next.ticket()?).filter(|ticket| {

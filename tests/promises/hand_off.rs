@@ -81,6 +81,23 @@ async fn a_key_that_still_matters_after_unlock_is_not_handed_off() {
 }
 
 #[tokio::test]
+async fn readers_that_start_together_wait_for_the_delete() {
+    let etcd = Etcd::start().await;
+    let (sidecar, app, network) = pod_behind_proxy(&etcd).await;
+    let (holder, first) = (app.hold(named("x")).await, app.queue(shared("x")).await);
+    let on_another_lease = app.queue(LockRequest { ttl: span(secs(20)), ..shared("x") }).await;
+    network.hold_requests();
+
+    tokio::join!(app.finish(&holder), async {
+        on_another_lease.assert_waiting().await;
+        network.heal();
+    });
+
+    tokio::join!(first.granted(), on_another_lease.granted());
+    assert_eq!(hand_offs(&sidecar).await, 0.0);
+}
+
+#[tokio::test]
 async fn an_expiry_or_a_broken_stream_is_not_a_hand_off() {
     let etcd = Etcd::start().await;
     let (sidecar, app) = pod(&etcd).await;
