@@ -35,6 +35,7 @@ pub struct Reads {
 pub struct Check {
     lookups: Vec<(CallId, usize)>,
     keys: Vec<Key>,
+    is_recheck: bool,
 }
 
 /// First in, first out, and each key at most once.
@@ -96,7 +97,7 @@ impl Engine {
                 true => Request::Recheck { keys: wanted, since: self.link.highest_revision() },
                 false => Request::Get { keys: wanted },
             };
-            self.send(request, Pending::Check(Check { lookups, keys }));
+            self.send(request, Pending::Check(Check { lookups, keys, is_recheck }));
         }
         while self.reads.scans_in_flight < MAX_SCANS_IN_FLIGHT
             && let Some((scan, range)) = self.reads.scans.pop_front()
@@ -112,9 +113,10 @@ impl Engine {
         self.reads.checks_in_flight -= 1;
         let Ok(Reply { header, outcome: Outcome::Records(records) }) = result else {
             self.lookups.retry(check.lookups.iter().map(|(call, _)| *call));
+            let retry = if check.is_recheck { Reads::check_now } else { Reads::check_soon };
             for key in check.keys {
                 if self.queues.contains_key(&queue_of(&key)) || key == self.config.layout.probe() {
-                    self.reads.check_now(key);
+                    retry(&mut self.reads, key);
                 }
             }
             return self.back_off();
