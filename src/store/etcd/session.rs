@@ -32,8 +32,8 @@ impl Session {
     /// Connects and logs in, which does not show that the member has a quorum.
     pub async fn open(settings: &Arc<Settings>, member: usize) -> Result<Self, StoreError> {
         let transport = settings.transport(&settings.endpoints[member]).map_err(misconfigured)?;
-        let channel =
-            tokio::time::timeout(settings.dial_timeout, socket::connect(&transport)).await;
+        let connect = socket::connect(&transport, settings.dial_timeout);
+        let channel = tokio::time::timeout(settings.dial_timeout, connect).await;
         let channel = channel.map_err(|_| errors::no_answer(settings.dial_timeout))?;
         let channel = channel.map_err(|error| {
             StoreError::Unavailable(anyhow::Error::new(error).root_cause().to_string())

@@ -62,8 +62,7 @@ impl Settings {
     /// How to reach a member, with the certificates as they are now.
     pub fn transport(&self, endpoint: &Endpoint) -> anyhow::Result<transport::Endpoint> {
         // No HTTP/2 pings: etcd punishes frequent ones, and they say nothing about its health.
-        let transport = transport::Endpoint::from_shared(endpoint.to_string())?
-            .connect_timeout(self.dial_timeout);
+        let transport = transport::Endpoint::from_shared(endpoint.to_string())?;
         if !endpoint.tls {
             return Ok(transport);
         }

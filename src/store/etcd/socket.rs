@@ -6,6 +6,7 @@ use std::{
     io, mem,
     pin::Pin,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
@@ -16,11 +17,12 @@ use tokio::{
 use tonic::transport::{Channel, Endpoint, Error};
 use tower::ServiceExt;
 
-pub async fn connect(endpoint: &Endpoint) -> Result<Channel, Error> {
+pub async fn connect(endpoint: &Endpoint, timeout: Duration) -> Result<Channel, Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    tcp.set_connect_timeout(endpoint.get_connect_timeout());
+    // The endpoint's own timeout would not show that the call was never sent.
+    tcp.set_connect_timeout(Some(timeout));
     let connector = tcp.map_response(|socket: TokioIo<TcpStream>| {
         let (reader, writer) = socket.into_inner().into_split();
         TokioIo::new(tokio::io::join(reader, LateFlush::new(writer)))
