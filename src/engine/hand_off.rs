@@ -32,11 +32,10 @@ impl Engine {
                 && !ticket.label.candidate
         })?;
         // Until it is placed, a retry may yet swap its key for an earlier process's.
-        let waiter =
-            successor.waiter().filter(|waiter| waiter.placed || !queue.has_inheritance())?;
-        // On one lease that is safe, its key is as sure to be there as its predecessor's.
-        waiter.clear_at = Some(0);
+        successor.waiter().filter(|waiter| waiter.placed || !queue.has_inheritance())?;
         let (position, key) = (front.position, front.key.clone());
+        // No revision, so this departure alone does not make the successor read its own key. On one
+        // lease that is safe, that is as sure to be there as its predecessor's.
         queue.remove(position, &key, 0);
         self.report(Report::HandedOff);
         Some(())
