@@ -59,14 +59,15 @@ impl Engine {
         own.seen = own.seen.max(revision);
         if record.modified > own.modified {
             let is_ours = |lease| self.leases.get(lease).is_some();
-            let is_taken_over = is_ours(own.lease) && record.lease != 0 && !is_ours(record.lease);
+            let has_left_us = is_ours(own.lease) && record.lease != 0 && !is_ours(record.lease);
             (own.modified, own.lease) = (record.modified, record.lease);
-            if is_taken_over {
-                // The keys live on, so no call may be given their names.
+            if has_left_us {
+                // The keys may live on, so no call may be given their names.
                 for (lease, _) in ticket.keys.iter().filter_map(|own| own.slot) {
                     self.leases.close(lease);
                 }
-                self.lose(ticket, Loss::TakenOver);
+                let was_ours = ticket.leaving.contains(&record.lease);
+                self.lose(ticket, if was_ours { Loss::LeaseGone } else { Loss::TakenOver });
                 self.disown_keys(ticket);
             }
         }

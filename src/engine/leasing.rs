@@ -236,8 +236,9 @@ impl Engine {
         self.timers.set(Timer::Lease(id), None);
         for ticket in lease.users.into_iter().chain(lease.doubtful) {
             self.change_ticket(ticket, |engine, ticket| {
-                ticket.lease.take_if(|lease| *lease == id);
-                ticket.leaving.retain(|lease| *lease != id);
+                // A read that is under way may yet show that a move to it landed.
+                let ended = ticket.lease.take_if(|chosen| *chosen == id);
+                ticket.leaving.extend(ended.filter(|_| lease.safe_until.is_some()));
                 // An enqueue in flight is left to its reply.
                 let is_stored =
                     ticket.position.is_some() || matches!(ticket.phase, Phase::Doubtful);
