@@ -25,6 +25,7 @@ impl Engine {
         }
         let lease =
             unlocked.settled_lease().filter(|lease| self.leases.is_safe_at(*lease, self.now))?;
+        let seen = unlocked.keys.first()?.seen;
         let successor = self.tickets.get_mut(&next.ticket()?).filter(|ticket| {
             queue.is_complete_for(next.position)
                 && ticket.settled_lease() == Some(lease)
@@ -33,9 +34,11 @@ impl Engine {
         })?;
         // Until it is placed, a retry may yet swap its key for an earlier process's.
         successor.waiter().filter(|waiter| waiter.placed || !queue.has_inheritance())?;
+        // On one lease that is safe, its key is as sure to be there as its predecessor's. So it
+        // reads its own only if another ticket has left since either was seen.
+        let own = successor.keys.first_mut()?;
+        own.seen = own.seen.max(seen);
         let (position, key) = (front.position, front.key.clone());
-        // No revision, so this departure alone does not make the successor read its own key. On one
-        // lease that is safe, that is as sure to be there as its predecessor's.
         queue.remove(position, &key, 0);
         self.report(Report::HandedOff);
         Some(())
