@@ -46,7 +46,7 @@ pub fn print(run: &Run) {
         }
     }
     for holds in run.names().values() {
-        for pair in holds.windows(2).filter(|pair| pair[0].call.ask.way != Way::Unary) {
+        for pair in holds.windows(2).filter(|pair| kept_a_stream_open(pair[0])) {
             if let Some((heard, "unconfirmed")) = pair[0].call.loss()
                 && pair[0].conflicts_with(pair[1])
             {
@@ -79,6 +79,15 @@ pub fn headline(run: &Run) -> String {
     format!("{} holds and {faults} faults in {:.0} s", run.holds.len(), seconds(run.end))
 }
 
+fn was_abandoned(hold: &Hold) -> bool {
+    hold.call.first(|step| matches!(step, Step::Abandoned)).is_some()
+}
+
+/// Only such a holder is owed notice. The others hear of a loss whenever they next call.
+fn kept_a_stream_open(hold: &Hold) -> bool {
+    hold.call.ask.way != Way::Unary && !was_abandoned(hold)
+}
+
 fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
     let ask = hold.call.ask;
     let kinds = [
@@ -97,7 +106,7 @@ fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
         ("with guard", ask.guard),
         ("with release_on_disconnect", ask.release_on_disconnect),
         ("retried by request_id", hold.call.was_retried()),
-        ("abandoned", hold.call.first(|step| matches!(step, Step::Abandoned)).is_some()),
+        ("abandoned", was_abandoned(hold)),
         ("expired on arrival", hold.until <= hold.start),
     ];
     kinds.into_iter().filter_map(|(kind, applies)| applies.then_some(kind))
