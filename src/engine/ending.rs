@@ -212,7 +212,7 @@ impl Engine {
     pub(super) fn advance_ended(&mut self, ticket: &mut Ticket) {
         let is_due = ticket.reached(ticket.keep_until, self.now);
         let is_marked = ticket.stored_version == ticket.version && ticket.write == WriteState::Idle;
-        let is_released = ticket.keys.is_empty() || !is_due && is_marked;
+        let is_released = ticket.is_cleared() || !is_due && is_marked;
         for errand in mem::take(&mut ticket.errands) {
             match errand.task {
                 Task::Unlock { was_held } if is_released => {

@@ -5,7 +5,7 @@ use std::mem;
 use super::{
     Engine, Loss,
     format::{Position, queue_of},
-    ticket::{OwnKey, OwnWatch, Phase, Task, Ticket},
+    ticket::{OwnKey, OwnWatch, Phase, Ticket},
 };
 use crate::store::{Key, Record, Revision};
 
@@ -104,13 +104,7 @@ impl Engine {
     }
 
     fn on_key_gone(&mut self, ticket: &mut Ticket, key: &Key, revision: Revision) {
-        if ticket.deletes_sent == 0 {
-            for errand in &mut ticket.errands {
-                if let Task::Unlock { was_held } = &mut errand.task {
-                    *was_held = false;
-                }
-            }
-        }
+        ticket.note_removal();
         let was_adopted = ticket
             .keys
             .iter()

@@ -281,7 +281,7 @@ impl Engine {
         }
         if matches!(ticket.phase, Phase::Ended) {
             self.advance_ended(&mut ticket);
-            if ticket.keys.is_empty() {
+            if ticket.is_cleared() {
                 return self.forget(&ticket);
             }
         }

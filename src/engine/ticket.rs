@@ -249,6 +249,23 @@ impl Ticket {
             && !(terms.guard || terms.lingers() || self.label.candidate)
     }
 
+    /// Whether its keys are gone. While its delete is in flight, only the reply can tell whether
+    /// somebody else removed them first.
+    pub fn is_cleared(&self) -> bool {
+        self.keys.is_empty() && !(self.deletes_sent > 0 && self.write == WriteState::InFlight)
+    }
+
+    /// Takes in that a key is gone. If no delete of ours can have done that, the hold was lost.
+    pub fn note_removal(&mut self) {
+        if self.deletes_sent == 0 {
+            for errand in &mut self.errands {
+                if let Task::Unlock { was_held } = &mut errand.task {
+                    *was_held = false;
+                }
+            }
+        }
+    }
+
     /// Whether etcd alone will do what is left to do.
     pub fn needs_no_sidecar(&self) -> bool {
         match self.phase {

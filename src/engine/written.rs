@@ -62,6 +62,11 @@ impl Engine {
         }
         for (key, result) in job.keys.iter().zip(results) {
             match (result, job.operation) {
+                (Written::Skipped(_), Operation::Delete)
+                    if ticket.keys.iter().all(|own| own.key != key) =>
+                {
+                    ticket.note_removal()
+                }
                 (Written::Skipped(record), _) => {
                     self.observe_own(ticket, key, record.as_ref(), revision)
                 }

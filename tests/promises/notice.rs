@@ -91,6 +91,27 @@ async fn a_holder_whose_key_is_deleted_is_told_at_once() {
 }
 
 #[tokio::test]
+async fn unlock_admits_a_loss_that_is_noticed_while_its_delete_is_under_way() {
+    let etcd = Etcd::start().await;
+    let (sidecar, app, network) = pod_behind_proxy(&etcd).await;
+    let grant = app.lock(named("x")).await;
+    metric_reaches(&sidecar, "sidelock_watches", 1).await;
+    network.hold_replies();
+    etcd.delete("x", 0).await;
+    network.hold_requests();
+
+    let (was_held, ()) = tokio::join!(app.try_unlock(&grant), async {
+        metric_reaches(&sidecar, "sidelock_holds", 0).await;
+        network.heal();
+        network.hold_requests();
+        metric_reaches(&sidecar, "sidelock_watches", 0).await;
+        network.heal();
+    });
+
+    assert!(!was_held.unwrap());
+}
+
+#[tokio::test]
 async fn a_waiter_whose_key_is_deleted_is_told_at_once() {
     let etcd = Etcd::start().await;
     let (_sidecar, app) = pod(&etcd).await;
