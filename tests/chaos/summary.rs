@@ -79,13 +79,9 @@ pub fn headline(run: &Run) -> String {
     format!("{} holds and {faults} faults in {:.0} s", run.holds.len(), seconds(run.end))
 }
 
-fn was_abandoned(hold: &Hold) -> bool {
-    hold.call.first(|step| matches!(step, Step::Abandoned)).is_some()
-}
-
 /// Only such a holder is owed notice. The others hear of a loss whenever they next call.
 fn kept_a_stream_open(hold: &Hold) -> bool {
-    hold.call.ask.way != Way::Unary && !was_abandoned(hold)
+    hold.call.ask.way != Way::Unary && hold.call.abandoned().is_none()
 }
 
 fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
@@ -106,7 +102,7 @@ fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
         ("with guard", ask.guard),
         ("with release_on_disconnect", ask.release_on_disconnect),
         ("retried by request_id", hold.call.was_retried()),
-        ("abandoned", was_abandoned(hold)),
+        ("abandoned", hold.call.abandoned().is_some()),
         ("expired on arrival", hold.until <= hold.start),
     ];
     kinds.into_iter().filter_map(|(kind, applies)| applies.then_some(kind))

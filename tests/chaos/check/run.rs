@@ -112,8 +112,12 @@ impl Call<'_> {
         self.first(|step| matches!(step, Step::Unlocking))
     }
 
+    pub fn abandoned(&self) -> Option<Micros> {
+        self.first(|step| matches!(step, Step::Abandoned))
+    }
+
     fn disconnected(&self) -> Option<Micros> {
-        self.first(|step| matches!(step, Step::Abandoned) && self.ask.release_on_disconnect)
+        self.abandoned().filter(|_| self.ask.release_on_disconnect)
     }
 }
 
