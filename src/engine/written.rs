@@ -62,6 +62,7 @@ impl Engine {
         }
         for (key, result) in job.keys.iter().zip(results) {
             match (result, job.operation) {
+                // It was seen to go while this delete was in flight, but not by this delete.
                 (Written::Skipped(_), Operation::Delete)
                     if ticket.keys.iter().all(|own| own.key != key) =>
                 {
