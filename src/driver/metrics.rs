@@ -179,7 +179,7 @@ pub fn operation(request: &Request) -> &'static str {
         Request::RenewLease { .. } => renew,
         Request::RevokeLease { .. } => revoke,
         Request::Commit { .. } => commit,
-        Request::Get { .. } | Request::Recheck { .. } => get,
+        Request::Get { .. } | Request::Recheck { .. } | Request::Confirm { .. } => get,
         Request::List(_) => list,
     }
 }
@@ -188,10 +188,10 @@ fn kind(error: &StoreError) -> &'static str {
     let [unavailable, unknown, lease_not_found, quota, refused] = ERROR_KINDS;
     match error {
         StoreError::Unavailable(_) => unavailable,
-        StoreError::Unknown(_) => unknown,
+        StoreError::Unknown(_) | StoreError::ReplyTooLarge => unknown,
         StoreError::LeaseNotFound => lease_not_found,
         StoreError::QuotaFull => quota,
-        StoreError::Refused(_) => refused,
+        StoreError::Refused(_) | StoreError::RequestTooLarge => refused,
     }
 }
 

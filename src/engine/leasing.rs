@@ -295,6 +295,10 @@ pub fn refusal(error: &StoreError) -> Option<Error> {
     match error {
         StoreError::QuotaFull => Some(Error::Exhausted(Limit::Quota)),
         StoreError::Refused(cause) => Some(Error::StoreUnavailable(cause.clone())),
-        StoreError::Unavailable(_) | StoreError::Unknown(_) | StoreError::LeaseNotFound => None,
+        StoreError::RequestTooLarge => Some(Error::StoreUnavailable(error.to_string())),
+        StoreError::Unavailable(_)
+        | StoreError::Unknown(_)
+        | StoreError::LeaseNotFound
+        | StoreError::ReplyTooLarge => None,
     }
 }

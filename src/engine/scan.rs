@@ -20,7 +20,7 @@ pub struct Scan {
 impl Scan {
     /// The scan, and its first page to read.
     pub fn start(queue: Key, page_size: usize) -> (Self, Range) {
-        let range = Range { start: queue.clone(), end: prefix_end(&queue), limit: page_size };
+        let range = Range::prefixed(&queue, page_size);
         (Self { queue, records: Vec::new(), first_revision: 0, last_revision: 0 }, range)
     }
 
@@ -32,8 +32,7 @@ impl Scan {
         self.last_revision = revision;
         let next = page.records.last().filter(|_| page.more).map(|last| Range {
             start: self.resume_after(&last.key),
-            end: prefix_end(&self.queue),
-            limit: page.records.len(),
+            ..Range::prefixed(&self.queue, page.records.len())
         });
         let children = page.records.into_iter().filter(|record| is_child(&self.queue, &record.key));
         self.records.extend(children);

@@ -87,9 +87,15 @@ impl Engine {
     }
 
     fn on_failed_commit(&mut self, jobs: Vec<Job>, error: &StoreError) {
-        let may_land = matches!(error, StoreError::Unknown(_) | StoreError::QuotaFull);
+        let may_land = matches!(
+            error,
+            StoreError::Unknown(_) | StoreError::QuotaFull | StoreError::ReplyTooLarge
+        );
         // One missing lease or a full quota fails the whole transaction.
-        let is_rejected = !matches!(error, StoreError::Unavailable(_) | StoreError::Unknown(_));
+        let is_rejected = !matches!(
+            error,
+            StoreError::Unavailable(_) | StoreError::Unknown(_) | StoreError::ReplyTooLarge
+        );
         let has_puts = jobs.iter().any(|job| job.operation != Operation::Delete);
         let culprit = is_rejected.then_some(&jobs[..]).and_then(|jobs| match jobs {
             [

@@ -39,7 +39,7 @@ impl Inspector {
         let mut locks = Vec::new();
         loop {
             let start: Key = [&cursor.key[..], &[0]].concat().into();
-            let range = Range { start: start.clone(), end: prefix_end(&root), limit: PAGE_SIZE };
+            let range = Range { start: start.clone(), ..Range::prefixed(&root, PAGE_SIZE) };
             let (page, _) = self.page(range).await?;
             let cut_at = page.records.last().filter(|_| page.more).map(|last| last.key.clone());
             let keys: Vec<Key> = page.records.iter().map(|record| record.key.clone()).collect();

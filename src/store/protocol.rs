@@ -1,13 +1,16 @@
 //! What the engine asks of etcd and what it hears back, as plain data.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use bytes::Bytes;
 
 /// The most operations in one [`Request::Commit`] or keys in one [`Request::Get`].
 ///
-/// etcd allows 128, and a conditional write needs one of those for its nested transaction.
+/// etcd allows 128 unless it was told otherwise, and a conditional write needs one of those for
+/// its nested transaction.
 pub const MAX_OPERATIONS: usize = 127;
+/// A longer reply is dropped unread, so that what others wrote cannot fill our memory.
+pub const MAX_REPLY_BYTES: usize = 4 << 20;
 
 pub type Key = Bytes;
 pub type LeaseId = i64;
@@ -30,6 +33,9 @@ pub enum Request {
     /// As [`Request::Get`], but any revision from `since` on will do, so a member that has got
     /// that far need not ask the leader. An earlier revision in the reply is linearizable.
     Recheck { keys: Vec<Key>, since: Revision },
+    /// A read of one key for the sake of its header, which shows that a quorum still follows the
+    /// leader of that term. Answered with [`Outcome::Records`].
+    Confirm { key: Key },
     /// Answered with [`Outcome::Page`].
     List(Range),
 }
@@ -55,12 +61,27 @@ pub enum Write {
     },
 }
 
-/// The first `limit` keys from `start` up to, but not including, `end`, in key order.
+/// Of the keys from `start` up to, but not including, `end`: the first `limit` in `order` whose
+/// create revision is in `created`.
+///
+/// A filter or another order saves bytes on the wire, but etcd then visits every key in the range.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Range {
     pub start: Key,
     pub end: Key,
     pub limit: usize,
+    pub created: RangeInclusive<Revision>,
+    pub order: Order,
+    /// Values come back empty. Leases are unknown, since etcd 3.7 omits them, and come back as zero.
+    pub keys_only: bool,
+}
+
+/// Keys with the same create revision come in any order, unless it is by key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    ByKey,
+    OldestFirst,
+    NewestFirst,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,7 +126,7 @@ pub enum Written {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
     pub records: Vec<Record>,
-    /// Whether the limit left keys out.
+    /// Whether the limit left out keys that pass the filter.
     pub more: bool,
 }
 
@@ -133,7 +154,13 @@ pub enum StoreError {
     /// The write that crosses the quota is applied and still fails, so the outcome is unknown.
     #[error("etcd's storage quota is full")]
     QuotaFull,
-    /// Not applied, and repeating will not help: credentials, permissions or size.
+    /// Not applied: etcd takes fewer operations or bytes in one request.
+    #[error("the request is over etcd's --max-txn-ops or --max-request-bytes")]
+    RequestTooLarge,
+    /// The reply passed [`MAX_REPLY_BYTES`]. The writes of a commit may have been applied.
+    #[error("etcd's reply is over {} MiB", MAX_REPLY_BYTES >> 20)]
+    ReplyTooLarge,
+    /// Not applied, and repeating will not help: credentials or permissions.
     #[error("{0}")]
     Refused(String),
 }
@@ -177,6 +204,23 @@ pub fn probe_key(prefix: &str) -> Key {
     [prefix, "probe"].concat().into()
 }
 
+impl Request {
+    /// Whether a holder may depend on it, to keep its lock or to give it up. Such a request never
+    /// waits behind the others.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::GrantLease { .. }
+            | Self::RenewLease { .. }
+            | Self::RevokeLease { .. }
+            | Self::Confirm { .. } => true,
+            Self::Commit { writes, reads } => {
+                reads.is_empty() && !writes.iter().any(|write| matches!(write, Write::Put { .. }))
+            }
+            Self::Get { .. } | Self::Recheck { .. } | Self::List(_) => false,
+        }
+    }
+}
+
 impl Write {
     pub fn key(&self) -> &Key {
         let (Self::Put { key, .. } | Self::Replace { key, .. } | Self::Delete { key, .. }) = self;
@@ -185,9 +229,16 @@ impl Write {
 }
 
 impl Range {
-    /// The first `limit` keys that start with `prefix`, which is UTF-8.
+    /// The first `limit` keys that start with `prefix`, which is UTF-8, whole and in key order.
     pub fn prefixed(prefix: &[u8], limit: usize) -> Self {
-        Self { start: Bytes::copy_from_slice(prefix), end: prefix_end(prefix), limit }
+        Self {
+            start: Bytes::copy_from_slice(prefix),
+            end: prefix_end(prefix),
+            limit,
+            created: 0..=Revision::MAX,
+            order: Order::ByKey,
+            keys_only: false,
+        }
     }
 }
 

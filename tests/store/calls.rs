@@ -31,6 +31,10 @@ pub fn put(name: &str, lease: LeaseId) -> Write {
     Write::Put { key: key(name), value: "first".into(), lease }
 }
 
+pub fn put_bytes(name: &str, length: usize) -> Write {
+    Write::Put { key: key(name), value: vec![0; length].into(), lease: 0 }
+}
+
 pub fn replace(name: &str, if_modified: Revision, lease: LeaseId) -> Write {
     Write::Replace { key: key(name), if_modified, value: "second".into(), lease }
 }

@@ -35,7 +35,11 @@ on_both_stores! {
     a_rejected_commit_writes_nothing,
     the_largest_commit_and_read_fit,
     a_range_comes_in_key_order_up_to_its_limit,
-    a_reply_may_exceed_the_usual_grpc_limit,
+    a_range_is_filtered_and_sorted_before_its_limit,
+    keys_only_leaves_out_the_value_and_the_lease,
+    a_confirmation_gives_the_current_header,
+    a_request_over_the_limits_is_too_large_and_writes_nothing,
+    a_reply_over_the_cap_is_dropped_and_disturbs_nothing_else,
     a_key_watch_sees_only_later_deletes_of_that_key,
     a_prefix_watch_sees_every_change_until_it_is_stopped,
     one_stream_carries_a_hundred_thousand_watches,
@@ -141,10 +145,8 @@ async fn a_rejected_commit_writes_nothing(store: &dyn Store) {
         let result = store.call(commit([put("b", 0), no_lease])).await;
         assert_eq!(result, Err(StoreError::LeaseNotFound));
     }
-    let too_many = commit((0..MAX_OPERATIONS + 2).map(|n| put(&n.to_string(), 0)));
-    for refused in [too_many, commit([put("b", 0), put("b", 0)])] {
-        assert!(matches!(store.call(refused).await, Err(StoreError::Refused(_))));
-    }
+    let twice = commit([put("b", 0), put("b", 0)]);
+    assert!(matches!(store.call(twice).await, Err(StoreError::Refused(_))));
 
     assert_eq!(write(store, [put("c", 0)]).await, first + 1);
 }
@@ -170,19 +172,105 @@ async fn a_range_comes_in_key_order_up_to_its_limit(store: &dyn Store) {
         (3, &["a", "b", "c"], false),
         (usize::MAX, &["a", "b", "c"], false),
     ] {
-        let page = list(store, Range { start: key("a"), end: key("d"), limit }).await;
+        let page = list(store, Range { end: key("d"), ..Range::prefixed(&key("a"), limit) }).await;
         let keys: Vec<Key> = page.records.into_iter().map(|record| record.key).collect();
         assert_eq!((keys, page.more), (names.iter().map(|name| key(name)).collect(), more));
     }
 }
 
-async fn a_reply_may_exceed_the_usual_grpc_limit(store: &dyn Store) {
-    for name in ["a", "b", "c", "d", "e"] {
-        write(store, [Write::Put { key: key(name), value: vec![0; 1 << 20].into(), lease: 0 }])
-            .await;
+async fn a_range_is_filtered_and_sorted_before_its_limit(store: &dyn Store) {
+    let first = write(store, [put("c", 0)]).await;
+    for name in ["a", "e", "b", "d"] {
+        write(store, [put(name, 0)]).await;
+    }
+    write(store, [replace("c", first, 0)]).await;
+    let all = 0..=Revision::MAX;
+    let elsewhere = || Write::Put { key: "elsewhere".into(), value: "".into(), lease: 0 };
+
+    for (created, order, limit, names, more) in [
+        (all.clone(), Order::OldestFirst, 2, "ca", true),
+        (all.clone(), Order::OldestFirst, 5, "caebd", false),
+        (all, Order::NewestFirst, 1, "d", true),
+        (first + 2..=Revision::MAX, Order::ByKey, 2, "bd", true),
+        (first + 2..=first + 2, Order::ByKey, 1, "e", false),
+        (0..=first + 2, Order::NewestFirst, 2, "ea", true),
+        (0..=first + 2, Order::NewestFirst, 3, "eac", false),
+        (0..=first, Order::OldestFirst, 0, "", true),
+        (0..=first - 1, Order::OldestFirst, 0, "", false),
+        (0..=0, Order::ByKey, 5, "", false),
+        (first + 1..=first, Order::ByKey, 5, "", false),
+    ] {
+        for keys_only in [false, true] {
+            let created = created.clone();
+            let range = Range { created, order, keys_only, ..Range::prefixed(&key(""), limit) };
+            let page = list(store, range.clone()).await;
+
+            let keys: Vec<Key> = page.records.iter().map(|record| record.key.clone()).collect();
+            let expected = names.chars().map(|name| key(&name.to_string())).collect();
+            assert_eq!((keys, page.more), (expected, more), "{range:?}");
+            let in_commit = Request::Commit { writes: vec![elsewhere()], reads: vec![range] };
+            let committed =
+                Outcome::Committed { writes: vec![Written::Applied], pages: vec![page] };
+            assert_eq!(store.call(in_commit).await.unwrap().outcome, committed);
+        }
+    }
+}
+
+async fn keys_only_leaves_out_the_value_and_the_lease(store: &dyn Store) {
+    store.call(grant(7)).await.unwrap();
+    let created = write(store, [put("a", 7)]).await;
+    let modified = write(store, [replace("a", created, 7)]).await;
+
+    let page = list(store, Range { keys_only: true, ..Range::prefixed(&key(""), 10) }).await;
+
+    let record = Record { key: key("a"), value: "".into(), created, modified, lease: 0 };
+    assert_eq!(page.records, [record]);
+}
+
+async fn a_confirmation_gives_the_current_header(store: &dyn Store) {
+    let header = store.call(commit([put("a", 0)])).await.unwrap().header;
+
+    let confirmed = store.call(Request::Confirm { key: key("probe") }).await;
+
+    assert_eq!(confirmed, Ok(Reply { header, outcome: Outcome::Records(vec![None]) }));
+}
+
+async fn a_request_over_the_limits_is_too_large_and_writes_nothing(store: &dyn Store) {
+    let first = write(store, [put("a", 0)]).await;
+    let names = |count| (0..count).map(|n: usize| n.to_string());
+
+    for request in [
+        commit(names(MAX_OPERATIONS + 2).map(|name| put(&name, 0))),
+        commit(names(MAX_OPERATIONS).map(|name| put(&name, 0)).chain([delete("absent", first)])),
+        Request::Get { keys: names(MAX_OPERATIONS + 2).map(|name| key(&name)).collect() },
+        // etcd refuses the first, and its gRPC library the second.
+        commit([put_bytes("b", 1_700_000)]),
+        commit([put_bytes("b", 3_000_000)]),
+    ] {
+        assert_eq!(store.call(request).await, Err(StoreError::RequestTooLarge));
     }
 
-    assert_eq!(list(store, Range::prefixed(&key(""), 10)).await.records.len(), 5);
+    assert_eq!(write(store, [put("c", 0)]).await, first + 1);
+}
+
+async fn a_reply_over_the_cap_is_dropped_and_disturbs_nothing_else(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    start(&mut watcher, deletes("x")).await;
+    for name in ["a", "b", "c", "d", "e"] {
+        write(store, [put_bytes(name, 1_000_000)]).await;
+    }
+    let all = Range::prefixed(&key(""), 10);
+
+    for _ in 0..20 {
+        assert_eq!(store.call(Request::List(all.clone())).await, Err(StoreError::ReplyTooLarge));
+    }
+    let request = Request::Commit { writes: vec![put("x", 0)], reads: vec![all.clone()] };
+    assert_eq!(store.call(request).await, Err(StoreError::ReplyTooLarge));
+
+    assert_eq!(list(store, Range { limit: 4, ..all.clone() }).await.records.len(), 4);
+    assert_eq!(list(store, Range { keys_only: true, ..all }).await.records.len(), 6);
+    let revision = write(store, [delete("x", read(store, "x").await.unwrap().modified)]).await;
+    assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("x"), revision });
 }
 
 async fn a_key_watch_sees_only_later_deletes_of_that_key(store: &dyn Store) {
@@ -239,5 +327,27 @@ async fn list(store: &dyn Store, range: Range) -> Page {
     match store.call(Request::List(range)).await.unwrap().outcome {
         Outcome::Page(page) => page,
         other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn only_what_keeps_or_ends_a_hold_is_urgent() {
+    let range = Range::prefixed(&key(""), 1);
+    for request in [
+        grant(7),
+        Request::RenewLease { id: 7 },
+        Request::RevokeLease { id: 7 },
+        Request::Confirm { key: key("probe") },
+        commit([delete("a", 2), replace("b", 2, 7)]),
+    ] {
+        assert!(request.is_urgent(), "{request:?}");
+    }
+    for request in [
+        commit([delete("a", 2), put("b", 7)]),
+        Request::Commit { writes: vec![delete("a", 2)], reads: vec![range.clone()] },
+        Request::Get { keys: vec![key("a")] },
+        Request::List(range),
+    ] {
+        assert!(!request.is_urgent(), "{request:?}");
     }
 }

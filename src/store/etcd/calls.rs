@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use etcd_client::{
     Compare, CompareOp, GetOptions, GetResponse, KeyValue, LeaseGrantOptions, PutOptions,
-    ResponseHeader, Txn, TxnOp, TxnOpResponse, TxnResponse,
+    ResponseHeader, SortOrder, SortTarget, Txn, TxnOp, TxnOpResponse, TxnResponse,
 };
 
 use super::session::Session;
 use crate::store::{
-    Header, Key, Outcome, Page, Range, Record, Reply, Request, StoreError, Write, Written,
+    Header, Key, Order, Outcome, Page, Range, Record, Reply, Request, Revision, StoreError, Write,
+    Written,
 };
 
 pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreError> {
@@ -34,6 +35,9 @@ pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreEr
         }
         Request::Commit { writes, reads } => commit(session, writes, reads).await,
         Request::Get { keys } => get_all(session, keys, GetOptions::new()).await,
+        Request::Confirm { key } => {
+            get_all(session, std::slice::from_ref(key), GetOptions::new()).await
+        }
         Request::Recheck { keys, since } => {
             match get_all(session, keys, GetOptions::new().with_serializable()).await? {
                 local if local.header.revision >= *since => Ok(local),
@@ -114,9 +118,25 @@ fn read(range: &Range) -> TxnOp {
 }
 
 fn bounds(range: &Range) -> GetOptions {
-    // To etcd a limit of 0 is none.
+    // To etcd a limit or a bound of 0 is none, and any other bound makes it load the whole range.
     let limit = range.limit.clamp(1, i32::MAX as usize);
-    GetOptions::new().with_range(&*range.end).with_limit(limit as i64)
+    let oldest = *range.created.start().max(&0);
+    let newest = match *range.created.end() {
+        Revision::MAX => 0,
+        0 => -1,
+        newest => newest,
+    };
+    let options = GetOptions::new()
+        .with_range(&*range.end)
+        .with_limit(limit as i64)
+        .with_min_create_revision(oldest)
+        .with_max_create_revision(newest);
+    let options = if range.keys_only { options.with_keys_only() } else { options };
+    match range.order {
+        Order::ByKey => options,
+        Order::OldestFirst => options.with_sort(SortTarget::Create, SortOrder::Ascend),
+        Order::NewestFirst => options.with_sort(SortTarget::Create, SortOrder::Descend),
+    }
 }
 
 fn reply(header: Option<&ResponseHeader>, outcome: Outcome) -> Result<Reply, StoreError> {
@@ -166,7 +186,12 @@ fn found(result: TxnOpResponse) -> Option<Option<Record>> {
 fn page(range: &Range, mut listed: GetResponse) -> Page {
     let found = listed.take_kvs();
     let more = listed.more() || found.len() > range.limit;
-    Page { records: found.into_iter().take(range.limit).map(record).collect(), more }
+    // Only some versions leave the lease out with the value, so none gets to show it.
+    let shown = |found| match range.keys_only {
+        true => Record { lease: 0, ..record(found) },
+        false => record(found),
+    };
+    Page { records: found.into_iter().take(range.limit).map(shown).collect(), more }
 }
 
 fn record(found: KeyValue) -> Record {

@@ -33,6 +33,15 @@ pub fn classify(error: Error) -> StoreError {
     match (status.code(), message.strip_prefix("etcdserver: ")) {
         (_, Some("requested lease not found")) => StoreError::LeaseNotFound,
         (_, Some("mvcc: database space exceeded")) => StoreError::QuotaFull,
+        (_, Some("too many operations in txn request" | "request is too large")) => {
+            StoreError::RequestTooLarge
+        }
+        (_, None) if message.starts_with("grpc: received message larger") => {
+            StoreError::RequestTooLarge
+        }
+        (Code::OutOfRange, None) if message.contains("decoded message length too large") => {
+            StoreError::ReplyTooLarge
+        }
         (_, Some(why @ (NO_LEADER | "too many requests" | "rpc not supported for learner"))) => {
             StoreError::Unavailable(why.into())
         }
@@ -40,11 +49,7 @@ pub fn classify(error: Error) -> StoreError {
         | (Code::InvalidArgument | Code::PermissionDenied | Code::OutOfRange, Some(why)) => {
             StoreError::Refused(why.into())
         }
-        (_, why)
-            if needs_login(&status) || message.starts_with("grpc: received message larger") =>
-        {
-            StoreError::Refused(why.unwrap_or(message).into())
-        }
+        (_, why) if needs_login(&status) => StoreError::Refused(why.unwrap_or(message).into()),
         (_, why) => StoreError::Unknown(why.unwrap_or(message).into()),
     }
 }
@@ -92,7 +97,6 @@ mod tests {
             Status::unavailable("etcdserver: server stopped"),
             Status::unavailable("transport is closing"),
             Status::cancelled("context canceled"),
-            Status::out_of_range("Error, decoded message length too large"),
             Status::failed_precondition("etcdserver: something new"),
             Status::from_error(Box::new(std::io::Error::other("connection reset"))),
         ] {

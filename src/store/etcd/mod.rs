@@ -65,7 +65,12 @@ impl EtcdStore {
             // A member that is cut off still answers these for a while.
             Ok(_) if matches!(request, Request::RenewLease { .. } | Request::Recheck { .. }) => {}
             Ok(_) => session.note_progress(),
-            Err(StoreError::LeaseNotFound | StoreError::QuotaFull) => {}
+            Err(
+                StoreError::LeaseNotFound
+                | StoreError::QuotaFull
+                | StoreError::RequestTooLarge
+                | StoreError::ReplyTooLarge,
+            ) => {}
             Err(_) => session.raise_doubt(),
         }
         result.map_err(|error| errors::at(session.endpoint(), error))
@@ -78,7 +83,10 @@ impl Store for EtcdStore {
             match (self.attempt(&request).await, &request) {
                 (
                     Err(StoreError::Unknown(why)),
-                    Request::Get { .. } | Request::Recheck { .. } | Request::List(_),
+                    Request::Get { .. }
+                    | Request::Recheck { .. }
+                    | Request::Confirm { .. }
+                    | Request::List(_),
                 ) => Err(StoreError::Unavailable(why)),
                 (result, _) => result,
             }

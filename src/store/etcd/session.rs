@@ -10,10 +10,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 
 use super::{endpoint::Endpoint, errors, renewals::Renewals, settings::Settings, socket};
-use crate::store::StoreError;
-
-/// A reply is bounded by what was asked for, not by gRPC's default of 4 MiB.
-pub const MAX_REPLY_BYTES: usize = i32::MAX as usize;
+use crate::store::{MAX_REPLY_BYTES, StoreError};
 
 pub struct Session {
     pub client: Client,

@@ -15,9 +15,9 @@ use tracing::{debug, warn};
 use super::{
     backoff::{self, Backoff},
     link::Link,
-    session::{MAX_REPLY_BYTES, Session},
+    session::Session,
 };
-use crate::store::{Key, WatchCommand, WatchEvent, WatchTarget, Watcher};
+use crate::store::{Key, MAX_REPLY_BYTES, WatchCommand, WatchEvent, WatchTarget, Watcher};
 
 /// Past this many unread events, etcd is made to wait.
 const EVENTS_BUFFERED: usize = 4096;

@@ -1,6 +1,7 @@
 //! etcd's keys, leases and revisions as a value, with the time passed in.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
@@ -8,12 +9,14 @@ use std::{
 use bytes::Bytes;
 
 use crate::store::{
-    Header, Key, LeaseId, MAX_OPERATIONS, Outcome, Page, Range, Record, Reply, Request, Revision,
-    StoreError, WatchEvent, WatchTarget, Write, Written,
+    Header, Key, LeaseId, MAX_OPERATIONS, MAX_REPLY_BYTES, Order, Outcome, Page, Range, Record,
+    Reply, Request, Revision, StoreError, WatchEvent, WatchTarget, Write, Written,
 };
 
 /// etcd raises shorter leases to this, given its default election timeout.
 const MIN_LEASE: Duration = Duration::from_secs(2);
+/// etcd's default for `--max-request-bytes`.
+const MAX_REQUEST_BYTES: usize = 3 << 19;
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -21,6 +24,7 @@ pub struct Model {
     records: BTreeMap<Key, Record>,
     leases: BTreeMap<LeaseId, Lease>,
     changes: Vec<WatchEvent>,
+    max_operations: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +47,7 @@ impl Model {
             records: BTreeMap::new(),
             leases: BTreeMap::new(),
             changes: Vec::new(),
+            max_operations: MAX_OPERATIONS + 1,
         }
     }
 
@@ -57,12 +62,13 @@ impl Model {
             }
             Request::RevokeLease { id } => self.revoke(*id)?,
             Request::Commit { writes, reads } => self.commit(writes, reads)?,
-            Request::Get { keys } | Request::Recheck { keys, .. } => {
-                check_size(keys.len())?;
-                Outcome::Records(keys.iter().map(|key| self.records.get(key).cloned()).collect())
-            }
+            Request::Get { keys } | Request::Recheck { keys, .. } => self.get(keys)?,
+            Request::Confirm { key } => self.get(std::slice::from_ref(key))?,
             Request::List(range) => Outcome::Page(self.list(range)),
         };
+        if reply_bytes(&outcome) > MAX_REPLY_BYTES {
+            return Err(StoreError::ReplyTooLarge);
+        }
         Ok(Reply { header: self.header, outcome })
     }
 
@@ -102,9 +108,22 @@ impl Model {
         Ok(Outcome::Revoked)
     }
 
+    fn get(&self, keys: &[Key]) -> Result<Outcome, StoreError> {
+        if keys.len() > self.max_operations {
+            return Err(StoreError::RequestTooLarge);
+        }
+        Ok(Outcome::Records(keys.iter().map(|key| self.records.get(key).cloned()).collect()))
+    }
+
     fn commit(&mut self, writes: &[Write], reads: &[Range]) -> Result<Outcome, StoreError> {
-        check_size(writes.len() + reads.len())?;
         let results: Vec<Written> = writes.iter().map(|write| self.decide(write)).collect();
+        // Only a condition that fails needs a nested transaction, which counts as one more.
+        let nesting = usize::from(results.iter().any(|result| *result != Written::Applied));
+        if writes.len() + reads.len() + nesting > self.max_operations
+            || writes.iter().map(request_bytes).sum::<usize>() > MAX_REQUEST_BYTES
+        {
+            return Err(StoreError::RequestTooLarge);
+        }
         let applied =
             || writes.iter().zip(&results).filter(|(_, result)| **result == Written::Applied);
         let mut keys = BTreeSet::new();
@@ -172,11 +191,25 @@ impl Model {
     }
 
     fn list(&self, range: &Range) -> Page {
-        let mut matches =
-            self.records.range(range.start.clone()..).take_while(|(key, _)| **key < range.end);
-        let records =
-            matches.by_ref().take(range.limit).map(|(_, record)| record.clone()).collect();
-        Page { records, more: matches.next().is_some() }
+        let matches = (self.records.range(range.start.clone()..).map(|(_, record)| record))
+            .take_while(|record| record.key < range.end)
+            .filter(|record| range.created.contains(&record.created));
+        let mut found: Vec<&Record> = match range.order {
+            Order::ByKey => matches.take(range.limit.saturating_add(1)).collect(),
+            Order::OldestFirst | Order::NewestFirst => matches.collect(),
+        };
+        // Ties go against key order, so that nobody comes to rely on it.
+        match range.order {
+            Order::ByKey => {}
+            Order::OldestFirst => found.sort_by_key(|it| (it.created, Reverse(&it.key))),
+            Order::NewestFirst => found.sort_by_key(|it| (Reverse(it.created), &it.key)),
+        }
+        let shown = |record: &&Record| match range.keys_only {
+            true => Record { key: record.key.clone(), value: Bytes::new(), lease: 0, ..**record },
+            false => Record::clone(record),
+        };
+        let records = found.iter().take(range.limit).map(shown).collect();
+        Page { records, more: found.len() > range.limit }
     }
 }
 
@@ -185,6 +218,16 @@ impl Model {
 impl Model {
     pub fn records(&self) -> &BTreeMap<Key, Record> {
         &self.records
+    }
+
+    /// Each lease, and when it runs out.
+    pub fn leases(&self) -> impl Iterator<Item = (LeaseId, Instant)> {
+        self.leases.iter().map(|(id, lease)| (*id, lease.expires))
+    }
+
+    /// As etcd's `--max-txn-ops`.
+    pub fn set_max_operations(&mut self, limit: usize) {
+        self.max_operations = limit;
     }
 
     /// A new leader starts every lease afresh.
@@ -217,9 +260,27 @@ impl Watches {
     }
 }
 
-fn check_size(operations: usize) -> Result<(), StoreError> {
-    if operations > MAX_OPERATIONS + 1 {
-        return Err(StoreError::Refused("too many operations in txn request".into()));
+fn request_bytes(write: &Write) -> usize {
+    match write {
+        Write::Put { key, value, .. } | Write::Replace { key, value, .. } => {
+            key.len() + value.len()
+        }
+        Write::Delete { key, .. } => key.len(),
     }
-    Ok(())
+}
+
+fn reply_bytes(outcome: &Outcome) -> usize {
+    let size = |record: &Record| record.key.len() + record.value.len();
+    match outcome {
+        Outcome::Lease { .. } | Outcome::Revoked => 0,
+        Outcome::Committed { writes, pages } => {
+            let skipped = writes.iter().filter_map(|written| match written {
+                Written::Applied => None,
+                Written::Skipped(record) => record.as_ref(),
+            });
+            skipped.chain(pages.iter().flat_map(|page| &page.records)).map(size).sum()
+        }
+        Outcome::Records(records) => records.iter().flatten().map(size).sum(),
+        Outcome::Page(page) => page.records.iter().map(size).sum(),
+    }
 }
