@@ -1,12 +1,14 @@
 //! What sidelock needs from etcd, and the two stores that provide it.
 
 pub mod etcd;
+mod finding;
 pub mod memory;
 mod protocol;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
+pub use finding::{Finding, Severity};
 pub use protocol::*;
 
 pub trait Store: Send + Sync + 'static {
