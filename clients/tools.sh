@@ -3,6 +3,13 @@
 # shellcheck source=scripts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib.sh"
 
+# Exports SIDELOCK: the binary that it names already, or else a debug build.
+need_sidelock() {
+  [[ -n ${SIDELOCK:-} ]] || build_sidelock
+  [[ $SIDELOCK == /* && -x $SIDELOCK ]] || die "SIDELOCK is not the absolute path of a program"
+  export SIDELOCK
+}
+
 # Puts the Node client's locked development tools on PATH.
 node_tools() {
   local home=$ROOT/clients/node

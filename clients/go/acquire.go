@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"sidelock.invalid/sidelock/internal/pb"
+	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
 // calls are the RPCs behind a hold, which differ between a lock and an election.

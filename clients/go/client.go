@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"sidelock.invalid/sidelock/internal/pb"
+	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
 const (

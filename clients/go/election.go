@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"sidelock.invalid/sidelock/internal/pb"
+	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
 // Leadership is the [Hold] of an election's leader.

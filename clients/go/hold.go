@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"sidelock.invalid/sidelock/internal/pb"
+	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
 // A Hold is a lock that is held, and renewed in the background. Always call [Hold.Unlock].

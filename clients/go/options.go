@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"sidelock.invalid/sidelock/internal/pb"
+	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
 // An Option changes what [Client.Lock] asks for.

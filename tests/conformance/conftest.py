@@ -2,9 +2,21 @@ import uuid
 
 import pytest
 
-from driver import CLIENTS, Driver, command_of
+from driver import CLIENTS, LANGUAGES, Driver, command_of
 from relay import Relay
 from servers import Etcd, Port, Sidecar, wait_until
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*languages): runs only if all are in LANGUAGES")
+
+
+def pytest_collection_modifyitems(items):
+    def needs(item):
+        marked = {language for mark in item.iter_markers("needs") for language in mark.args}
+        return marked | ({"python"} if item.path.name.startswith("test_python") else set())
+
+    items[:] = [item for item in items if needs(item) <= set(LANGUAGES)]
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,8 @@ import pytest
 
 from servers import CLEAN_ENV, Process, setting
 
-CLIENTS = ["go", "python", "python-async", "node", "java", "rust"]
+LANGUAGES = setting("LANGUAGES").split()
+CLIENTS = LANGUAGES + ["python-async"] * ("python" in LANGUAGES)
 ANSWER_LIMIT = 90  # A first answer may have to wait for a JVM to start on a busy machine.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
@@ -21,6 +22,8 @@ def installed(path):
 
 
 def command_of(client):
+    if client == "rust":
+        return [setting("RUST_DRIVER")]
     python = installed("python/venv/bin/python")
     return {
         "go": [installed("go/bin/driver")],
@@ -28,7 +31,6 @@ def command_of(client):
         "python-async": [python, installed("python/asynchronous.py")],
         "node": ["node", installed("node/driver.mjs")],
         "java": [*JAVA, "-cp", f"{installed('java')}:{installed('java/sidelock/*')}", "Driver"],
-        "rust": [Path(setting("SIDELOCK")).parent / "examples/conformance_driver"],
     }[client]
 
 

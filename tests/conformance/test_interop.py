@@ -48,6 +48,7 @@ def through_curl(sidecar):
     assert post("unlock", {"handle": grant["handle"]})["wasHeld"]
 
 
+@pytest.mark.needs("go", "java")
 def test_every_client_curl_and_etcds_own_locks_keep_a_counter_exact(
     etcd, new_sidecar, new_driver, port, spare_port, tmp_path
 ):

@@ -50,7 +50,9 @@ def run_beside_a_sidecar(command, network, directory, tmp_path):
     )
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(
+    "language", [pytest.param(each, marks=pytest.mark.needs(each)) for each in LANGUAGES]
+)
 def test_the_documented_programs_run(language, tmp_path):
     fence, file, command = LANGUAGES[language]
     page = (ROOT / f"docs/clients/{language}.md").read_text()

@@ -75,7 +75,7 @@ def test_pings_in_either_direction_break_no_idle_connection(new_driver, sidecar)
         try:
             sidecar.wait_for_tickets("grpcurl", 1)
             # Servers that punish pings do so at the third or fourth, and these come every 10 s.
-            apps["go"].lock("grpcurl", wait=45_000).expect("busy")
+            apps[CLIENTS[0]].lock("grpcurl", wait=45_000).expect("busy")
             assert grpcurl.poll() is None
         finally:
             grpcurl.kill()

@@ -4,7 +4,7 @@
 // 	protoc        v6.31.0
 // source: sidelock/v1/lock.proto
 
-package pb
+package sidelockv1
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -12,6 +12,7 @@ import (
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	"sidelock.invalid/sidelock/internal/registry"
 	sync "sync"
 	unsafe "unsafe"
 )
@@ -1046,7 +1047,9 @@ func file_sidelock_v1_lock_proto_init() {
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
+		TypeRegistry: registry.Types,
 		File: protoimpl.DescBuilder{
+			FileRegistry:  registry.Files,
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sidelock_v1_lock_proto_rawDesc), len(file_sidelock_v1_lock_proto_rawDesc)),
 			NumEnums:      1,

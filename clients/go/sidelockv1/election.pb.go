@@ -4,13 +4,14 @@
 // 	protoc        v6.31.0
 // source: sidelock/v1/election.proto
 
-package pb
+package sidelockv1
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
+	"sidelock.invalid/sidelock/internal/registry"
 	sync "sync"
 	unsafe "unsafe"
 )
@@ -935,7 +936,9 @@ func file_sidelock_v1_election_proto_init() {
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
+		TypeRegistry: registry.Types,
 		File: protoimpl.DescBuilder{
+			FileRegistry:  registry.Files,
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sidelock_v1_election_proto_rawDesc), len(file_sidelock_v1_election_proto_rawDesc)),
 			NumEnums:      1,

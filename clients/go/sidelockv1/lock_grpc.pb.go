@@ -4,7 +4,7 @@
 // - protoc             v6.31.0
 // source: sidelock/v1/lock.proto
 
-package pb
+package sidelockv1
 
 import (
 	context "context"
