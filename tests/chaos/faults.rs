@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use crate::{
     history::{Event, Fault, Micros, Recorder, SECOND, millis, sleep},
-    support::{Etcd, Metrics, Proxy, Sidecar, http_get},
+    support::{Etcd, Proxy, Sidecar},
 };
 
 /// A sidecar, and its own links to the members of etcd.
@@ -150,10 +150,8 @@ async fn hit_etcd(
 /// A thawed ex-leader may revoke leases that its successor has renewed. The promises except that
 /// fault of etcd's, so the history notes it, but only if the member's own counter shows it.
 async fn freeze_member(etcd: &Etcd, history: &Recorder, member: usize, length: Micros) {
-    let expired_leases = async || {
-        let (_, metrics) = http_get(&etcd.address(member), "/metrics").await;
-        Metrics(metrics).value("etcd_debugging_server_lease_expired_total")
-    };
+    let expired_leases =
+        async || etcd.metrics(member).await.value("etcd_debugging_server_lease_expired_total");
     let before = expired_leases().await;
     etcd.freeze(member);
     sleep(length).await;

@@ -11,10 +11,17 @@
 //!
 //! Everything listens on loopback and ends when its guard is dropped. A failed test prints the
 //! end of each process's log.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `ETCD`, `ETCDCTL`, `ETCDUTL` | The programs to use. |
+//! | `SECURE_ETCD=1` | Clusters require TLS and a login, and sidecars have the least role. |
+//! | `SIDECAR` | Another `sidelock` to serve in place of this build, such as a release. |
 
 // Each test binary uses a part of this.
 #![allow(dead_code, unused_imports)]
 
+mod access;
 mod etcd;
 mod port;
 mod process;
@@ -22,6 +29,7 @@ mod proxy;
 mod sidecar;
 mod wait;
 
+pub use access::Access;
 pub use etcd::{Etcd, EtcdBuilder};
 pub use port::Port;
 pub use process::{Process, clean_command};

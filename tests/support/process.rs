@@ -34,10 +34,15 @@ pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
 
 impl Process {
     /// Captures stdout and stderr in one log.
-    pub fn spawn(mut command: Command) -> Self {
+    pub fn spawn(command: Command) -> Self {
+        Self::spawn_with(command, None)
+    }
+
+    /// As [`Self::spawn`], but stderr can go elsewhere.
+    pub fn spawn_with(mut command: Command, stderr: Option<Stdio>) -> Self {
         let log = tempfile::Builder::new().append(true).tempfile().unwrap();
         let output = || log.as_file().try_clone().unwrap();
-        command.stdin(Stdio::null()).stdout(output()).stderr(output());
+        command.stdin(Stdio::null()).stdout(output()).stderr(stderr.unwrap_or(output().into()));
         Self { child: start(&mut command), command, log }
     }
 

@@ -1,9 +1,10 @@
 //! The real `sidelock serve`.
 
 use std::{
-    ffi::OsStr,
+    env,
+    ffi::{OsStr, OsString},
     ops::{Deref, DerefMut},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use sidelock::internals::proto::{
@@ -16,7 +17,7 @@ use tokio::{
 };
 use tonic::transport::Channel;
 
-use super::{Etcd, Port, Process, clean_command, in_time, retry};
+use super::{Access, Etcd, Port, Process, clean_command, in_time, retry};
 
 /// The path of the binary under test.
 pub const SIDELOCK: &str = env!("CARGO_BIN_EXE_sidelock");
@@ -28,14 +29,43 @@ pub struct Sidecar {
     admin: Port,
 }
 
-pub struct SidecarBuilder(Command);
+pub struct SidecarBuilder {
+    program: OsString,
+    args: Vec<OsString>,
+    variables: Vec<(String, OsString)>,
+    /// Unset while it has no endpoints.
+    access: Option<Access>,
+    descriptors: Option<u32>,
+    stderr: Option<Stdio>,
+}
 
 /// One scrape of `/metrics`.
 pub struct Metrics(pub String);
 
 impl SidecarBuilder {
-    pub fn endpoints(self, endpoints: impl AsRef<str>) -> Self {
+    pub fn endpoints(mut self, endpoints: impl AsRef<str>) -> Self {
+        self.access.get_or_insert_default();
         self.args(["--endpoints", endpoints.as_ref()])
+    }
+
+    /// Overrides `SECURE_ETCD`.
+    pub fn access(self, access: Access) -> Self {
+        Self { access: Some(access), ..self }
+    }
+
+    /// Another `sidelock` than this build.
+    pub fn program(self, program: impl AsRef<OsStr>) -> Self {
+        Self { program: program.as_ref().into(), ..self }
+    }
+
+    /// Its soft and hard limit on open files.
+    pub fn descriptors(self, limit: u32) -> Self {
+        Self { descriptors: Some(limit), ..self }
+    }
+
+    /// Where its log goes, in place of [`Process::logs`].
+    pub fn stderr(self, stderr: impl Into<Stdio>) -> Self {
+        Self { stderr: Some(stderr.into()), ..self }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -43,37 +73,48 @@ impl SidecarBuilder {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.0.args(args);
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.0.env(name, value);
+        self.variables.push((name.into(), value.as_ref().into()));
         self
     }
 
     /// Adds `--listen` and `--admin-listen`, and returns once both accept connections.
-    pub async fn start(mut self) -> Sidecar {
+    pub async fn start(self) -> Sidecar {
         let (api, admin) = (Port::claim(), Port::claim());
-        self.0.args(["--listen", &api.address(), "--admin-listen", &admin.address()]);
-        let mut sidecar = Sidecar { process: Process::spawn(self.0), api, admin };
+        let builder = self.args(["--listen", &api.address(), "--admin-listen", &admin.address()]);
+        let mut sidecar = Sidecar { process: builder.spawn(), api, admin };
         sidecar.wait_until_listening().await;
         sidecar
     }
 
     /// Expects the sidecar not to start, and returns what it said.
-    pub async fn refusal(mut self) -> String {
-        self.0.args(["--listen", "127.0.0.1:0"]);
-        let mut process = Process::spawn(self.0);
+    pub async fn refusal(self) -> String {
+        let mut process = self.args(["--listen", "127.0.0.1:0"]).spawn();
         assert!(!process.wait_for_exit().await.success(), "the sidecar exited with success");
         process.logs()
+    }
+
+    fn spawn(self) -> Process {
+        let mut command = clean_command(&self.program);
+        if let Some(limit) = self.descriptors {
+            command = clean_command("sh");
+            command.arg("-c").arg(format!(r#"ulimit -n {limit} && exec "$0" "$@""#));
+            command.arg(&self.program);
+        }
+        command.arg("serve").args(self.args);
+        command.envs(self.access.into_iter().flat_map(Access::variables)).envs(self.variables);
+        Process::spawn_with(command, self.stderr)
     }
 }
 
 impl Sidecar {
     /// On every member of `etcd`.
     pub async fn start(etcd: &Etcd) -> Self {
-        Self::on(etcd.endpoints()).await
+        Self::builder().endpoints(etcd.endpoints()).access(etcd.access()).start().await
     }
 
     pub async fn on(endpoints: impl AsRef<str>) -> Self {
@@ -85,7 +126,14 @@ impl Sidecar {
     }
 
     pub fn builder() -> SidecarBuilder {
-        SidecarBuilder(clean_command(SIDELOCK)).arg("serve")
+        SidecarBuilder {
+            program: env::var_os("SIDECAR").unwrap_or(SIDELOCK.into()),
+            args: Vec::new(),
+            variables: Vec::new(),
+            access: None,
+            descriptors: None,
+            stderr: None,
+        }
     }
 
     /// The API's address, as `127.0.0.1:PORT`.

@@ -7,7 +7,7 @@ use std::{env, ffi::OsString, path::PathBuf, process::Command, time::Duration};
 use etcd_client::{Client, ConnectOptions, GetOptions, KeyValue, TlsOptions};
 use tempfile::TempDir;
 
-use super::{Port, Process, Proxy, clean_command, retry};
+use super::{Access, Metrics, Port, Process, Proxy, access, clean_command, http_get, retry};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a member may take to answer before the next is asked.
@@ -16,6 +16,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Etcd {
     processes: Vec<Process>,
     members: Vec<Member>,
+    access: Access,
     scheme: &'static str,
     options: ConnectOptions,
     directory: TempDir,
@@ -26,6 +27,7 @@ pub struct EtcdBuilder {
     members: usize,
     flags: Vec<String>,
     peer_proxies: bool,
+    access: Access,
     tls: Option<TlsOptions>,
 }
 
@@ -33,6 +35,7 @@ struct Member {
     name: String,
     client_port: Port,
     peer_port: Port,
+    metrics_port: Port,
     peer_proxy: Option<Proxy>,
 }
 
@@ -55,17 +58,28 @@ impl EtcdBuilder {
     /// Serves clients over TLS, given `--cert-file` and `--key-file` among the flags. The
     /// harness itself connects with `tls`.
     pub fn tls(self, tls: TlsOptions) -> Self {
-        Self { tls: Some(tls), ..self }
+        Self { tls: Some(tls), access: Access::Open, ..self }
+    }
+
+    /// Overrides `SECURE_ETCD`. The harness's own clients are root in any case.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
     }
 
     /// Returns once every member serves reads.
-    pub async fn start(self) -> Etcd {
+    pub async fn start(mut self) -> Etcd {
+        let access = self.access;
+        if access != Access::Open {
+            self.tls = Access::Root.tls();
+            self.flags.extend(access::server_flags());
+        }
         let mut members = Vec::new();
         for index in 0..self.members {
-            let (client_port, peer_port) = (Port::claim(), Port::claim());
+            let [client_port, peer_port, metrics_port] = [(); 3].map(|()| Port::claim());
             let peer_proxy =
                 if self.peer_proxies { Some(Proxy::to(peer_port.address()).await) } else { None };
-            members.push(Member { name: format!("m{index}"), client_port, peer_port, peer_proxy });
+            let name = format!("m{index}");
+            members.push(Member { name, client_port, peer_port, metrics_port, peer_proxy });
         }
         let options = ConnectOptions::new().with_timeout(CALL_TIMEOUT);
         let (scheme, options) = match self.tls {
@@ -73,7 +87,7 @@ impl EtcdBuilder {
             None => ("http", options),
         };
         let directory = tempfile::tempdir().unwrap();
-        let mut etcd = Etcd { processes: Vec::new(), members, scheme, options, directory };
+        let mut etcd = Etcd { processes: Vec::new(), members, access, scheme, options, directory };
         for index in 0..self.members {
             let mut command = clean_command(program("ETCD", "etcd"));
             command.args(etcd.identity_flags(index)).args(&self.flags);
@@ -81,9 +95,15 @@ impl EtcdBuilder {
             command.arg(format!("--advertise-client-urls={}", etcd.endpoint(index)));
             let peer_address = etcd.members[index].peer_port.address();
             command.arg(format!("--listen-peer-urls=http://{peer_address}"));
+            let metrics_address = etcd.members[index].metrics_port.address();
+            command.arg(format!("--listen-metrics-urls=http://{metrics_address}"));
             etcd.processes.push(Process::spawn(command));
         }
         etcd.wait_until_ready().await;
+        if access != Access::Open {
+            access::require_login(etcd.client().await).await;
+            etcd.wait_until_ready().await;
+        }
         etcd
     }
 }
@@ -136,8 +156,13 @@ impl Etcd {
     /// `etcdctl`, aimed at this cluster.
     pub fn etcdctl(&self) -> Command {
         let mut command = clean_command(program("ETCDCTL", "etcdctl"));
-        command.arg(format!("--endpoints={}", self.endpoints()));
+        command.arg(format!("--endpoints={}", self.endpoints())).envs(self.access.variables());
         command
+    }
+
+    /// How its sidecars get in.
+    pub fn access(&self) -> Access {
+        self.access
     }
 
     pub async fn wait_until_ready(&self) {
@@ -189,6 +214,10 @@ impl Etcd {
 
     pub async fn follower(&self) -> usize {
         (self.leader().await + 1) % self.size()
+    }
+
+    pub async fn metrics(&self, member: usize) -> Metrics {
+        Metrics(http_get(&self.members[member].metrics_port.address(), "/metrics").await.1)
     }
 
     pub fn process(&self, member: usize) -> &Process {
