@@ -1,0 +1,161 @@
+//! What each command of a script does.
+
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use clap::ValueEnum;
+use sidelock::internals::engine::{
+    Call, Input, LockRequest, PAGE_SIZE,
+    format::{Mode, Terms},
+};
+
+use crate::{
+    callers::Caller,
+    line::Line,
+    network::{Fate, Kind, Leg},
+    world::World,
+};
+
+const DEFAULT_TTL: Duration = Duration::from_secs(10);
+
+impl World {
+    pub fn run(&mut self, text: &str) -> Result<()> {
+        let mut line = Line::new(text);
+        let command = line.word("a command")?;
+        match command {
+            "expect" => return self.expect(&mut line),
+            "wait" => self.wait(humantime::parse_duration(&line.rest())?)?,
+            "show-renewals" => self.transcript.shows_renewals = true,
+
+            "lock" | "hold" => self.add_callers(command == "hold", &mut line)?,
+            "retry" => self.ask(line.word("a caller")?)?,
+            "cancel" => self.cancel(line.word("a caller")?)?,
+            "unlock" | "keep-alive" | "resume" | "proclaim" => self.present(command, &mut line)?,
+
+            "start" => self.start(&mut line)?,
+            "kill" => self.kill(line.word("a sidecar")?)?,
+            "stop" => self.sidecar(line.word("a sidecar")?)?.give(Input::Stop),
+            "freeze" => self.sidecar(line.word("a sidecar")?)?.is_frozen = true,
+            "thaw" => self.sidecar(line.word("a sidecar")?)?.is_frozen = false,
+
+            "delay" => self.delay(&mut line)?,
+            "deliver" => self.end_delay(Fate::Delivered, &mut line)?,
+            "time-out" => self.end_delay(Fate::TimedOut, &mut line)?,
+            "refuse" => self.end_delay(Fate::Refused, &mut line)?,
+            "drop" => self.end_delay(Fate::Dropped, &mut line)?,
+            "land" => self.land(line.word("a sidecar")?)?,
+            "rewatch" => self.sidecar(line.word("a sidecar")?)?.network.restart_watches(),
+
+            _ => self.change_etcd(command, &mut line)?,
+        }
+        line.finish()?;
+        self.publish();
+        self.settle()
+    }
+
+    fn add_callers(&mut self, is_streaming: bool, line: &mut Line) -> Result<()> {
+        let (callers, sidecar) = (line.list("a caller")?, line.word("a sidecar")?);
+        let names = line.list("a name")?.into_iter().map(str::parse).collect::<Result<_, _>>()?;
+        let mode = match line.setting("limit")? {
+            Some(limit) => Mode::Semaphore { limit },
+            None if line.flag("shared") => Mode::Shared,
+            None => Mode::Exclusive,
+        };
+        let request = LockRequest {
+            names,
+            terms: Terms {
+                mode,
+                max_hold: line.duration("max_hold")?,
+                min_hold: line.duration("min_hold")?.unwrap_or_default(),
+                lock_delay: line.duration("lock_delay")?.unwrap_or_default(),
+                ..Terms::plain(line.duration("ttl")?.unwrap_or(DEFAULT_TTL))
+            },
+            wait: line.duration("wait")?,
+            request_id: line.setting("request_id")?,
+            reentry_key: line.setting("reentry_key")?,
+            release_on_disconnect: line.flag("release_on_disconnect"),
+            note: String::new(),
+            value: line.setting::<String>("value")?.map(Into::into),
+        };
+        for name in callers {
+            let caller = Caller {
+                sidecar: sidecar.into(),
+                request: LockRequest { note: name.into(), ..request.clone() },
+                is_streaming,
+                grant: None,
+                has_let_go: false,
+                told: None,
+            };
+            ensure!(self.callers.by_name.insert(name.into(), caller).is_none(), "{name} is taken");
+            self.ask(name)?;
+        }
+        Ok(())
+    }
+
+    fn present(&mut self, command: &str, line: &mut Line) -> Result<()> {
+        let name = line.word("a caller")?;
+        let handle = self.callers.get(name)?.handle()?;
+        let call = match command {
+            "unlock" => Call::Unlock(handle),
+            "keep-alive" => Call::KeepAlive(handle),
+            "resume" => Call::Resume(handle),
+            _ => Call::Proclaim(handle, line.word("a value")?.to_owned().into()),
+        };
+        self.call(name, line.setting("on")?, call)
+    }
+
+    fn start(&mut self, line: &mut Line) -> Result<()> {
+        let (names, now) = (line.list("a sidecar")?, self.clock());
+        let page_size = line.setting("page")?.unwrap_or(PAGE_SIZE);
+        for name in names {
+            let sidecar = self.sidecars.entry(name.into()).or_default();
+            ensure!(!sidecar.is_up(), "{name} is running");
+            sidecar.start(name, page_size, now);
+        }
+        Ok(())
+    }
+
+    fn delay(&mut self, line: &mut Line) -> Result<()> {
+        let (sidecar, kind) = selection(line)?;
+        let leg = if line.flag("replies") { Leg::Back } else { Leg::There };
+        self.sidecar(sidecar)?.network.delay(kind, leg);
+        Ok(())
+    }
+
+    fn end_delay(&mut self, fate: Fate, line: &mut Line) -> Result<()> {
+        let (sidecar, kind) = selection(line)?;
+        if !line.flag("so-far") {
+            self.sidecar(sidecar)?.network.stop_delaying(kind);
+        }
+        self.release(sidecar, kind, fate)
+    }
+
+    fn change_etcd(&mut self, command: &str, line: &mut Line) -> Result<()> {
+        let (etcd, now) = (&mut self.etcd, self.now);
+        match command {
+            "foreign" => etcd.put_foreign(now, line.word("an owner")?, line.word("a name")?)?,
+            "delete" => etcd.delete(now, line.word("an owner")?)?,
+            "revoke" => etcd.revoke(now, line.word("an owner")?)?,
+            "elect" => {
+                let misled = line.setting::<String>("unknown-to")?;
+                etcd.old_leaders.extend(misled.map(|sidecar| (sidecar, etcd.model.clone())));
+                etcd.model.elect(now);
+            }
+            "lag" => _ = etcd.laggards.insert(line.word("a sidecar")?.into(), etcd.model.clone()),
+            "fill-quota" => etcd.is_full = true,
+            "free-quota" => etcd.is_full = false,
+            "snapshot" => etcd.snapshot = Some(etcd.model.clone()),
+            "restore" => {
+                let snapshot = etcd.snapshot.take().context("there is no snapshot")?;
+                etcd.force(|model| *model = snapshot);
+            }
+            _ => bail!("there is no command {command:?}; see tests/races/README.md"),
+        }
+        Ok(())
+    }
+}
+
+fn selection<'a>(line: &mut Line<'a>) -> Result<(&'a str, Kind)> {
+    let sidecar = line.word("a sidecar")?;
+    Ok((sidecar, Kind::from_str(line.word("a kind")?, false).map_err(Error::msg)?))
+}
