@@ -3,13 +3,17 @@
 
 use std::net::IpAddr;
 
+use axum::{
+    Router,
+    extract::Request,
+    middleware::{Next, from_fn},
+};
 use http::{
-    Request,
     header::{HOST, ORIGIN},
     uri::Authority,
 };
 
-use super::status::Refusal;
+use super::{json::error_response, status::Refusal};
 
 /// Endings that public DNS does not serve, so that no web page can rebind them.
 const PRIVATE_DOMAINS: [&str; 4] = [".localhost", ".local", ".internal", ".svc"];
@@ -26,7 +30,17 @@ pub enum Hosts {
 }
 
 impl Hosts {
-    pub fn refuse_browsers<B>(self, request: &Request<B>) -> Result<(), Refusal> {
+    /// Refuses web pages on every path of `router`.
+    pub(super) fn guard(self, router: Router) -> Router {
+        router.layer(from_fn(move |request: Request, next: Next| async move {
+            match self.refuse_browsers(&request) {
+                Ok(()) => next.run(request).await,
+                Err(refusal) => error_response(&refusal.into()),
+            }
+        }))
+    }
+
+    fn refuse_browsers(self, request: &Request) -> Result<(), Refusal> {
         let headers = request.headers();
         // `none` marks an address that the user typed.
         let from_page = headers.get("sec-fetch-site").is_some_and(|site| site != "none");

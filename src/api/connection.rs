@@ -2,31 +2,35 @@
 
 use std::{
     convert::Infallible,
+    io::{self, Cursor},
     pin::{Pin, pin},
-    sync::Arc,
     time::Duration,
 };
 
-use futures_util::{
-    FutureExt,
-    future::{BoxFuture, NeverError},
-};
+use axum::routing::future::RouteFuture;
 use http::Request;
 use hyper::{
     body::Incoming,
     server::conn::{http1, http2},
-    service::Service,
+    service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, join},
     time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Response, json, layer::HTTP_PATIENCE, pacing::paced, status::Refusal};
+use super::{
+    Handler,
+    call::HTTP_PATIENCE,
+    json,
+    pacing::paced,
+    seats::{Seat, SpareSeat},
+    status::Refusal,
+};
 
-const HTTP2_PREFACE_START: &[u8] = b"PRI";
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_HTTP1_BUFFER_BYTES: usize = 64 * 1024;
 /// h2 closes a connection whose unread small frames, at 256 bytes each, fill half this window. A
@@ -35,14 +39,11 @@ const CONNECTION_WINDOW_BYTES: u32 = 256 << 20;
 /// How long the last statuses get to reach their apps.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Answer = BoxFuture<'static, Response>;
+trait Reader: AsyncRead + Unpin + Send + 'static {}
+impl<T: AsyncRead + Unpin + Send + 'static> Reader for T {}
 
-/// Answers the requests of one listener.
-#[derive(Clone)]
-pub struct Handler(Arc<dyn Fn(Request<Incoming>) -> Answer + Send + Sync>);
-
-trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for T {}
+trait Writer: AsyncWrite + Unpin + Send + 'static {}
+impl<T: AsyncWrite + Unpin + Send + 'static> Writer for T {}
 
 /// The open connections of all listeners.
 #[derive(Clone)]
@@ -52,20 +53,12 @@ pub struct Connections {
     tasks: TaskTracker,
 }
 
-impl Handler {
-    pub fn new(answer: impl Fn(Request<Incoming>) -> Answer + Send + Sync + 'static) -> Self {
-        Self(Arc::new(answer))
-    }
-}
-
-impl Service<Request<Incoming>> for Handler {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = NeverError<Answer>;
-
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
-        self.0(request).never_error()
-    }
+/// One connection.
+struct Conversation {
+    handler: Handler,
+    spare: Option<SpareSeat>,
+    app_timeout: Duration,
+    closing: CancellationToken,
 }
 
 impl Connections {
@@ -77,19 +70,21 @@ impl Connections {
         &self,
         reader: impl AsyncRead + Unpin + Send + 'static,
         writer: impl AsyncWrite + Unpin + Send + 'static,
+        seat: Seat,
         handler: Handler,
     ) {
-        let this = self.clone();
+        let (app_timeout, closing) = (self.app_timeout, self.closing.clone());
+        let conversation = Conversation { handler, spare: seat.spare(), app_timeout, closing };
         self.tasks.spawn(paced(reader, |reader| async move {
-            let socket = tokio::io::join(reader, writer);
-            let mut socket = BufReader::with_capacity(HTTP2_PREFACE_START.len(), socket);
-            let result = match this.next_bytes(&mut socket).await {
-                Some(HTTP2_PREFACE_START) => this.http2(socket, handler).await,
-                Some(_) => this.http1(socket, handler).await,
-                None => Ok(()),
-            };
-            if let Err(error) = result {
-                tracing::debug!(%error, "a connection broke");
+            tokio::select! {
+                // An answer that is ready goes out first.
+                biased;
+                result = conversation.run(reader, writer) => {
+                    if let Err(error) = result {
+                        tracing::debug!(%error, "a connection broke");
+                    }
+                }
+                () = seat.needed_back() => {}
             }
         }));
     }
@@ -100,8 +95,30 @@ impl Connections {
         self.tasks.close();
         let _ = timeout(FLUSH_TIMEOUT, self.tasks.wait()).await;
     }
+}
 
-    async fn http2(&self, socket: impl Socket, handler: Handler) -> hyper::Result<()> {
+impl Conversation {
+    /// hyper-util can tell the protocols apart too, but it takes a preface that comes in pieces for
+    /// bad HTTP/1, and hides what `http1` needs to tell a stalled connection from an idle one.
+    async fn run(&self, mut reader: impl Reader, mut writer: impl Writer) -> hyper::Result<()> {
+        let mut opening = Vec::with_capacity(HTTP2_PREFACE.len());
+        if !matches!(self.while_idle(reader.read_buf(&mut opening)).await, Some(1..)) {
+            return Ok(());
+        }
+        if timeout(HTTP_PATIENCE, read_preface(&mut reader, &mut opening)).await.is_err() {
+            refuse_stalled(&mut writer).await;
+            return Ok(());
+        }
+        let is_http2 = opening.starts_with(HTTP2_PREFACE);
+        let reader = Cursor::new(opening).chain(reader);
+        // Boxed, so that a connection pays for the state of its own protocol alone.
+        match is_http2 {
+            true => Box::pin(self.http2(reader, writer)).await,
+            false => Box::pin(self.http1(reader, writer)).await,
+        }
+    }
+
+    async fn http2(&self, reader: impl Reader, writer: impl Writer) -> hyper::Result<()> {
         let ping_interval = self.app_timeout / 4;
         let connection = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -114,7 +131,7 @@ impl Connections {
             .max_local_error_reset_streams(None)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .auto_date_header(false)
-            .serve_connection(TokioIo::new(socket), handler);
+            .serve_connection(TokioIo::new(join(reader, writer)), service_fn(|it| self.answer(it)));
         let mut connection = pin!(connection);
         match self.closing.run_until_cancelled(connection.as_mut()).await {
             Some(result) => result,
@@ -125,17 +142,15 @@ impl Connections {
         }
     }
 
-    async fn http1<S: Socket>(
-        &self,
-        mut socket: BufReader<S>,
-        handler: Handler,
-    ) -> hyper::Result<()> {
+    async fn http1(&self, reader: impl Reader, writer: impl Writer) -> hyper::Result<()> {
+        let mut socket = BufReader::with_capacity(1, join(reader, writer));
         loop {
             let mut connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(HTTP_PATIENCE)
                 .max_buf_size(MAX_HTTP1_BUFFER_BYTES)
-                .serve_connection(TokioIo::new(&mut socket), &handler);
+                .keep_alive(self.spare.is_none())
+                .serve_connection(TokioIo::new(&mut socket), service_fn(|it| self.answer(it)));
             match self.closing.run_until_cancelled(&mut connection).await {
                 Some(Err(error)) if error.is_timeout() => {}
                 Some(result) => return result,
@@ -147,19 +162,37 @@ impl Connections {
             // hyper's timeout covers both stalled headers, which it does not answer, and an idle
             // connection, whose closing would race with a holder's next KeepAlive.
             if !connection.into_parts().read_buf.is_empty() {
-                let refusal = json::raw_error_response(&Refusal::Stalled.into());
-                let _ = timeout(HTTP_PATIENCE, socket.write_all(refusal.as_bytes())).await;
+                refuse_stalled(&mut socket).await;
                 return Ok(());
             }
-            if self.next_bytes(&mut socket).await.is_none() {
+            if self.while_idle(socket.fill_buf()).await.is_none_or(<[u8]>::is_empty) {
                 return Ok(());
             }
         }
     }
 
-    /// Waits for an idle connection to speak, and leaves what it said unread.
-    async fn next_bytes<'a, S: Socket>(&self, socket: &'a mut BufReader<S>) -> Option<&'a [u8]> {
-        let bytes = timeout(HTTP1_IDLE_TIMEOUT, socket.fill_buf());
-        self.closing.run_until_cancelled(bytes).await?.ok()?.ok().filter(|bytes| !bytes.is_empty())
+    fn answer(&self, mut request: Request<Incoming>) -> RouteFuture<Infallible> {
+        if let Some(spare) = &self.spare {
+            request.extensions_mut().insert(spare.clone());
+        }
+        self.handler.answer(request)
     }
+
+    /// Waits for an idle connection to speak.
+    async fn while_idle<T>(&self, read: impl Future<Output = io::Result<T>>) -> Option<T> {
+        self.closing.run_until_cancelled(timeout(HTTP1_IDLE_TIMEOUT, read)).await?.ok()?.ok()
+    }
+}
+
+/// Reads on for as long as `opening` could still become HTTP/2's preface.
+async fn read_preface(reader: &mut impl Reader, opening: &mut Vec<u8>) {
+    while opening.len() < HTTP2_PREFACE.len()
+        && HTTP2_PREFACE.starts_with(opening)
+        && matches!(reader.read_buf(opening).await, Ok(1..))
+    {}
+}
+
+async fn refuse_stalled(writer: &mut impl Writer) {
+    let refusal = json::raw_error_response(&Refusal::Stalled.into());
+    let _ = timeout(HTTP_PATIENCE, writer.write_all(refusal.as_bytes())).await;
 }

@@ -7,7 +7,7 @@ use prost_reflect::{DescriptorPool, MessageDescriptor};
 use crate::proto::DESCRIPTORS;
 
 pub struct Method {
-    /// Such as `Lock`. No two services share one.
+    /// Such as `Lock`.
     pub name: String,
     /// Such as `sidelock.v1.LockService`.
     pub service: String,
@@ -35,7 +35,16 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
 });
 
 impl Method {
-    pub fn at(path: &str) -> Option<&'static Self> {
-        METHODS.iter().find(|method| method.path == path)
+    pub fn all() -> &'static [Self] {
+        &METHODS
+    }
+
+    /// Such as `sidelock.v1.LockService/Lock`.
+    pub fn full_name(&self) -> &str {
+        &self.path[1..]
+    }
+
+    pub fn named(full_name: &str) -> Option<&'static Self> {
+        METHODS.iter().find(|method| method.full_name() == full_name)
     }
 }

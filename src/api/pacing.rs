@@ -2,6 +2,8 @@
 //!
 //! Tasks run in turn on one thread. Left alone, a connection starts a task for every call in its
 //! socket, and each step of a lease renewal then waits behind all of them, until the lease is lost.
+//! So a connection reads only so much in a turn, and all connections together start only so many
+//! new calls. The others sleep until their turn, and delay nobody.
 
 use std::{
     future::poll_fn,
@@ -9,15 +11,46 @@ use std::{
     pin::{Pin, pin},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     task::{Context, Poll},
 };
 
-use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf, Take};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, ReadBuf, Take},
+    sync::Semaphore,
+    task::yield_now,
+};
 
 /// From twenty to a hundred calls.
 const BYTES_PER_TURN: u64 = 4096;
+/// A few milliseconds of work.
+const NEW_CALLS_PER_TURN: usize = 256;
+
+/// Lets new calls start in the order in which they came, a batch in each turn.
+pub struct Turnstile {
+    places: Arc<Semaphore>,
+    passed: AtomicUsize,
+}
+
+impl Turnstile {
+    pub fn new() -> Self {
+        Self { places: Arc::new(Semaphore::new(NEW_CALLS_PER_TURN)), passed: AtomicUsize::new(0) }
+    }
+
+    pub async fn pass(&self) {
+        self.places.acquire().await.expect("it is never closed").forget();
+        if self.passed.fetch_add(1, Ordering::Relaxed) % NEW_CALLS_PER_TURN
+            == NEW_CALLS_PER_TURN - 1
+        {
+            let places = Arc::clone(&self.places);
+            tokio::spawn(async move {
+                yield_now().await;
+                places.add_permits(NEW_CALLS_PER_TURN);
+            });
+        }
+    }
+}
 
 /// Runs `task` with a reader that gives only so much in each of the task's turns.
 pub async fn paced<R: AsyncRead, F: Future>(
@@ -59,9 +92,27 @@ impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
-    use tokio::task::yield_now;
 
     use super::*;
+
+    #[tokio::test]
+    async fn another_task_waits_for_one_batch_of_a_flood_at_most_and_all_of_it_gets_through() {
+        let turnstile = Arc::new(Turnstile::new());
+        let flood = 20 * NEW_CALLS_PER_TURN;
+        for _ in 0..flood {
+            let turnstile = Arc::clone(&turnstile);
+            tokio::spawn(async move { turnstile.pass().await });
+        }
+
+        let mut seen = 0;
+        while seen < flood {
+            // Goes to the back of the run queue, as each step of a renewal does.
+            tokio::spawn(async {}).await.unwrap();
+            let passed = turnstile.passed.load(Ordering::Relaxed);
+            assert!(passed - seen <= 2 * NEW_CALLS_PER_TURN, "{seen}, then {passed}");
+            seen = passed;
+        }
+    }
 
     #[tokio::test]
     async fn a_task_gets_one_share_a_turn_however_often_it_asks() {

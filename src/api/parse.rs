@@ -13,7 +13,7 @@ use crate::{
     proto,
 };
 
-pub const MAX_ID_BYTES: usize = 256;
+pub const MAX_ID_BYTES: usize = 512;
 pub const MAX_NOTE_BYTES: usize = 1024;
 const MAX_VALUE_BYTES: usize = 4096;
 const MAX_REENTRY_KEY_BYTES: usize = 256;

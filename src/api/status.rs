@@ -1,8 +1,8 @@
 //! The one place where errors become gRPC statuses.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use tonic::{Code, Status};
+use tonic::{Code, Status, metadata::MetadataValue};
 use tonic_types::{ErrorDetails, ErrorInfo, StatusExt};
 
 use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
@@ -29,6 +29,21 @@ pub enum Refusal {
     TooLarge,
     #[error("the request stalled before it was complete; send all of it at once")]
     Stalled,
+    #[error("too many requests are unfinished or not yet started; send each at once, and retry")]
+    Unfinished,
+    #[error(
+        "this sidecar has no room for a new call's connection; retry, share a connection over \
+         HTTP/2, or raise its limit on open files and --max-connections"
+    )]
+    Connections,
+    #[error("the call's grpc-timeout has passed")]
+    Deadline,
+    #[error("this sidecar cannot read the grpc-encoding {0:?}; use gzip or identity")]
+    UnknownEncoding(String),
+    #[error("the request is marked as compressed, but {0}")]
+    Compression(String),
+    #[error("this version of sidelock has no method {0:?}; check the name, or upgrade the sidecar")]
+    UnknownMethod(String),
     #[error("{0}")]
     Browser(String),
     #[error("there is no such path; there are {0}")]
@@ -76,21 +91,39 @@ impl From<inspect::Error> for Status {
 impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
         let (code, reason) = match &refusal {
-            Refusal::Field { field, .. } => return invalid(field, &refusal),
+            Refusal::Field { field, .. } => (Code::InvalidArgument, &*field.to_uppercase()),
             Refusal::UnknownField(_) => (Code::InvalidArgument, "UNKNOWN_FIELD"),
             Refusal::Malformed(_) => (Code::InvalidArgument, "MALFORMED_REQUEST"),
             Refusal::TooLarge => (Code::ResourceExhausted, "MESSAGE_SIZE"),
             Refusal::Stalled => (Code::DeadlineExceeded, "STALLED_REQUEST"),
+            Refusal::Unfinished => (Code::ResourceExhausted, "UNFINISHED_REQUESTS"),
+            Refusal::Connections => (Code::ResourceExhausted, "MAX_CONNECTIONS"),
+            Refusal::Deadline => (Code::DeadlineExceeded, "GRPC_TIMEOUT"),
+            // gRPC's specification of compression chooses these two codes.
+            Refusal::UnknownEncoding(_) => (Code::Unimplemented, "UNKNOWN_ENCODING"),
+            Refusal::Compression(_) => (Code::Internal, "MALFORMED_REQUEST"),
+            Refusal::UnknownMethod(_) => (Code::Unimplemented, "UNKNOWN_METHOD"),
             Refusal::Browser(_) => (Code::PermissionDenied, "BROWSER_REQUEST"),
             Refusal::Path(_) => (Code::NotFound, "UNKNOWN_PATH"),
             Refusal::Verb(_) => (Code::Unimplemented, "WRONG_METHOD"),
             Refusal::ReleaseDisabled => (Code::PermissionDenied, "RELEASE_DISABLED"),
         };
-        status(code, reason, &refusal, &[])
+        let mut status = status(code, reason, &refusal, &[]);
+        if matches!(refusal, Refusal::UnknownEncoding(_)) {
+            let accepted = MetadataValue::from_static("gzip,identity");
+            status.metadata_mut().insert("grpc-accept-encoding", accepted);
+        }
+        status.set_source(Arc::new(refusal));
+        status
     }
 }
 
 impl Refusal {
+    /// The refusal that `status` was made from.
+    pub fn behind(status: &Status) -> Option<&Self> {
+        std::error::Error::source(status)?.downcast_ref()
+    }
+
     pub fn field(field: &str, problem: impl ToString) -> Self {
         Self::Field { field: field.to_owned(), problem: problem.to_string() }
     }

@@ -1,9 +1,15 @@
 //! One line on stderr for each event. Log users' text with `?`, which quotes and escapes it.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    sync::Arc,
+};
 
+use prometheus_client::registry::Registry;
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::log_queue::{LogFlush, LogQueue};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -16,7 +22,7 @@ pub struct LogFlags {
         default_value = "text",
         ignore_case = true
     )]
-    log_format: Format,
+    log_format: LogFormat,
 
     /// The least severe events to log: error, warn, info, debug or trace
     #[arg(long, env = "SIDELOCK_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
@@ -24,23 +30,26 @@ pub struct LogFlags {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum LogFormat {
     Text,
     Json,
 }
 
 impl LogFlags {
-    pub fn install(&self) {
+    /// Keep the result until the last line is logged.
+    pub fn install(&self, registry: &mut Registry) -> io::Result<LogFlush> {
+        let (queue, flush) = LogQueue::start(registry)?;
         // Below warnings, libraries log frames and headers, which hold handles and passwords.
         let filter = Targets::new()
             .with_default(LevelFilter::WARN.min(self.log_level.into()))
             .with_target("sidelock", self.log_level);
         let lines =
-            fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+            fmt::layer().with_writer(Arc::new(queue)).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {
-            Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
-            Format::Json => lines.json().flatten_event(true).boxed(),
+            LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+            LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
         tracing_subscriber::registry().with(lines).with(filter).init();
+        Ok(flush)
     }
 }

@@ -1,9 +1,8 @@
-//! Logs, traces and metrics.
+//! Where logs and traces go. Neither ever makes the sidecar wait.
 
-mod admin;
+mod log_queue;
 mod logs;
 mod traces;
 
-pub use admin::Admin;
 pub use logs::LogFlags;
 pub use traces::Traces;

@@ -68,7 +68,7 @@ impl Spec {
 
 /// What a refusal says there is.
 fn offered(message: &str) -> BTreeSet<String> {
-    message.split_once("there are ").unwrap().1.split(", ").map(Into::into).collect()
+    message.split_once("there are ").unwrap().1.split_terminator(", ").map(Into::into).collect()
 }
 
 #[tokio::test]

@@ -109,6 +109,7 @@ async fn a_loss_is_one_line_in_which_text_stays_text_and_no_secret_is_logged() {
         failure(ending(&mut stream).await, Code::FailedPrecondition, "LOCK_LOST");
         unlock(&sidecar, &grant).await;
 
+        sidecar.wait_for_log("max_hold").await;
         let logs = sidecar.logs();
         let losses: Vec<&str> = logs.lines().filter(|line| line.contains("max_hold")).collect();
         assert_eq!(losses.len(), 1, "{logs}");
@@ -154,5 +155,5 @@ async fn an_otlp_protocol_that_it_does_not_speak_costs_a_warning_and_no_lock() {
 
     lock(&sidecar, request("a")).await;
 
-    assert!(sidecar.logs().contains("traces are off"));
+    sidecar.wait_for_log("traces are off").await;
 }

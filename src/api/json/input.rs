@@ -1,69 +1,91 @@
 //! Reads a request in protobuf's JSON mapping, and in what people type instead.
 
 use axum::extract::Query;
-use bytes::Bytes;
-use http::{Method as Verb, Request};
+use http::{Method as Verb, Uri, request::Parts};
 use prost::Message;
 use prost_reflect::{DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
-use serde::{Deserializer, de};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 
 use crate::api::status::Refusal;
 
-type Fields = Vec<(String, Value)>;
+/// The members of a JSON object. Keeps repeated names, of which a map would drop all but the last.
+struct Members(Vec<(String, Given)>);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Given {
+    Object(Members),
+    Other(Value),
+}
 
 /// The protobuf message for the query of a GET or the body of a POST.
-pub fn encode(message: &MessageDescriptor, request: &Request<Bytes>) -> Result<Vec<u8>, Refusal> {
-    let fields = match *request.method() {
-        Verb::GET => query_fields(request)?,
-        _ if request.uri().query().is_some_and(|query| !query.is_empty()) => {
+pub fn encode(kind: &MessageDescriptor, head: &Parts, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+    let members = match head.method {
+        Verb::POST if head.uri.query().is_some_and(|query| !query.is_empty()) => {
             return Err(Refusal::Malformed("must have its fields in the body, not the URL".into()));
         }
-        _ => body_fields(request.body())?,
+        Verb::POST => serde_json::from_slice(body)
+            .map_err(|error| Refusal::Malformed(format!("body is not a JSON object: {error}")))?,
+        _ => query(&head.uri)?,
     };
+    encode_message(kind, members)
+}
+
+fn query(uri: &Uri) -> Result<Members, Refusal> {
+    let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri)
+        .map_err(|error| Refusal::Malformed(format!("has a bad query: {error}")))?;
+    Ok(Members(pairs.into_iter().map(|(name, text)| (name, Given::Other(text.into()))).collect()))
+}
+
+/// One field at a time, so that an error can name it.
+fn encode_message(kind: &MessageDescriptor, members: Members) -> Result<Vec<u8>, Refusal> {
     let (mut encoded, mut seen) = (Vec::new(), Vec::new());
-    // One field at a time, so that an error can name it.
-    for (name, value) in fields {
-        let field = find_field(message, &name)?;
-        if seen.contains(&field.number()) {
+    for (name, given) in members.0 {
+        let field = find_field(kind, &name)?;
+        if seen.contains(&field) {
             return Err(Refusal::field(field.name(), "is given twice"));
         }
-        seen.push(field.number());
-        let part = canonical(&field, value).and_then(|value| {
-            DynamicMessage::deserialize(message.clone(), json!({ name: value }))
-                .map_err(|error| format!("is wrong: {error}"))
-        });
-        encoded
-            .extend(part.map_err(|problem| Refusal::field(field.name(), problem))?.encode_to_vec());
+        seen.push(field.clone());
+        if matches!(given, Given::Other(Value::Null)) {
+            continue;
+        }
+        if let Some(choice) = field.containing_oneof()
+            && let Some(rival) = choice.fields().find(|rival| is_set(rival, &encoded))
+        {
+            let problem = format!("takes `{}` or `{}`, not both", rival.name(), field.name());
+            return Err(Refusal::field(choice.name(), problem));
+        }
+        encoded.extend(encode_field(&field, given)?);
     }
     Ok(encoded)
 }
 
-fn query_fields(request: &Request<Bytes>) -> Result<Fields, Refusal> {
-    let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(request.uri())
-        .map_err(|error| Refusal::Malformed(format!("has a bad query: {error}")))?;
-    Ok(pairs.into_iter().map(|(name, value)| (name, value.into())).collect())
+fn is_set(field: &FieldDescriptor, encoded: &[u8]) -> bool {
+    DynamicMessage::decode(field.parent_message().clone(), encoded)
+        .is_ok_and(|message| message.has_field(field))
 }
 
-fn body_fields(body: &[u8]) -> Result<Fields, Refusal> {
-    let mut json = serde_json::Deserializer::from_slice(body);
-    let fields = json.deserialize_map(EveryField).and_then(|fields| json.end().map(|()| fields));
-    fields.map_err(|error| Refusal::Malformed(format!("body is not a JSON object: {error}")))
-}
-
-/// Keeps repeated names, of which a map would drop all but the last.
-struct EveryField;
-
-impl<'de> de::Visitor<'de> for EveryField {
-    type Value = Fields;
-
-    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
+fn encode_field(field: &FieldDescriptor, given: Given) -> Result<Vec<u8>, Refusal> {
+    let value = match (field.kind(), given) {
+        (Kind::Message(kind), Given::Object(members)) if !is_duration(&kind) => {
+            let mut encoded = Vec::new();
+            prost::encoding::bytes::encode(
+                field.number(),
+                &encode_message(&kind, members)?,
+                &mut encoded,
+            );
+            return Ok(encoded);
+        }
+        // The checks below say what the field takes instead.
+        (_, Given::Object(_)) => json!({}),
+        (_, Given::Other(value)) => value,
+    };
+    let message = canonical(field, value).and_then(|value| {
+        DynamicMessage::deserialize(field.parent_message().clone(), json!({ field.name(): value }))
+            .map_err(|error| format!("is wrong: {error}"))
+    });
+    Ok(message.map_err(|problem| Refusal::field(field.name(), problem))?.encode_to_vec())
 }
 
 fn find_field(message: &MessageDescriptor, name: &str) -> Result<FieldDescriptor, Refusal> {
@@ -78,13 +100,14 @@ fn find_field(message: &MessageDescriptor, name: &str) -> Result<FieldDescriptor
 
 fn canonical(field: &FieldDescriptor, value: Value) -> Result<Value, String> {
     match (field.kind(), value) {
-        (_, Value::Null) => Ok(Value::Null),
-        (Kind::Message(kind), value) if kind.full_name() == "google.protobuf.Duration" => {
-            canonical_duration(&value)
-        }
+        (Kind::Message(kind), value) if is_duration(&kind) => canonical_duration(&value),
         (Kind::Enum(kind), Value::String(text)) => canonical_enum(&kind, &text),
         (_, value) => Ok(value),
     }
+}
+
+fn is_duration(kind: &MessageDescriptor) -> bool {
+    kind.full_name() == "google.protobuf.Duration"
 }
 
 fn canonical_duration(value: &Value) -> Result<Value, String> {
@@ -101,4 +124,24 @@ fn canonical_enum(kind: &EnumDescriptor, text: &str) -> Result<Value, String> {
     let spellings = [text.to_uppercase(), format!("{}_{text}", kind.name()).to_uppercase()];
     let found = spellings.into_iter().find(|spelling| names.contains(spelling));
     found.map(Value::from).ok_or_else(|| format!("must be one of {}", names.join(", ")))
+}
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(EveryMember)
+    }
+}
+
+struct EveryMember;
+
+impl<'de> de::Visitor<'de> for EveryMember {
+    type Value = Members;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Members, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+    }
 }

@@ -1,35 +1,45 @@
 //! Writes answers and errors as JSON.
 
+use std::convert::Infallible;
+
+use axum::{body::Body, response::Response};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
 use http::{StatusCode, header};
+use http_body::Frame;
+use http_body_util::BodyStream;
 use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::{Value, json};
-use tonic::{Code, Status, body::Body};
+use tonic::{Code, Status};
 
-use crate::api::{Response, status::error_info};
+use crate::api::{
+    call::framing,
+    method::Method,
+    status::{Refusal, error_info},
+};
 
 pub fn json_response(code: StatusCode, body: &Value) -> Response {
-    http::Response::builder()
-        .status(code)
-        .header(header::CONTENT_TYPE, "application/json")
-        .header(header::X_CONTENT_TYPE_OPTIONS, "nosniff")
-        .header(header::CACHE_CONTROL, "no-store")
-        .body(Body::new(format!("{body}\n")))
-        .expect("the headers are constants")
-}
-
-pub fn message_response(message: &MessageDescriptor, bytes: &[u8]) -> Response {
-    // A script should see `"held": false`, not a missing field.
-    let options = SerializeOptions::new().skip_default_fields(false);
-    let decoded = DynamicMessage::decode(message.clone(), bytes).expect("prost encoded it");
-    match decoded.serialize_with_options(serde_json::value::Serializer, &options) {
-        Ok(body) => json_response(StatusCode::OK, &body),
-        Err(error) => error_response(&Status::internal(format!("no JSON for the answer: {error}"))),
-    }
+    response(code, "application/json", format!("{body}\n").into())
 }
 
 pub fn error_response(status: &Status) -> Response {
     let (code, body) = describe(status);
     json_response(code, &body)
+}
+
+/// Translates a gRPC answer. A stream becomes one message a line, and its failure a last line.
+pub async fn translate(method: &'static Method, answer: Body) -> Result<Response, Status> {
+    let mut messages = messages(&method.output, answer);
+    // The HTTP status waits for this, so that a stream that fails at once fails as other calls do.
+    let first = messages.next().await.transpose()?;
+    if let (Some(only), false) = (&first, method.streams) {
+        return Ok(json_response(StatusCode::OK, only));
+    }
+    let lines = stream::iter(first.map(Ok)).chain(messages).map(|message| {
+        let line = message.unwrap_or_else(|status| json!({ "error": describe(&status).1 }));
+        Ok::<_, Infallible>(format!("{line}\n"))
+    });
+    Ok(response(StatusCode::OK, "application/x-ndjson", Body::from_stream(lines)))
 }
 
 /// A whole HTTP/1 response, for a request that hyper gave up on.
@@ -43,9 +53,50 @@ pub fn raw_error_response(status: &Status) -> String {
     )
 }
 
+fn response(code: StatusCode, content_type: &'static str, body: Body) -> Response {
+    Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, content_type)
+        .header(header::X_CONTENT_TYPE_OPTIONS, "nosniff")
+        .header(header::CACHE_CONTROL, "no-store")
+        .body(body)
+        .expect("the headers are constants")
+}
+
+fn messages(
+    kind: &MessageDescriptor,
+    answer: Body,
+) -> impl Stream<Item = Result<Value, Status>> + Unpin {
+    BodyStream::new(answer).flat_map(|frame| {
+        stream::iter(match frame {
+            Ok(frame) => messages_in(kind, &frame),
+            Err(error) => vec![Err(Status::from_error(error.into_inner()))],
+        })
+    })
+}
+
+/// tonic never splits a message between frames.
+fn messages_in(kind: &MessageDescriptor, frame: &Frame<Bytes>) -> Vec<Result<Value, Status>> {
+    match frame.data_ref() {
+        Some(data) => framing::messages(data).map(|message| to_json(kind, message)).collect(),
+        None => frame.trailers_ref().and_then(framing::failure).into_iter().map(Err).collect(),
+    }
+}
+
+fn to_json(kind: &MessageDescriptor, message: &[u8]) -> Result<Value, Status> {
+    // A script should see `"held": false`, not a missing field.
+    let options = SerializeOptions::new().skip_default_fields(false);
+    let decoded = DynamicMessage::decode(kind.clone(), message).expect("prost encoded it");
+    let json = decoded.serialize_with_options(serde_json::value::Serializer, &options);
+    json.map_err(|error| Status::internal(format!("no JSON for the answer: {error}")))
+}
+
 fn describe(status: &Status) -> (StatusCode, Value) {
     let info = error_info(status);
     let code = match status.code() {
+        _ if matches!(Refusal::behind(status), Some(Refusal::TooLarge)) => {
+            StatusCode::PAYLOAD_TOO_LARGE
+        }
         Code::InvalidArgument => StatusCode::BAD_REQUEST,
         Code::PermissionDenied => StatusCode::FORBIDDEN,
         Code::NotFound => StatusCode::NOT_FOUND,
@@ -53,7 +104,6 @@ fn describe(status: &Status) -> (StatusCode, Value) {
         Code::DeadlineExceeded => StatusCode::REQUEST_TIMEOUT,
         Code::Aborted => StatusCode::CONFLICT,
         Code::FailedPrecondition => StatusCode::GONE,
-        Code::ResourceExhausted if info.reason == "MESSAGE_SIZE" => StatusCode::PAYLOAD_TOO_LARGE,
         Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
         Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::INTERNAL_SERVER_ERROR,

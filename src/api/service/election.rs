@@ -1,9 +1,9 @@
 use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
-use super::{Replies, Reply, Services};
+use super::{Replies, Served, Services};
 use crate::{
-    api::{layer::describe_span, parse, status::Refusal},
+    api::{call::describe_span, parse, status::Refusal},
     driver::HoldEvent,
     inspect::{Leader, Queue},
     proto::{
@@ -20,7 +20,7 @@ impl ElectionService for Services {
     async fn campaign(
         &self,
         request: Request<proto::CampaignRequest>,
-    ) -> Reply<Self::CampaignStream> {
+    ) -> Served<Self::CampaignStream> {
         let events = match request.into_inner().target {
             Some(Target::Candidate(candidate)) => {
                 self.locks.hold(parse::candidate(candidate).inspect(describe_span)?)
@@ -35,23 +35,32 @@ impl ElectionService for Services {
     async fn proclaim(
         &self,
         request: Request<proto::ProclaimRequest>,
-    ) -> Reply<proto::ProclaimResponse> {
+    ) -> Served<proto::ProclaimResponse> {
         let proto::ProclaimRequest { handle, value } = request.into_inner();
         self.locks.proclaim(parse::handle(&handle)?, parse::value(value)?).await?;
         Ok(Response::new(proto::ProclaimResponse {}))
     }
 
-    async fn resign(&self, request: Request<proto::ResignRequest>) -> Reply<proto::ResignResponse> {
+    async fn resign(
+        &self,
+        request: Request<proto::ResignRequest>,
+    ) -> Served<proto::ResignResponse> {
         let was_held = self.locks.unlock(parse::handle(&request.get_ref().handle)?).await?;
         Ok(Response::new(proto::ResignResponse { was_held }))
     }
 
-    async fn leader(&self, request: Request<proto::LeaderRequest>) -> Reply<proto::LeaderResponse> {
+    async fn leader(
+        &self,
+        request: Request<proto::LeaderRequest>,
+    ) -> Served<proto::LeaderResponse> {
         let queue = self.inspector.queue(&parse::name(&request.get_ref().name)?).await?;
         Ok(Response::new(proto::LeaderResponse { leader: queue.leader().map(Into::into) }))
     }
 
-    async fn observe(&self, request: Request<proto::ObserveRequest>) -> Reply<Self::ObserveStream> {
+    async fn observe(
+        &self,
+        request: Request<proto::ObserveRequest>,
+    ) -> Served<Self::ObserveStream> {
         let name = parse::name(&request.get_ref().name)?;
         let messages = self.inspector.follow(name, Queue::leader)?.map(|seen| {
             let state = match seen {

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::StreamExt;
 use tonic::{Request, Response};
 
-use super::{Replies, Reply, Services};
+use super::{Replies, Served, Services};
 use crate::{
     api::{
         parse,
@@ -12,6 +12,7 @@ use crate::{
     engine::format::{MAX_NAME_BYTES, Mode},
     inspect::{Queue, State, Ticket},
     proto::{self, inspect_service_server::InspectService},
+    store::{Finding, Severity},
 };
 
 const DEFAULT_PAGE_SIZE: usize = 500;
@@ -26,7 +27,7 @@ impl InspectService for Services {
     async fn list_locks(
         &self,
         request: Request<proto::ListLocksRequest>,
-    ) -> Reply<proto::ListLocksResponse> {
+    ) -> Served<proto::ListLocksResponse> {
         let proto::ListLocksRequest { prefix, page_size, page_token } = request.into_inner();
         if prefix.len() > MAX_NAME_BYTES {
             let problem = format!("is longer than a name can be, {MAX_NAME_BYTES} bytes");
@@ -44,7 +45,7 @@ impl InspectService for Services {
     async fn get_queue(
         &self,
         request: Request<proto::GetQueueRequest>,
-    ) -> Reply<proto::GetQueueResponse> {
+    ) -> Served<proto::GetQueueResponse> {
         let proto::GetQueueRequest { name, after_token } = request.into_inner();
         let queue = self.inspector.queue(&parse::name(&name)?).await?;
         Ok(Response::new(proto::GetQueueResponse { queue: Some(page(&queue, after_token)) }))
@@ -53,7 +54,7 @@ impl InspectService for Services {
     async fn watch_queue(
         &self,
         request: Request<proto::WatchQueueRequest>,
-    ) -> Reply<Self::WatchQueueStream> {
+    ) -> Served<Self::WatchQueueStream> {
         let name = parse::name(&request.get_ref().name)?;
         let queues = self.inspector.follow(name, |queue| page(queue, 0))?;
         Ok(Response::new(
@@ -64,7 +65,7 @@ impl InspectService for Services {
     async fn check_token(
         &self,
         request: Request<proto::CheckTokenRequest>,
-    ) -> Reply<proto::CheckTokenResponse> {
+    ) -> Served<proto::CheckTokenResponse> {
         let proto::CheckTokenRequest { name, fencing_token } = request.into_inner();
         let held = self.inspector.holds(&parse::name(&name)?, parse::token(fencing_token)?).await?;
         Ok(Response::new(proto::CheckTokenResponse { held }))
@@ -73,7 +74,7 @@ impl InspectService for Services {
     async fn release(
         &self,
         request: Request<proto::ReleaseRequest>,
-    ) -> Reply<proto::ReleaseResponse> {
+    ) -> Served<proto::ReleaseResponse> {
         if !self.allow_release {
             return Err(Refusal::ReleaseDisabled.into());
         }
@@ -83,7 +84,10 @@ impl InspectService for Services {
         Ok(Response::new(proto::ReleaseResponse { released: released.as_ref().map(Into::into) }))
     }
 
-    async fn diagnose(&self, _: Request<proto::DiagnoseRequest>) -> Reply<proto::DiagnoseResponse> {
+    async fn diagnose(
+        &self,
+        _: Request<proto::DiagnoseRequest>,
+    ) -> Served<proto::DiagnoseResponse> {
         Ok(Response::new(proto::DiagnoseResponse { findings: (self.diagnose)().await }))
     }
 }
@@ -146,6 +150,17 @@ impl From<&Ticket> for proto::Ticket {
             candidate: label.candidate,
             ..foreign
         }
+    }
+}
+
+impl From<Finding> for proto::Finding {
+    fn from(Finding { subject, severity, detail, fix }: Finding) -> Self {
+        let severity = match severity {
+            Severity::Ok => proto::Severity::Ok,
+            Severity::Warning => proto::Severity::Warning,
+            Severity::Error => proto::Severity::Error,
+        };
+        Self { subject, severity: severity.into(), detail, fix }
     }
 }
 

@@ -3,9 +3,9 @@ use std::time::{Instant, SystemTime};
 use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
-use super::{Replies, Reply, Services};
+use super::{Replies, Served, Services};
 use crate::{
-    api::{layer::describe_span, parse, status::Refusal},
+    api::{call::describe_span, parse, status::Refusal},
     driver::HoldEvent,
     engine::{Blocker, Grant},
     proto::{self, hold_request::Target, hold_response::Event, lock_service_server::LockService},
@@ -15,7 +15,7 @@ use crate::{
 impl LockService for Services {
     type HoldStream = Replies<proto::HoldResponse>;
 
-    async fn lock(&self, request: Request<proto::LockRequest>) -> Reply<proto::LockResponse> {
+    async fn lock(&self, request: Request<proto::LockRequest>) -> Served<proto::LockResponse> {
         let request = parse::lock(request.into_inner()).inspect(describe_span)?;
         let grant = self.locks.lock(request).await?;
         Ok(Response::new(proto::LockResponse { grant: Some(grant.into()) }))
@@ -24,17 +24,20 @@ impl LockService for Services {
     async fn keep_alive(
         &self,
         request: Request<proto::KeepAliveRequest>,
-    ) -> Reply<proto::KeepAliveResponse> {
+    ) -> Served<proto::KeepAliveResponse> {
         let grant = self.locks.keep_alive(parse::handle(&request.get_ref().handle)?).await?;
         Ok(Response::new(proto::KeepAliveResponse { grant: Some(grant.into()) }))
     }
 
-    async fn unlock(&self, request: Request<proto::UnlockRequest>) -> Reply<proto::UnlockResponse> {
+    async fn unlock(
+        &self,
+        request: Request<proto::UnlockRequest>,
+    ) -> Served<proto::UnlockResponse> {
         let was_held = self.locks.unlock(parse::handle(&request.get_ref().handle)?).await?;
         Ok(Response::new(proto::UnlockResponse { was_held }))
     }
 
-    async fn hold(&self, request: Request<proto::HoldRequest>) -> Reply<Self::HoldStream> {
+    async fn hold(&self, request: Request<proto::HoldRequest>) -> Served<Self::HoldStream> {
         let events = match request.into_inner().target {
             Some(Target::Lock(lock)) => self.locks.hold(parse::hold(lock).inspect(describe_span)?),
             Some(Target::Handle(handle)) => self.locks.resume(parse::handle(&handle)?),

@@ -28,6 +28,10 @@ impl Backend {
             return Ok(Self::Etcd(Arc::new(EtcdStore::new(args.etcd.clone(), &args.prefix)?)));
         }
         tracing::warn!("{DEV_WARNING}; never use it in production");
+        tracing::warn!(
+            "--dev counts its fencing tokens from the clock, far above etcd's: a database that \
+             stores one will refuse every holder of a real sidecar from then on"
+        );
         Ok(Self::Memory(Arc::new(MemoryStore::start())))
     }
 
@@ -54,7 +58,7 @@ impl Backend {
 
     async fn findings(&self) -> Vec<Finding> {
         match self {
-            Self::Etcd(store) => store.diagnose().await,
+            Self::Etcd(store) => store.diagnose().await.into_iter().map(Into::into).collect(),
             Self::Memory(_) => vec![Finding {
                 subject: "store".to_owned(),
                 severity: Severity::Warning.into(),

@@ -6,12 +6,24 @@ use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
 use super::address::Address;
 use crate::{
-    api::parse::{self, MAX_ID_BYTES},
+    api::{
+        Seats,
+        parse::{self, MAX_ID_BYTES},
+    },
     engine::{LockRequest, format::MAX_NAME_BYTES},
     proto,
     store::etcd::EtcdFlags,
     telemetry::LogFlags,
 };
+
+/// Within the 30 s that Kubernetes gives a pod by default.
+const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+const DEFAULT_MAX_TICKETS: usize = 250_000;
+/// Twice what a ticket can take, so that tickets get half of --memory-limit.
+const MEMORY_PER_TICKET: usize = 16 << 10;
+/// Three times what a connection can take.
+const MEMORY_PER_CONNECTION: usize = 256 << 10;
+const LEAST_MEMORY: usize = 16 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,9 +68,10 @@ pub struct Args {
     pub id: Option<String>,
 
     /// How long to serve on after SIGTERM while there are holds or waiters
+    /// [default: 25s, and 0s with --dev]
     #[arg(long, env = "SIDELOCK_DRAIN_TIMEOUT", value_name = "DURATION")]
-    #[arg(default_value = "25s", value_parser = drain_timeout)]
-    pub drain_timeout: Duration,
+    #[arg(value_parser = drain_timeout)]
+    drain_timeout: Option<Duration>,
 
     /// How long an app may leave HTTP/2 pings unanswered before its calls are ended
     #[arg(long, env = "SIDELOCK_APP_TIMEOUT", value_name = "DURATION")]
@@ -70,10 +83,19 @@ pub struct Args {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_waiters: usize,
 
-    /// The most holds and waiters together
-    #[arg(long, env = "SIDELOCK_MAX_TICKETS", value_name = "COUNT", default_value_t = 250_000)]
+    /// The most holds and waiters together [default: 250000, or what fits --memory-limit]
+    #[arg(long, env = "SIDELOCK_MAX_TICKETS", value_name = "COUNT")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
-    pub max_tickets: usize,
+    max_tickets: Option<usize>,
+
+    /// The most connections from apps [default: what fits the limit on open files and --memory-limit]
+    #[arg(long, env = "SIDELOCK_MAX_CONNECTIONS", value_name = "COUNT")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(Seats::FEWEST as u64..))]
+    max_connections: Option<usize>,
+
+    /// The memory that this process has, such as 256Mi. It only sets the two defaults above
+    #[arg(long, env = "SIDELOCK_MEMORY_LIMIT", value_name = "BYTES", value_parser = memory_limit)]
+    memory_limit: Option<usize>,
 
     /// Let `sidelock release` free any lock through this sidecar
     #[arg(long, env = "SIDELOCK_ALLOW_RELEASE", value_parser = BoolishValueParser::new())]
@@ -129,6 +151,21 @@ impl Args {
         Ok(())
     }
 
+    /// With --dev there is no other sidecar whose callers a drain would spare a wait.
+    pub fn drain_timeout(&self) -> Duration {
+        self.drain_timeout.unwrap_or(if self.dev { Duration::ZERO } else { DEFAULT_DRAIN_TIMEOUT })
+    }
+
+    pub fn max_tickets(&self) -> usize {
+        let fitting = self.memory_limit.unwrap_or(usize::MAX) / MEMORY_PER_TICKET;
+        self.max_tickets.unwrap_or(fitting.min(DEFAULT_MAX_TICKETS))
+    }
+
+    /// Before the limit on open files has its say.
+    pub fn max_connections(&self) -> Option<usize> {
+        self.max_connections.or(self.memory_limit.map(|bytes| bytes / MEMORY_PER_CONNECTION))
+    }
+
     /// `first` is the first API listener as bound, so that sidecars on port 0 differ.
     pub fn id(&self, first: &Address) -> String {
         self.id.clone().unwrap_or_else(|| format!("{}/{first}", host_name()))
@@ -158,6 +195,21 @@ fn host_name() -> String {
 fn socket_mode(text: &str) -> Result<u32, String> {
     let mode = u32::from_str_radix(text.trim_start_matches("0o"), 8).ok();
     mode.filter(|mode| *mode <= 0o777).ok_or_else(|| "must be octal, such as 660".to_owned())
+}
+
+/// Takes Kubernetes's `256Mi`, Docker's `256m`, and `256MiB`, all as powers of two.
+fn memory_limit(text: &str) -> Result<usize, String> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = unit.trim().to_lowercase();
+    let power =
+        ["", "k", "m", "g", "t"].iter().position(|it| *it == unit.trim_end_matches(['i', 'b']));
+    let bytes = power
+        .zip(digits.parse::<usize>().ok())
+        .map(|(power, count)| count.saturating_mul(1 << (10 * power)));
+    bytes
+        .filter(|bytes| *bytes >= LEAST_MEMORY)
+        .ok_or_else(|| "must be a size of at least 16Mi, such as 256Mi or 268435456".to_owned())
 }
 
 fn prefix(text: &str) -> Result<String, String> {

@@ -12,7 +12,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
 use super::{address::Address, unix::UnixSocket};
-use crate::api::{AnyAuthority, Connections, Handler, Hosts};
+use crate::api::{AnyAuthority, Connections, Handler, Hosts, Seats};
 
 /// The kernel lowers this to its own limit.
 pub const BACKLOG: i32 = 65_535;
@@ -51,7 +51,13 @@ impl Listener {
     }
 
     /// Accepts connections, and keeps the address, until `tasks` is dropped.
-    pub fn serve(self, handler: Handler, connections: &Connections, tasks: &mut JoinSet<()>) {
+    pub fn serve(
+        self,
+        handler: Handler,
+        seats: &Seats,
+        connections: &Connections,
+        tasks: &mut JoinSet<()>,
+    ) {
         let address = match &self.address {
             Address::Tcp { ips, port, .. } => SocketAddr::new(ips[0], *port).to_string(),
             unix => unix.to_string(),
@@ -60,36 +66,46 @@ impl Listener {
         match self.sockets {
             Sockets::Tcp(sockets) => {
                 for socket in sockets {
-                    tasks.spawn(accept_tcp(socket, handler.clone(), connections.clone()));
+                    tasks.spawn(accept_tcp(
+                        socket,
+                        handler.clone(),
+                        seats.clone(),
+                        connections.clone(),
+                    ));
                 }
             }
             Sockets::Unix(socket) => {
-                tasks.spawn(accept_unix(socket, handler, connections.clone()));
+                tasks.spawn(accept_unix(socket, handler, seats.clone(), connections.clone()));
             }
         }
     }
 }
 
-async fn accept_tcp(socket: TcpListener, handler: Handler, connections: Connections) {
+async fn accept_tcp(socket: TcpListener, handler: Handler, seats: Seats, connections: Connections) {
     loop {
         match socket.accept().await {
             Ok((stream, _)) => {
                 // Fails only on a connection that is already gone.
                 let _ = stream.set_nodelay(true);
                 let (reader, writer) = stream.into_split();
-                connections.serve(reader, writer, handler.clone());
+                connections.serve(reader, writer, seats.take().await, handler.clone());
             }
             Err(error) => pause(error).await,
         }
     }
 }
 
-async fn accept_unix(socket: UnixSocket, handler: Handler, connections: Connections) {
+async fn accept_unix(socket: UnixSocket, handler: Handler, seats: Seats, connections: Connections) {
     loop {
         match socket.listener.accept().await {
             Ok((stream, _)) => {
                 let (reader, writer) = stream.into_split();
-                connections.serve(AnyAuthority::new(reader), writer, handler.clone());
+                connections.serve(
+                    AnyAuthority::new(reader),
+                    writer,
+                    seats.take().await,
+                    handler.clone(),
+                );
             }
             Err(error) => pause(error).await,
         }

@@ -2,7 +2,7 @@
 
 mod address;
 mod backend;
-mod elect;
+mod descriptors;
 mod flags;
 mod listener;
 mod unix;
@@ -10,7 +10,6 @@ mod unix;
 use std::{io, process::ExitCode, time::Duration};
 
 use prometheus_client::registry::Registry;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     task::JoinSet,
@@ -20,22 +19,22 @@ use tokio_util::sync::CancellationToken;
 pub use flags::Args;
 
 use crate::{
-    api::{Api, Connections, Services},
+    api::{Admin, CallLimits, Connections, Elector, Handler, Pipeline, Seats, Services},
     driver::Driver,
     engine::{Config, PAGE_SIZE, format::Layout},
     inspect::Inspector,
-    telemetry::{Admin, Traces},
+    telemetry::Traces,
 };
 use backend::Backend;
-use elect::Elector;
 use listener::Listener;
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.check()?;
-    args.logs.install();
+    let mut registry = Registry::default();
+    let _log = args.logs.install(&mut registry)?;
     let backend = Backend::open(&args)?;
     let signals = StopSignals::listen()?;
-    raise_open_file_limit();
+    let max_connections = descriptors::connection_limit(args.max_connections());
 
     let bind = |role, address| Listener::bind(role, address, args.socket_mode);
     let api_listeners = args.listen.iter().map(|address| bind("api", address));
@@ -51,16 +50,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config {
         id: args.id(&api_listeners[0].address).into(),
         layout: Layout::new(&args.prefix),
-        max_tickets: args.max_tickets,
+        max_tickets: args.max_tickets(),
         max_waiters: args.max_waiters,
         page_size: PAGE_SIZE,
     };
     let version = env!("CARGO_PKG_VERSION");
-    tracing::info!(%version, id = ?config.id, prefix = ?args.prefix, "starting");
+    let max_tickets = config.max_tickets;
+    tracing::info!(%version, id = ?config.id, prefix = ?args.prefix, max_tickets, max_connections, "starting");
 
     let (draining, closing) = (CancellationToken::new(), CancellationToken::new());
-    let mut registry = Registry::default();
-    let traces = Traces::from_environment();
+    let traces = Traces::from_environment(&config.id);
     let inspector = Inspector::new(backend.store(), config.layout.clone(), &mut registry);
     let (driver, locks) = Driver::new(config.clone(), backend.store(), &mut registry);
     let services = Services {
@@ -71,26 +70,30 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         closing: closing.clone(),
     };
     let tracer = traces.as_ref().map(Traces::tracer);
-    let api = Api::new(services, args.app_timeout, &mut registry, tracer).await;
+    let limits = CallLimits { app_timeout: args.app_timeout, max_tickets };
+    let pipeline = Pipeline::new(services, limits, &mut registry, tracer);
 
     let connections = Connections::new(args.app_timeout, closing);
+    let seats = Seats::new(max_connections);
     let mut tasks = JoinSet::new();
     for listener in api_listeners {
-        let handler = api.handler(listener.hosts());
-        listener.serve(handler, &connections, &mut tasks);
+        let handler = Handler::api(&pipeline, listener.hosts()).await;
+        listener.serve(handler, &seats, &connections, &mut tasks);
     }
     if let Some((elector, listener)) = election {
         let handler = elector.handler(listener.hosts());
-        listener.serve(handler, &connections, &mut tasks);
+        listener.serve(handler, &seats, &connections, &mut tasks);
         tasks.spawn(elector.clone().observe(inspector.clone()));
         tasks.spawn(elector.campaign(locks, draining.clone()));
     }
     if let Some(listener) = admin_listener {
         let admin = Admin { registry, inspector, draining: draining.clone() };
-        listener.serve(admin.into_handler(), &connections, &mut tasks);
+        // Its own, so that a crowd of apps never fails a probe.
+        let seats = Seats::new(descriptors::ADMIN_CONNECTIONS);
+        listener.serve(admin.into_handler(), &seats, &connections, &mut tasks);
     }
 
-    drive(driver, signals, draining, args.drain_timeout).await;
+    drive(driver, signals, draining, args.drain_timeout()).await;
     connections.close().await;
     // Only now may a successor with the same id get the address: this process answers no more.
     tasks.shutdown().await;
@@ -118,14 +121,6 @@ async fn drive(
     });
     // A task of its own, because waking the main one costs a system call.
     tokio::spawn(run).await.expect("a panic in the engine ends the process");
-}
-
-/// Every HTTP/1 waiter takes a descriptor, and a holder needs one more to unlock.
-fn raise_open_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        tracing::debug!(%error, "cannot raise the limit on open files");
-    }
 }
 
 struct StopSignals {

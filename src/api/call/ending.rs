@@ -2,26 +2,27 @@
 
 use std::borrow::Cow;
 
+use axum::body::Body;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use tonic::{Code, Status, body::Body};
+use tonic::{Code, Status};
 
-use super::{Answer, Pending};
+use super::{Answering, framing};
 use crate::api::{method::Method, status::error_info};
 
-pub struct Ending {
+pub struct CallEnd {
     pub code: Code,
     /// `OK`, `CANCELLED`, or the reason of the error.
     pub reason: Cow<'static, str>,
 }
 
 /// Calls `report` exactly once, also if the caller hangs up.
-pub fn on_ending(
+pub fn on_end(
     method: &Method,
-    answer: impl Future<Output = Answer> + Send + 'static,
-    report: impl FnOnce(Ending) + Send + 'static,
-) -> Pending {
-    let (mut reporter, streams) = (Reporter(Some(report)), method.streams);
+    answer: Answering,
+    report: impl FnOnce(CallEnd) + Send + 'static,
+) -> Answering {
+    let (mut reporter, streams) = (EndReporter(Some(report)), method.streams);
     Box::pin(answer.map(move |answer| match answer {
         Ok(response) if streams => Ok(response.map(|body| report_trailers(body, reporter))),
         answer => {
@@ -31,40 +32,39 @@ pub fn on_ending(
     }))
 }
 
-fn report_trailers<F: FnOnce(Ending) + Send + 'static>(
+fn report_trailers<F: FnOnce(CallEnd) + Send + 'static>(
     body: Body,
-    mut reporter: Reporter<F>,
+    mut reporter: EndReporter<F>,
 ) -> Body {
     Body::new(body.map_frame(move |frame| {
         if let Some(trailers) = frame.trailers_ref() {
-            let status = Status::from_header_map(trailers);
-            reporter.report(status.as_ref().filter(|status| status.code() != Code::Ok));
+            reporter.report(framing::failure(trailers).as_ref());
         }
         frame
     }))
 }
 
-struct Reporter<F: FnOnce(Ending)>(Option<F>);
+struct EndReporter<F: FnOnce(CallEnd)>(Option<F>);
 
-impl<F: FnOnce(Ending)> Reporter<F> {
+impl<F: FnOnce(CallEnd)> EndReporter<F> {
     fn report(&mut self, error: Option<&Status>) {
         self.end(match error {
             Some(status) => {
-                Ending { code: status.code(), reason: error_info(status).reason.into() }
+                CallEnd { code: status.code(), reason: error_info(status).reason.into() }
             }
-            None => Ending { code: Code::Ok, reason: "OK".into() },
+            None => CallEnd { code: Code::Ok, reason: "OK".into() },
         });
     }
 
-    fn end(&mut self, ending: Ending) {
+    fn end(&mut self, end: CallEnd) {
         if let Some(report) = self.0.take() {
-            report(ending);
+            report(end);
         }
     }
 }
 
-impl<F: FnOnce(Ending)> Drop for Reporter<F> {
+impl<F: FnOnce(CallEnd)> Drop for EndReporter<F> {
     fn drop(&mut self) {
-        self.end(Ending { code: Code::Cancelled, reason: "CANCELLED".into() });
+        self.end(CallEnd { code: Code::Cancelled, reason: "CANCELLED".into() });
     }
 }

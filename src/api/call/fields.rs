@@ -1,34 +1,27 @@
 //! Refuses what prost would drop in silence, or report without naming the field.
 
-use bytes::Bytes;
 use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 use prost_reflect::{Kind, MessageDescriptor};
 
-use super::{Call, Concern, ConcernLayer, Next, Pending, unframe};
-use crate::api::status::Refusal;
+use crate::api::{method::Method, status::Refusal};
 
 /// To ignore a field of one of these would grant less than was asked.
-const STRICT_METHODS: [&str; 3] = ["Lock", "Hold", "Campaign"];
+const STRICT_METHODS: [&str; 3] = [
+    "sidelock.v1.LockService/Lock",
+    "sidelock.v1.LockService/Hold",
+    "sidelock.v1.ElectionService/Campaign",
+];
 
-pub fn known_fields() -> ConcernLayer<KnownFields> {
-    ConcernLayer(KnownFields)
+pub fn check_fields(method: &Method, message: &[u8]) -> Result<(), Refusal> {
+    check(&method.input, message, STRICT_METHODS.contains(&method.full_name()))
 }
 
-#[derive(Clone)]
-pub struct KnownFields;
-
-impl Concern<Bytes> for KnownFields {
-    type Body = Bytes;
-
-    fn around(&self, call: Call<Bytes>, next: impl Next<Bytes>) -> Pending {
-        let strict = STRICT_METHODS.contains(&call.method.name.as_str());
-        match unframe(call.request.body())
-            .and_then(|bytes| check(&call.method.input, bytes, strict))
-        {
-            Ok(()) => next.run(call),
-            Err(refusal) => Box::pin(async { Err(refusal.into()) }),
-        }
-    }
+/// Whether the call is about a hold that exists.
+pub fn has_handle(method: &Method, mut message: &[u8]) -> bool {
+    method.input.get_field_by_name("handle").is_some_and(|handle| {
+        std::iter::from_fn(|| (!message.is_empty()).then(|| next_field(&mut message).ok())?)
+            .any(|(number, ..)| number == handle.number())
+    })
 }
 
 /// Walks the wire format without allocating. No request type contains itself, so the depth is small.

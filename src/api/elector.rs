@@ -6,14 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{FutureExt, StreamExt, future};
+use axum::Router;
+use futures_util::{StreamExt, future};
 use http::StatusCode;
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::{Handler, Hosts, json::json_response};
 use crate::{
-    api::{Handler, Hosts, error_response, json_response},
     driver::{HoldEvent, HoldStream, Locks},
     engine::{Grant, LockRequest},
     inspect::{Inspector, Leader, Queue},
@@ -38,13 +39,10 @@ impl Elector {
     /// Answers every path, as the Kubernetes leader-elector did.
     pub fn handler(&self, hosts: Hosts) -> Handler {
         let elector = self.clone();
-        Handler::new(move |request| {
-            let response = match hosts.refuse_browsers(&request) {
-                Ok(()) => json_response(StatusCode::OK, &json!({ "name": elector.leader() })),
-                Err(refusal) => error_response(&refusal.into()),
-            };
-            future::ready(response).boxed()
-        })
+        let name_leader = move || {
+            future::ready(json_response(StatusCode::OK, &json!({ "name": elector.leader() })))
+        };
+        Handler::plain(hosts.guard(Router::new().fallback(name_leader)))
     }
 
     pub async fn observe(self, inspector: Inspector) {
