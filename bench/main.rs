@@ -21,9 +21,13 @@ use tokio::{
 
 use report::Report;
 
+/// What the script handles before this program starts.
+const SCRIPT_HELP: &str = "`scripts/bench clients [LANG...]` measures the client libraries.\n\
+    With --secure, etcd requires TLS and a login, and its clients have a sidecar's least role.";
+
 /// Measures sidelock beside other locks. A missed target is reported; a broken promise fails.
 #[derive(Parser)]
-#[command(bin_name = "scripts/bench")]
+#[command(bin_name = "scripts/bench", after_help = SCRIPT_HELP)]
 struct Args {
     #[command(subcommand)]
     command: Command,

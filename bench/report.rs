@@ -17,7 +17,7 @@ use plotters::style::RGBColor;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::usage;
+use crate::{support::Access, usage};
 
 pub const ACCENT: RGBColor = RGBColor(0, 110, 200);
 pub const FONT: &str = "sans-serif";
@@ -37,6 +37,8 @@ struct Setting {
     started: String,
     build: &'static str,
     etcd: String,
+    /// Whether etcd requires TLS and a login.
+    secure: bool,
     cores: usize,
     processor: String,
 }
@@ -45,12 +47,15 @@ impl Report {
     pub fn new(directory: PathBuf) -> Result<Self> {
         fs::create_dir_all(&directory)
             .with_context(|| format!("cannot create {}", directory.display()))?;
-        let args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+        let secure = Access::default() != Access::Open;
+        let mut args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+        args.extend(secure.then(|| "--secure".into()));
         let setting = Setting {
             command: format!("scripts/bench {}", args.join(" ")),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             build: if cfg!(debug_assertions) { "debug" } else { "release" },
             etcd: etcd_version()?,
+            secure,
             cores: thread::available_parallelism()?.get(),
             // Arm processors have none.
             processor: usage::field("/proc/cpuinfo", "model name")

@@ -14,7 +14,7 @@ use super::{Args, Figure, Target, stream::Stream};
 use crate::{
     peers::sidecar::{App, request},
     report::Progress,
-    support::{Etcd, Metrics, Sidecar, http_get},
+    support::{Etcd, Sidecar},
     usage,
 };
 
@@ -124,8 +124,7 @@ async fn release(app: &App, holds: Vec<Hold>) -> Result<usize> {
 async fn requests_so_far(etcd: &Etcd) -> f64 {
     let mut total = 0.0;
     for member in 0..etcd.size() {
-        let (_, text) = http_get(&etcd.address(member), "/metrics").await;
-        total += Metrics(text).value("grpc_server_msg_received_total");
+        total += etcd.metrics(member).await.value("grpc_server_msg_received_total");
     }
     total
 }

@@ -72,6 +72,7 @@ pub async fn start(args: &Args) -> Result<Vec<Figure>> {
         let port = Port::claim();
         let mut command = clean_command(SIDELOCK);
         command.args(["serve", "--listen", &port.address(), "--endpoints", &etcd.endpoints()]);
+        command.envs(etcd.access().variables());
 
         let started = Instant::now();
         let sidecar = Process::spawn(command);

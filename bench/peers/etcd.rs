@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use etcd_client::{Client, KvClient, LockClient, LockOptions, LockResponse};
+use etcd_client::{Client, ConnectOptions, KvClient, LockClient, LockOptions, LockResponse};
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
 
 use super::follower_first;
 use crate::{
     load::{Caller, Load, Trace},
-    support::{Etcd, retry},
+    support::{Access, Etcd, retry},
 };
 
 /// Outlasts any run, so the baseline pays for no renewals.
 const LEASE_SECONDS: i64 = 24 * 60 * 60;
+/// All that the sidecars' role may write.
+const PREFIX: &str = "sidelock/";
 
 struct LockService {
     client: LockClient,
@@ -34,7 +36,7 @@ pub async fn run_lock_service(members: &[String], load: Load) -> Result<Trace> {
     let leases = try_join_all((0..load.callers).map(grant)).await?;
     let callers = leases.iter().enumerate().map(|(caller, lease)| LockService {
         client: client(caller).lock_client(),
-        name: load.lock_name(caller),
+        name: format!("{PREFIX}{}", load.lock_name(caller)),
         lease: lease.id(),
     });
     let trace = load.run(callers).await?;
@@ -47,15 +49,15 @@ pub async fn run_floor(members: &[String], load: Load) -> Result<Trace> {
     let clients = connect(members).await?;
     let callers = (0..load.callers).map(|caller| PutAndDelete {
         client: clients[caller % clients.len()].kv_client(),
-        key: format!("{}/{caller}", load.lock_name(caller)),
+        key: format!("{PREFIX}{}/{caller}", load.lock_name(caller)),
     });
     load.run(callers).await
 }
 
-/// The members' addresses, in the order in which callers take them.
+/// The members' URLs, in the order in which callers take them.
 pub async fn members(etcd: &Etcd) -> Vec<String> {
-    let addresses = (0..etcd.size()).map(|member| etcd.address(member)).collect();
-    follower_first(addresses, etcd.leader().await)
+    let urls = (0..etcd.size()).map(|member| etcd.endpoint(member)).collect();
+    follower_first(urls, etcd.leader().await)
 }
 
 /// Waits until every member takes writes, then discards the history, which slows reads.
@@ -71,7 +73,9 @@ pub async fn refresh(etcd: &Etcd) {
 }
 
 async fn connect(members: &[String]) -> Result<Vec<Client>> {
-    Ok(try_join_all(members.iter().map(|member| Client::connect([member], None))).await?)
+    let options = Access::default().tls().map(|tls| ConnectOptions::new().with_tls(tls));
+    let connect = |member| Client::connect([member], options.clone());
+    Ok(try_join_all(members.iter().map(connect)).await?)
 }
 
 impl Caller for LockService {

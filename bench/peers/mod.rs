@@ -19,7 +19,7 @@ use tokio::process::Command;
 use self::{external::External, redis::Redis, zookeeper::ZooKeeper};
 use crate::{
     load::{Load, Trace},
-    support::Etcd,
+    support::{Access, Etcd, SIDELOCK},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
@@ -27,6 +27,8 @@ use crate::{
 pub enum Peer {
     /// Unary Lock with a request_id, and Unlock
     Sidelock,
+    /// The same on sidelock's last release
+    Released,
     /// etcd's Lock service with a reused lease for each caller: the baseline
     EtcdLock,
     /// Go's concurrency.Mutex with a reused session for each caller
@@ -51,6 +53,7 @@ impl Peer {
     pub fn label(self) -> &'static str {
         match self {
             Self::Sidelock => "sidelock",
+            Self::Released => "sidelock's last release",
             Self::EtcdLock => "etcd Lock service",
             Self::GoMutex => "Go concurrency.Mutex",
             Self::Floor => "etcd put and delete (not a lock)",
@@ -63,14 +66,21 @@ impl Peer {
 impl Servers {
     pub async fn run(&mut self, peer: Peer, load: Load) -> Result<Trace> {
         match peer {
-            Peer::Sidelock => sidecar::run(&self.fresh_etcd().await, load).await,
+            Peer::Sidelock => sidecar::run(SIDELOCK.as_ref(), &self.fresh_etcd().await, load).await,
+            Peer::Released => {
+                sidecar::run(&built("RELEASED_SIDELOCK")?, &self.fresh_etcd().await, load).await
+            }
             Peer::EtcdLock => etcd::run_lock_service(&self.fresh_etcd().await, load).await,
             Peer::Floor => etcd::run_floor(&self.fresh_etcd().await, load).await,
             Peer::GoMutex => {
                 let members = self.fresh_etcd().await;
                 let callers = match &mut self.go_mutex {
                     Some(callers) => callers,
-                    none => none.insert(External::start(Command::new(built("BENCH_GO_MUTEX")?))?),
+                    none => {
+                        let mut command = Command::new(built("BENCH_GO_MUTEX")?);
+                        command.env_remove("ETCDCTL_CACERT").envs(Access::default().variables());
+                        none.insert(External::start(command)?)
+                    }
                 };
                 callers.run(&members, load).await
             }
@@ -89,7 +99,7 @@ impl Servers {
         }
     }
 
-    /// The members' addresses, once no earlier run can slow them.
+    /// The members' URLs, once no earlier run can slow them.
     async fn fresh_etcd(&mut self) -> Vec<String> {
         let cluster = match &mut self.etcd {
             Some(cluster) => cluster,

@@ -1,5 +1,7 @@
 //! sidelock, through the generated stubs.
 
+use std::ffi::OsStr;
+
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use sidelock::internals::proto::{
@@ -9,7 +11,7 @@ use tonic::transport::Channel;
 
 use crate::{
     load::{Caller, Load, Trace},
-    support::Sidecar,
+    support::{SIDELOCK, Sidecar},
 };
 
 /// One connection to a sidecar. Clones share it.
@@ -21,15 +23,19 @@ struct Unary {
     name: String,
 }
 
-pub async fn run(members: &[String], load: Load) -> Result<Trace> {
-    let sidecars = start(members, load.sidecars).await?;
+pub async fn run(program: &OsStr, members: &[String], load: Load) -> Result<Trace> {
+    let sidecars = start_program(program, members, load.sidecars).await?;
     load.run(callers(&sidecars, load)).await
 }
 
 /// Sidecars that each use one member, and have their lease.
 pub async fn start(members: &[String], count: usize) -> Result<Vec<Sidecar>> {
+    start_program(SIDELOCK.as_ref(), members, count).await
+}
+
+async fn start_program(program: &OsStr, members: &[String], count: usize) -> Result<Vec<Sidecar>> {
     let start_on = async |member| {
-        let sidecar = Sidecar::on(member).await;
+        let sidecar = Sidecar::builder().program(program).endpoints(member).start().await;
         App(sidecar.locks()).cycle("first").await.map(|()| sidecar)
     };
     try_join_all(members.iter().cycle().take(count).map(start_on)).await

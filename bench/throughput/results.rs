@@ -14,6 +14,8 @@ use crate::{
 };
 
 const BASELINE: Peer = Peer::EtcdLock;
+/// The least ratio to the last release that counts as level with it, given the noise of a run.
+const LEVEL: f64 = 0.95;
 
 /// One row with one length of work.
 pub struct Case {
@@ -58,12 +60,14 @@ pub fn json(cases: &[Case]) -> Vec<Summary> {
 
 pub fn markdown(cases: &[Case]) -> String {
     let mut sections: Vec<String> = cases.iter().map(Case::section).collect();
-    let rows: Vec<_> = cases.iter().filter_map(Case::against_baseline).collect();
-    if !rows.is_empty() {
-        let (ours, theirs) = (Peer::Sidelock.label(), BASELINE.label());
-        let header = ["Callers", "Locks", "Sidecars", "Work", ours, theirs, "Ratio", "Target"];
-        sections
-            .push(format!("### Cycles a second against the baseline\n\n{}", table(header, rows)));
+    for (rival, title) in [(BASELINE, "the baseline"), (Peer::Released, "the last release")] {
+        let rows: Vec<_> = cases.iter().filter_map(|case| case.against(rival)).collect();
+        if !rows.is_empty() {
+            let (ours, theirs) = (Peer::Sidelock.label(), rival.label());
+            let header = ["Callers", "Locks", "Sidecars", "Work", ours, theirs, "Ratio", "Target"];
+            sections
+                .push(format!("### Cycles a second against {title}\n\n{}", table(header, rows)));
+        }
     }
     sections.join("\n")
 }
@@ -120,9 +124,10 @@ impl Case {
         format!("### {}, work {work}\n\n{}", self.shape, table(header, rows))
     }
 
-    fn against_baseline(&self) -> Option<[String; 8]> {
-        let (ours, baseline) = (self.summary(Peer::Sidelock)?, self.summary(BASELINE)?);
-        let ratio = ours.ratio?;
+    fn against(&self, rival: Peer) -> Option<[String; 8]> {
+        let (ours, theirs) = (self.summary(Peer::Sidelock)?, self.summary(rival)?);
+        let ratio = ours.cycles_per_second.median() / theirs.cycles_per_second.median();
+        let target = if rival == BASELINE { ours.target } else { Some(LEVEL) };
         let judge = |target| format!("{target}: {}", verdict(ratio >= target));
         Some([
             self.shape.callers.to_string(),
@@ -130,9 +135,9 @@ impl Case {
             self.shape.sidecars.to_string(),
             format_duration(self.work).to_string(),
             ours.cycles_per_second.to_string(),
-            baseline.cycles_per_second.to_string(),
+            theirs.cycles_per_second.to_string(),
             rounded(ratio),
-            ours.target.map(judge).unwrap_or_default(),
+            target.map(judge).unwrap_or_default(),
         ])
     }
 }

@@ -5,6 +5,8 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log"
 	"os"
@@ -53,7 +55,7 @@ func parse(line string) load {
 func (l load) run() (all []cycle, overlaps int64) {
 	var clients []*clientv3.Client
 	for _, member := range l.members {
-		clients = append(clients, must(clientv3.NewFromURL(member)))
+		clients = append(clients, connect(member))
 	}
 	sessions := make([]*concurrency.Session, l.callers)
 	l.eachCaller(func(caller int) {
@@ -65,7 +67,7 @@ func (l load) run() (all []cycle, overlaps int64) {
 	start := time.Now()
 	l.eachCaller(func(caller int) {
 		lock := caller % l.locks
-		mutex := concurrency.NewMutex(sessions[caller], fmt.Sprint("bench-", lock))
+		mutex := concurrency.NewMutex(sessions[caller], fmt.Sprint("sidelock/bench-", lock))
 		for asked := time.Since(start); asked < l.length; asked = time.Since(start) {
 			check(mutex.Lock(context.Background()))
 			granted := time.Since(start)
@@ -91,6 +93,17 @@ func (l load) run() (all []cycle, overlaps int64) {
 		all = append(all, own...)
 	}
 	return all, overlapCount.Load()
+}
+
+// connect uses the TLS files of etcdctl's variables, if they are set. The certificate names the user.
+func connect(member string) *clientv3.Client {
+	config := clientv3.Config{Endpoints: []string{member}}
+	if authority := os.Getenv("ETCDCTL_CACERT"); authority != "" {
+		identity := must(tls.LoadX509KeyPair(os.Getenv("ETCDCTL_CERT"), os.Getenv("ETCDCTL_KEY")))
+		config.TLS = &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{identity}}
+		config.TLS.RootCAs.AppendCertsFromPEM(must(os.ReadFile(authority)))
+	}
+	return must(clientv3.New(config))
 }
 
 // eachCaller runs the function for all callers at once.
