@@ -22,6 +22,8 @@ mod proto;
 mod store;
 #[cfg(feature = "server")]
 mod telemetry;
+#[cfg(feature = "server")]
+mod tidy;
 
 /// For this repository's own tests.
 #[cfg(feature = "internals")]

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use clap::ValueHint;
+
 use crate::client::{Client, DEFAULT_ADDRESS, Error};
 
 /// Someone who asks a question would rather hear soon that the sidecar is down.
@@ -11,10 +13,10 @@ const QUESTION_PATIENCE: Duration = Duration::from_secs(1);
 #[command(next_help_heading = "Sidecar")]
 pub struct Connection {
     /// The sidecar: HOST:PORT or unix:PATH
-    #[arg(long, env = "SIDELOCK_ADDR", default_value = DEFAULT_ADDRESS)]
+    #[arg(long, env = "SIDELOCK_ADDR", default_value = DEFAULT_ADDRESS, value_hint = ValueHint::Url)]
     addr: String,
 
-    /// How long to keep trying a sidecar that is down [default: 10s for run and elect, else 1s]
+    /// How long to keep trying a sidecar that is down [default: 30s for run and elect, else 1s]
     #[arg(long, env = "SIDELOCK_CONNECT_TIMEOUT", value_name = "DURATION")]
     connect_timeout: Option<humantime::Duration>,
 }

@@ -15,8 +15,8 @@ const NO_SIDECAR_FIX: &str = "Start `sidelock serve`, or point --addr or SIDELOC
     --listen address. If it runs, see whether it is paused or starved of CPU.";
 
 const EXAMPLES: &str = "\
-Exits with 0 if locks work, even with warnings, with 1 if a check fails, and with 69 if the \
-sidecar cannot be reached.
+Has the sidecar try a lease, a write, a watch, a renewal and a delete. Exits with 0 if locks \
+work, even with warnings, with 1 if a check fails, and with 69 if the sidecar cannot be reached.
 
 Examples:
   sidelock doctor

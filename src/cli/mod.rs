@@ -14,6 +14,7 @@ mod output;
 mod release;
 mod run;
 mod serve;
+mod settings;
 mod signals;
 mod supervise;
 mod ticket;
@@ -60,14 +61,19 @@ enum Command {
 /// One thread is enough for the sidecar, and spares it a wake-up on every call.
 #[tokio::main(flavor = "current_thread")]
 pub async fn main() -> ExitCode {
-    dispatch().await.unwrap_or_else(|error| exit::report(&error))
+    if warden::is_this_process() {
+        return warden::run().await.unwrap_or_else(|error| exit::report(&error));
+    }
+    let (command, origins) = settings::parse();
+    dispatch(command).await.unwrap_or_else(|error| {
+        let code = exit::report(&error);
+        origins.behind(&error).into_iter().for_each(output::say);
+        code
+    })
 }
 
-async fn dispatch() -> anyhow::Result<ExitCode> {
-    if warden::is_this_process() {
-        return warden::run().await;
-    }
-    match Command::parse() {
+async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Serve(args) => serve::run(*args).await,
         Command::Run(args) => run::run(*args).await,
         Command::Elect(args) => elect::run(args).await,

@@ -12,10 +12,11 @@ use tempfile::NamedTempFile;
 use crate::{
     calls::*,
     locks::*,
+    pki::Pki,
     support::{Etcd, Sidecar, SidecarBuilder, eventually},
 };
 
-const PASSWORD: &str = "pass:word xyzzy";
+pub const PASSWORD: &str = "pass:word xyzzy";
 
 /// The user and the role of docs/etcd.md, and the same right on the prefix of the store tests.
 pub async fn add_user(etcd: &Etcd) {
@@ -51,8 +52,7 @@ async fn read_and_write_on_the_prefix_is_all_that_a_sidecar_needs() {
     let etcd = guarded_etcd(&[]).await;
     let (first, second) = tokio::join!(logged_in(&etcd).start(), logged_in(&etcd).start());
 
-    expect_locks_to_work(&first).await;
-    expect_a_hand_off(&first, &second).await;
+    expect_everything_to_work(&first, &second).await;
 
     expect_finding(&first, "permissions", Severity::Ok).await;
     assert!(!second.logs().contains("denied"), "{}", second.logs());
@@ -74,11 +74,17 @@ async fn reading_alone_or_writing_alone_is_not_enough() {
 async fn a_password_is_taken_in_every_form_and_never_logged() {
     let etcd = guarded_etcd(&[]).await;
     let files = ["", "\n", "\r\n"].map(|ending| file_of(&format!("{PASSWORD}{ending}")));
+    let mangled = file_of(&format!("\u{feff}{PASSWORD} \r\n"));
     let base = || Sidecar::builder().endpoints(etcd.endpoints()).arg("--log-level=debug");
     let named = || base().arg("--user=sidelock");
     let from_file = |file: &NamedTempFile| named().arg("--password-file").arg(file.path());
 
     for builder in files.iter().map(from_file).chain([
+        from_file(&mangled),
+        base()
+            .env("SIDELOCK_USER", "sidelock\r")
+            .env("SIDELOCK_PASSWORD", format!("'{PASSWORD}'\r")),
+        base().env("SIDELOCK_USER", format!("\"sidelock:{PASSWORD}\"\n")),
         named().args(["--password", PASSWORD]).env("ETCDCTL_PASSWORD", "overridden"),
         named().env("SIDELOCK_PASSWORD", PASSWORD),
         named().env("ETCDCTL_PASSWORD", PASSWORD),
@@ -88,6 +94,17 @@ async fn a_password_is_taken_in_every_form_and_never_logged() {
         expect_locks_to_work(&sidecar).await;
         assert!(!sidecar.logs().contains("xyzzy"), "{}", sidecar.logs());
     }
+}
+
+#[tokio::test]
+async fn quotes_and_padding_may_be_part_of_a_password() {
+    let etcd = guarded_etcd(&[]).await;
+    let password = "\"quoted\" ";
+    etcd.client().await.user_change_password("sidelock", password).await.unwrap();
+
+    let builder = Sidecar::builder().endpoints(etcd.endpoints()).arg("--user=sidelock");
+
+    expect_locks_to_work(&builder.env("SIDELOCK_PASSWORD", password).start().await).await;
 }
 
 #[tokio::test]
@@ -154,6 +171,23 @@ async fn calls_renewals_and_new_watches_each_get_past_an_expired_token() {
 
     expect_a_delete_to_be_seen(&store, &mut watcher, "new").await;
     expect_a_delete_to_be_seen(&store, &mut watcher, "old").await;
+}
+
+#[tokio::test]
+async fn signed_tokens_are_replaced_when_a_change_of_roles_outdates_them() {
+    let pki = Pki::new();
+    pki.openssl("ec -in key -pubout -out public");
+    let (private, public) = (pki.path("key"), pki.path("public"));
+    let flag = format!("--auth-token=jwt,priv-key={private},pub-key={public},sign-method=ES256");
+    let etcd = guarded_etcd(&[&flag]).await;
+    let (first, second) = tokio::join!(logged_in(&etcd).start(), logged_in(&etcd).start());
+    let held = lock(&first, "held").await;
+    expect_a_hand_off(&first, &second).await;
+
+    etcd.client().await.role_add("another").await.unwrap();
+
+    expect_everything_to_work(&first, &second).await;
+    unlock(&first, held).await;
 }
 
 #[tokio::test]

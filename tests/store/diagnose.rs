@@ -1,28 +1,54 @@
 //! What `Diagnose` finds in a real cluster.
 
+use futures_util::future::join_all;
 use sidelock::internals::proto::Severity::{Error, Ok, Warning};
 
 use crate::{
+    calls::PATIENT,
     healing::fill,
     locks::*,
     support::{Etcd, Sidecar},
 };
 
 #[tokio::test]
-async fn a_sound_etcd_passes_once_it_has_been_compacted_and_is_left_unchanged() {
+async fn a_sound_etcd_passes_once_it_has_been_compacted_and_nothing_is_left_behind() {
     let etcd = Etcd::start().await;
     let sidecar = Sidecar::start(&etcd).await;
     etcd.client().await.put("sidelock/probe", "", None).await.unwrap();
-    let revision = etcd.revision().await;
 
-    for subject in [&etcd.endpoint(0), "tls", "permissions", "cluster", "quota", "alarms"] {
+    let subjects =
+        ["prefix", "tls", "permissions", "trial", "limits", "cluster", "quota", "alarms"];
+    for subject in subjects.into_iter().chain([&*etcd.endpoint(0)]) {
         expect_finding(&sidecar, subject, Ok).await;
     }
     expect_fix(&sidecar, "compaction", Warning, "--auto-compaction-retention").await;
     etcd.compact().await;
     expect_finding(&sidecar, "compaction", Ok).await;
 
-    assert_eq!(etcd.revision().await, revision);
+    assert_eq!(etcd.keys("sidelock/").await, ["sidelock/probe"]);
+    assert!(etcd.client().await.leases().await.unwrap().leases().is_empty());
+}
+
+#[tokio::test]
+async fn limits_on_requests_are_found() {
+    join_all(
+        [
+            ("--max-txn-ops=64", "limits", Warning, "takes 64 operations", 0),
+            ("--max-txn-ops=2", "limits", Error, "takes 2 operations", 1),
+            ("--max-request-bytes=4096", "trial", Error, "cannot write a key", 1),
+        ]
+        .map(async |(flag, subject, severity, detail, code)| {
+            let etcd = Etcd::builder().flags([flag]).start().await;
+            let sidecar =
+                Sidecar::builder().endpoints(etcd.endpoints()).args(PATIENT).start().await;
+
+            let name = flag.split('=').next().unwrap();
+            let finding = expect_fix(&sidecar, subject, severity, name).await;
+            assert!(finding.detail.contains(detail), "{finding:?}");
+            assert_eq!(doctor(&sidecar).await, code);
+        }),
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -46,6 +72,7 @@ async fn a_full_quota_is_an_error() {
     fill(&etcd).await;
 
     expect_fix(&sidecar, "quota", Error, "defrag").await;
+    expect_fix(&sidecar, "trial", Error, "free space").await;
     assert!(expect_finding(&sidecar, "alarms", Error).await.detail.contains("NOSPACE"));
 }
 

@@ -6,7 +6,7 @@ use sidelock::internals::proto::{LockRequest, Severity};
 
 use crate::{
     locks::*,
-    support::{Etcd, Port, Proxy, SIDELOCK, Sidecar, clean_command},
+    support::{Etcd, Port, Proxy, SIDELOCK, Sidecar, clean_command, eventually},
 };
 
 #[tokio::test]
@@ -73,6 +73,7 @@ async fn an_outage_and_a_version_with_known_bugs_are_each_logged_once() {
     expect_locks_to_work(&sidecar).await;
 
     let count = |text| sidecar.logs().matches(text).count();
+    eventually("the log has caught up", async || count("connected to etcd") >= 2).await;
     assert_eq!(count("leaving an etcd member"), 1, "{}", sidecar.logs());
     assert_eq!(count("cannot use an etcd member"), 1);
     assert_eq!(count("connected to etcd"), 2);
@@ -93,6 +94,6 @@ async fn an_idle_sidecar_is_not_thrown_out_for_too_many_pings() {
     tokio::time::sleep(Duration::from_secs(8)).await;
 
     expect_locks_to_work(&sidecar).await;
-    assert_eq!(proxy.connections(), 1);
+    assert_eq!(proxy.connections(), 3);
     assert!(!etcd.process(0).logs().contains("too_many_pings"));
 }

@@ -222,9 +222,9 @@ async fn a_write_whose_reply_is_lost_is_unknown_and_not_sent_again() {
 async fn a_slow_call_to_a_healthy_member_costs_no_connection_and_no_watch() {
     let etcd = Etcd::start().await;
     let Pinned { store, mut watcher, proxies } = Pinned::to(&etcd, 0, &[]).await;
+    read(&store, "b").await;
     let connections = proxies[0].connections();
 
-    read(&store, "b").await;
     proxies[0].hold_replies();
     let slow = store.call(commit([put("b", 0)])).await;
     proxies[0].heal();

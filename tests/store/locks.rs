@@ -38,6 +38,21 @@ pub async fn expect_a_hand_off(from: &Sidecar, to: &Sidecar) {
     unlock(to, handle).await;
 }
 
+/// Once `doctor` is content with `sidecar`, a lock, a renewal and hand-overs work through it.
+pub async fn expect_everything_to_work(sidecar: &Sidecar, other: &Sidecar) {
+    eventually("doctor exits with 0", async || doctor(sidecar).await == 0).await;
+    expect_locks_to_work(sidecar).await;
+    expect_a_hand_off(sidecar, other).await;
+    expect_a_hand_off(other, sidecar).await;
+}
+
+/// Its exit code.
+pub async fn doctor(sidecar: &Sidecar) -> i32 {
+    let mut command = tokio::process::Command::from(sidecar.cli());
+    let output = in_time("doctor ends", command.arg("doctor").kill_on_drop(true).output()).await;
+    output.unwrap().status.code().unwrap()
+}
+
 async fn findings(sidecar: &Sidecar) -> Vec<Finding> {
     let reply = in_time("Diagnose ends", sidecar.inspect().diagnose(DiagnoseRequest {})).await;
     reply.unwrap().into_inner().findings

@@ -5,10 +5,16 @@ mod support;
 
 mod auth;
 mod calls;
+mod certificates;
 mod contract;
 mod diagnose;
 mod flags;
 mod harness;
 mod healing;
 mod locks;
+mod pki;
+mod priority;
+mod relay;
+mod settings;
+mod surroundings;
 mod tls;

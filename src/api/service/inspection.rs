@@ -88,7 +88,8 @@ impl InspectService for Services {
         &self,
         _: Request<proto::DiagnoseRequest>,
     ) -> Served<proto::DiagnoseResponse> {
-        Ok(Response::new(proto::DiagnoseResponse { findings: (self.diagnose)().await }))
+        let findings = (self.diagnose)().await.into_iter().map(Into::into).collect();
+        Ok(Response::new(proto::DiagnoseResponse { findings }))
     }
 }
 

@@ -21,9 +21,10 @@ use crate::{
     engine::Error,
     inspect::Inspector,
     proto::{
-        Finding, election_service_server as elections, inspect_service_server as inspections,
+        election_service_server as elections, inspect_service_server as inspections,
         lock_service_server as locks,
     },
+    store::Finding,
 };
 
 /// Runs the checks of `sidelock doctor`.

@@ -8,8 +8,7 @@ use super::Args;
 use crate::{
     api::Diagnose,
     engine::Config,
-    proto::{Finding, Severity},
-    store::{Store, etcd::EtcdStore, memory::MemoryStore},
+    store::{Finding, Store, etcd::EtcdStore, memory::MemoryStore},
 };
 
 const DEV_WARNING: &str = "--dev keeps locks in this process's memory: they exclude no other \
@@ -44,12 +43,10 @@ impl Backend {
 
     pub fn into_diagnose(self, config: &Config) -> Diagnose {
         let (version, id, prefix) = (env!("CARGO_PKG_VERSION"), &config.id, config.layout.prefix());
-        let sidecar = Finding {
-            subject: "sidecar".to_owned(),
-            severity: Severity::Ok.into(),
-            detail: format!("sidelock {version} with id {id:?} and prefix {prefix:?}"),
-            fix: String::new(),
-        };
+        let sidecar = Finding::ok(
+            "sidecar",
+            format!("sidelock {version} with id {id:?} and prefix {prefix:?}"),
+        );
         Box::new(move || {
             let (backend, sidecar) = (self.clone(), sidecar.clone());
             async move { [vec![sidecar], backend.findings().await].concat() }.boxed()
@@ -58,13 +55,12 @@ impl Backend {
 
     async fn findings(&self) -> Vec<Finding> {
         match self {
-            Self::Etcd(store) => store.diagnose().await.into_iter().map(Into::into).collect(),
-            Self::Memory(_) => vec![Finding {
-                subject: "store".to_owned(),
-                severity: Severity::Warning.into(),
-                detail: DEV_WARNING.to_owned(),
-                fix: "outside development, replace --dev with --endpoints".to_owned(),
-            }],
+            Self::Etcd(store) => store.diagnose().await,
+            Self::Memory(_) => vec![Finding::warning(
+                "store",
+                DEV_WARNING,
+                "outside development, replace --dev with --endpoints",
+            )],
         }
     }
 }

@@ -7,14 +7,14 @@ use etcd_client::{
     ResponseHeader, SortOrder, SortTarget, Txn, TxnOp, TxnOpResponse, TxnResponse,
 };
 
-use super::session::Session;
+use super::{errors::Fault, line::Line, session::Session};
 use crate::store::{
     Header, Key, Order, Outcome, Page, Range, Record, Reply, Request, Revision, StoreError, Write,
     Written,
 };
 
-pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreError> {
-    let client = &session.client;
+pub async fn send(session: &Session, line: &Line, request: &Request) -> Result<Reply, Fault> {
+    let client = &line.client;
     match request {
         Request::GrantLease { id, ttl } => {
             let seconds = ttl.as_secs_f64().ceil() as i64;
@@ -24,28 +24,28 @@ pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreEr
             reply(granted.header(), lease(granted.ttl())?)
         }
         Request::RenewLease { id } => {
-            let renewed = session.call(|| session.renewals.renew(client, *id)).await?;
-            reply(renewed.header(), lease(renewed.ttl())?)
+            let renewed = session.call(|| session.renewals.renew(&line.channel, *id)).await?;
+            let header = renewed.header_for(*id).ok_or_else(malformed)?;
+            Ok(Reply { header, outcome: lease(renewed.ttl)? })
         }
         Request::RevokeLease { id } => {
-            session.renewals.forget(*id);
             let revoked =
                 session.call(|| async { client.lease_client().revoke(*id).await }).await?;
             reply(revoked.header(), Outcome::Revoked)
         }
-        Request::Commit { writes, reads } => commit(session, writes, reads).await,
-        Request::Get { keys } => get_all(session, keys, GetOptions::new()).await,
+        Request::Commit { writes, reads } => commit(session, line, writes, reads).await,
+        Request::Get { keys } => get_all(session, line, keys, GetOptions::new()).await,
         Request::Confirm { key } => {
-            get_all(session, std::slice::from_ref(key), GetOptions::new()).await
+            get_all(session, line, std::slice::from_ref(key), GetOptions::new()).await
         }
         Request::Recheck { keys, since } => {
-            match get_all(session, keys, GetOptions::new().with_serializable()).await? {
+            match get_all(session, line, keys, GetOptions::new().with_serializable()).await? {
                 local if local.header.revision >= *since => Ok(local),
-                _ => get_all(session, keys, GetOptions::new()).await,
+                _ => get_all(session, line, keys, GetOptions::new()).await,
             }
         }
         Request::List(range) => {
-            let list = || async { session.kv().get(&*range.start, Some(bounds(range))).await };
+            let list = || async { line.kv().get(&*range.start, Some(bounds(range))).await };
             let mut listed = session.call(list).await?;
             reply(listed.take_header().as_ref(), Outcome::Page(page(range, listed)))
         }
@@ -54,15 +54,21 @@ pub async fn send(session: &Session, request: &Request) -> Result<Reply, StoreEr
 
 /// Conditions hardly ever fail, and etcd works a tenth less on a flat transaction. So they are
 /// first tried all together, and only then each for its own write.
-async fn commit(session: &Session, writes: &[Write], reads: &[Range]) -> Result<Reply, StoreError> {
+async fn commit(
+    session: &Session,
+    line: &Line,
+    writes: &[Write],
+    reads: &[Range],
+) -> Result<Reply, Fault> {
     let operations = |convert: fn(&Write) -> TxnOp| -> Vec<TxnOp> {
         writes.iter().map(convert).chain(reads.iter().map(read)).collect()
     };
     let conditions = || writes.iter().filter_map(condition).collect::<Vec<_>>();
     let mut committed =
-        transact(session, || Txn::new().when(conditions()).and_then(operations(change))).await?;
+        transact(session, line, || Txn::new().when(conditions()).and_then(operations(change)))
+            .await?;
     if !committed.succeeded() {
-        committed = transact(session, || Txn::new().and_then(operations(nested))).await?;
+        committed = transact(session, line, || Txn::new().and_then(operations(nested))).await?;
     }
     let mut results = committed.op_responses().into_iter();
     let writes = each(writes, &mut results, |_, result| written(result))?;
@@ -72,18 +78,24 @@ async fn commit(session: &Session, writes: &[Write], reads: &[Range]) -> Result<
 
 async fn get_all(
     session: &Session,
+    line: &Line,
     keys: &[Key],
     options: GetOptions,
-) -> Result<Reply, StoreError> {
+) -> Result<Reply, Fault> {
     let get = |key: &Key| TxnOp::get(&**key, Some(options.clone()));
     let read =
-        transact(session, || Txn::new().and_then(keys.iter().map(get).collect::<Vec<_>>())).await?;
+        transact(session, line, || Txn::new().and_then(keys.iter().map(get).collect::<Vec<_>>()))
+            .await?;
     let records = each(keys, &mut read.op_responses().into_iter(), |_, result| found(result))?;
     reply(read.header(), Outcome::Records(records))
 }
 
-async fn transact(session: &Session, txn: impl Fn() -> Txn) -> Result<TxnResponse, StoreError> {
-    session.call(|| async { session.kv().txn(txn()).await }).await
+async fn transact(
+    session: &Session,
+    line: &Line,
+    txn: impl Fn() -> Txn,
+) -> Result<TxnResponse, Fault> {
+    session.call(|| async { line.kv().txn(txn()).await }).await
 }
 
 fn change(write: &Write) -> TxnOp {
@@ -139,16 +151,16 @@ fn bounds(range: &Range) -> GetOptions {
     }
 }
 
-fn reply(header: Option<&ResponseHeader>, outcome: Outcome) -> Result<Reply, StoreError> {
+fn reply(header: Option<&ResponseHeader>, outcome: Outcome) -> Result<Reply, Fault> {
     let header = header.ok_or_else(malformed)?;
     let (cluster, revision, term) = (header.cluster_id(), header.revision(), header.raft_term());
     Ok(Reply { header: Header { cluster, revision, term }, outcome })
 }
 
-fn lease(seconds: i64) -> Result<Outcome, StoreError> {
+fn lease(seconds: i64) -> Result<Outcome, Fault> {
     match u64::try_from(seconds) {
         Ok(seconds @ 1..) => Ok(Outcome::Lease { ttl: Duration::from_secs(seconds) }),
-        _ => Err(StoreError::LeaseNotFound),
+        _ => Err(StoreError::LeaseNotFound.into()),
     }
 }
 
@@ -157,7 +169,7 @@ fn each<Asked, T>(
     asked: &[Asked],
     results: &mut impl Iterator<Item = TxnOpResponse>,
     convert: impl Fn(&Asked, TxnOpResponse) -> Option<T>,
-) -> Result<Vec<T>, StoreError> {
+) -> Result<Vec<T>, Fault> {
     let mut converted = Vec::with_capacity(asked.len());
     for asked in asked {
         converted.push(results.next().and_then(|it| convert(asked, it)).ok_or_else(malformed)?);
@@ -200,6 +212,6 @@ fn record(found: KeyValue) -> Record {
     Record { key: key.into(), value: value.into(), created, modified, lease }
 }
 
-fn malformed() -> StoreError {
-    StoreError::Unknown("the reply does not fit the request".into())
+fn malformed() -> Fault {
+    StoreError::Unknown("the reply does not fit the request".into()).into()
 }

@@ -1,9 +1,14 @@
 //! The address of one member, from the ways in which people type it.
 
-use std::{fmt, net::IpAddr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr},
+};
 
 use anyhow::{Context, bail, ensure};
 use http::uri::Authority;
+
+use crate::tidy::tidy;
 
 const DEFAULT_PORT: u16 = 2379;
 
@@ -22,7 +27,7 @@ impl Endpoint {
         ensure!(!list.contains('@'), "--endpoints takes no credentials; give them with --user");
         let tls = has_tls_files || list.contains("https://");
         let mut endpoints = Vec::new();
-        for text in list.split(',').flat_map(str::split_whitespace) {
+        for text in items(&list) {
             let endpoint = Self::parse(text, tls)
                 .with_context(|| format!("invalid {text:?} in --endpoints"))?;
             if !endpoints.contains(&endpoint) {
@@ -63,6 +68,17 @@ impl Endpoint {
     }
 }
 
+/// Also of a list as YAML or JSON would write it: `[a:1 b:2]` or `["a:1","b:2"]`.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    let list = tidy(list);
+    let inner = list.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    // Brackets also stand around an IPv6 address.
+    let is_list =
+        |inner: &&str| inner.split(']').next().unwrap_or(inner).parse::<Ipv6Addr>().is_err();
+    let list = inner.filter(is_list).unwrap_or(list);
+    list.split(',').flat_map(str::split_whitespace).map(tidy).filter(|item| !item.is_empty())
+}
+
 impl fmt::Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = if self.tls { "https" } else { "http" };
@@ -90,6 +106,9 @@ mod tests {
             (" HTTP://A:1/ , b:2,", false, "http://a:1 http://b:2"),
             ("a:1\nb:2 a:1", false, "http://a:1 http://b:2"),
             ("https://a:1,b:2", false, "https://a:1 https://b:2"),
+            ("[a:1 b:2]", false, "http://a:1 http://b:2"),
+            ("[\"a:1\", \"[::1]:2\"]", false, "http://a:1 http://[::1]:2"),
+            ("[::1]", false, "http://[::1]:2379"),
             ("[::1]:1,[::1]", false, "http://[::1]:1 http://[::1]:2379"),
         ] {
             assert_eq!(parse(typed, has_tls_files).as_deref(), Ok(meant));

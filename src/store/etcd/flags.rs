@@ -3,12 +3,19 @@
 use std::{convert::Infallible, env, fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::Context;
+use clap::ValueHint;
+
+use crate::tidy::tidy;
+
+/// The flags that fall back on etcdctl's variable of the same name.
+const SHARED_WITH_ETCDCTL: [&str; 8] =
+    ["endpoints", "cacert", "cert", "key", "user", "password", "dial-timeout", "command-timeout"];
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "etcd (ETCDCTL_* variables serve as fallbacks)")]
 pub struct EtcdFlags {
     /// etcd's members, separated by commas, such as etcd-0:2379,etcd-1:2379
-    #[arg(long, env = "SIDELOCK_ENDPOINTS", value_name = "URLS")]
+    #[arg(long, env = "SIDELOCK_ENDPOINTS", value_name = "URLS", value_hint = ValueHint::Url)]
     pub(super) endpoints: Vec<String>,
 
     /// Verify etcd's certificate with this CA bundle [default: the system's]
@@ -25,11 +32,11 @@ pub struct EtcdFlags {
 
     /// Log in to etcd as this user
     #[arg(long, env = "SIDELOCK_USER", hide_env_values = true, value_name = "NAME[:PASSWORD]")]
-    pub(super) user: Option<Secret>,
+    pub(super) user: Option<Hidden>,
 
     /// The password of --user
     #[arg(long, env = "SIDELOCK_PASSWORD", hide_env_values = true, allow_hyphen_values = true)]
-    pub(super) password: Option<Secret>,
+    pub(super) password: Option<Hidden>,
 
     /// Read the password of --user from this file, at every login
     #[arg(long, env = "SIDELOCK_PASSWORD_FILE", value_name = "FILE")]
@@ -46,45 +53,51 @@ pub struct EtcdFlags {
 
 /// Text that `Debug` does not show.
 #[derive(Clone)]
-pub struct Secret(pub String);
+pub struct Hidden(pub String);
 
 impl EtcdFlags {
     /// Whether endpoints were given, by `--endpoints` or by either variable.
     pub fn is_set(&self) -> bool {
-        !self.endpoints.is_empty() || etcdctl("ENDPOINTS").is_some()
+        !self.endpoints.is_empty() || etcdctl("endpoints").is_some()
+    }
+
+    /// The variable of etcdctl that stands in for `--flag`, if there is one and it is set.
+    pub fn fallback_variable(flag: &str) -> Option<String> {
+        (SHARED_WITH_ETCDCTL.contains(&flag) && etcdctl(flag).is_some()).then(|| variable(flag))
     }
 
     /// Fills what is unset from etcdctl's variables.
     pub(super) fn with_fallbacks(self) -> anyhow::Result<Self> {
-        let path = |given: Option<PathBuf>, name| given.or_else(|| etcdctl(name).map(Into::into));
-        let duration = |given: Option<Duration>, name| match given {
-            None => etcdctl(name)
-                .map(|text| timeout(&text).with_context(|| format!("invalid ETCDCTL_{name}")))
+        let tidied = |flag| etcdctl(flag).map(|value| tidy(&value).to_owned());
+        let path = |given: Option<PathBuf>, flag| given.or_else(|| tidied(flag).map(Into::into));
+        let duration = |given: Option<Duration>, flag| match given {
+            None => tidied(flag)
+                .map(|text| timeout(&text).with_context(|| format!("invalid {}", variable(flag))))
                 .transpose(),
             given => Ok(given),
         };
-        let user = self.user.or_else(|| etcdctl("USER").map(Secret));
+        let user = self.user.or_else(|| etcdctl("user").map(Hidden));
         let lacks_password =
             self.password_file.is_none() && user.as_ref().is_some_and(|user| !user.0.contains(':'));
-        let password = etcdctl("PASSWORD").filter(|_| lacks_password).map(Secret);
+        let password = etcdctl("password").filter(|_| lacks_password).map(Hidden);
         Ok(Self {
             endpoints: match self.endpoints {
-                given if given.is_empty() => etcdctl("ENDPOINTS").into_iter().collect(),
+                given if given.is_empty() => tidied("endpoints").into_iter().collect(),
                 given => given,
             },
-            cacert: path(self.cacert, "CACERT"),
-            cert: path(self.cert, "CERT"),
-            key: path(self.key, "KEY"),
+            cacert: path(self.cacert, "cacert"),
+            cert: path(self.cert, "cert"),
+            key: path(self.key, "key"),
             user,
             password: self.password.or(password),
             password_file: self.password_file,
-            dial_timeout: duration(self.dial_timeout, "DIAL_TIMEOUT")?,
-            command_timeout: duration(self.command_timeout, "COMMAND_TIMEOUT")?,
+            dial_timeout: duration(self.dial_timeout, "dial-timeout")?,
+            command_timeout: duration(self.command_timeout, "command-timeout")?,
         })
     }
 }
 
-impl FromStr for Secret {
+impl FromStr for Hidden {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
@@ -92,14 +105,18 @@ impl FromStr for Secret {
     }
 }
 
-impl fmt::Debug for Secret {
+impl fmt::Debug for Hidden {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("<hidden>")
     }
 }
 
-fn etcdctl(name: &str) -> Option<String> {
-    env::var(format!("ETCDCTL_{name}")).ok().filter(|value| !value.is_empty())
+fn variable(flag: &str) -> String {
+    format!("ETCDCTL_{}", flag.to_uppercase().replace('-', "_"))
+}
+
+fn etcdctl(flag: &str) -> Option<String> {
+    env::var(variable(flag)).ok().filter(|value| !tidy(value).is_empty())
 }
 
 fn timeout(text: &str) -> anyhow::Result<Duration> {

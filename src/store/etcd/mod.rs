@@ -1,79 +1,96 @@
 //! The store on a real etcd cluster.
 //!
-//! A [`link`] keeps one [`session`] with one healthy member, and replaces it when the member
-//! fails. Calls and the [`watcher`] use whichever session is current.
+//! [`failover`] keeps one [`session`] with one member, and replaces it when [`health`] finds that
+//! the member has failed. A session has three connections, each a [`line`]: for urgent calls, for
+//! the [`watcher`], and for all other calls.
 
 mod backoff;
 mod calls;
 mod diagnose;
 mod endpoint;
 mod errors;
+mod failover;
 mod flags;
-mod link;
+mod health;
+mod line;
+mod prefix;
+mod remedy;
 mod renewals;
 mod session;
 mod settings;
 mod socket;
+mod tls;
+mod trial;
 mod version;
 mod watcher;
 
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout_at},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use flags::EtcdFlags;
 
-use super::{Reply, Request, Store, StoreError, Watcher};
-use crate::proto::Finding;
-use link::Link;
+use super::{Finding, Reply, Request, Severity, Store, StoreError, Watcher};
+use errors::Fault;
+use failover::Failover;
+use line::Lane;
 use settings::Settings;
 
 pub struct EtcdStore {
     settings: Arc<Settings>,
-    link: OnceLock<(Link, AbortOnDropHandle<()>)>,
+    failover: OnceLock<(Failover, AbortOnDropHandle<()>)>,
+    /// One at a time, so that checks cannot use up the descriptors that are kept for reconnecting.
+    diagnosing: Mutex<()>,
 }
 
 impl EtcdStore {
     /// Checks the flags and the files that they name. The first use connects.
     pub fn new(flags: EtcdFlags, prefix: &str) -> anyhow::Result<Self> {
-        Ok(Self { settings: Arc::new(Settings::new(flags, prefix)?), link: OnceLock::new() })
+        let settings = Arc::new(Settings::new(flags, prefix)?);
+        if let Finding { severity: Severity::Warning, detail, fix, .. } = prefix::check(prefix) {
+            tracing::warn!("{detail}; {fix}");
+        }
+        Ok(Self { settings, failover: OnceLock::new(), diagnosing: Mutex::new(()) })
     }
 
-    /// Checks every member on a connection of its own, and then the cluster. Changes nothing.
+    /// Checks every member on a connection of its own, then the cluster, and then tries what a
+    /// lock relies on. Leaves nothing behind.
     pub async fn diagnose(&self) -> Vec<Finding> {
-        diagnose::run(&self.settings).await
+        let _turn = self.diagnosing.lock().await;
+        diagnose::run(&self.settings, self).await
     }
 
-    fn link(&self) -> &Link {
-        &self.link.get_or_init(|| Link::start(self.settings.clone())).0
+    fn failover(&self) -> &Failover {
+        &self.failover.get_or_init(|| Failover::start(self.settings.clone())).0
     }
 
     async fn attempt(&self, request: &Request) -> Result<Reply, StoreError> {
         let timeout = self.settings.command_timeout;
         let deadline = Instant::now() + timeout;
         // A write sent at the last moment would only turn a clean failure into an unknown one.
-        let session = self.link().session_within(timeout / 2).await?;
-        let call = timeout_at(deadline, calls::send(&session, request));
-        let result = match session.unless_abandoned(call).await {
+        let session = self.failover().session_within(timeout / 2).await?;
+        let line = session.line(if request.is_urgent() { Lane::Urgent } else { Lane::Bulk });
+        let call = timeout_at(deadline, calls::send(&session, &line, request));
+        let result = match line.unless_abandoned(call).await {
             Some(Ok(result)) => result,
-            Some(Err(_)) => Err(errors::no_answer(timeout)),
-            None => Err(StoreError::Unknown("given up on before it answered".into())),
+            Some(Err(_)) => Err(Fault::no_answer(timeout)),
+            None => Err(StoreError::Unknown("given up on before it answered".into()).into()),
         };
-        match &result {
+        match result.as_ref().map_err(|fault| &fault.error) {
             // A member that is cut off still answers these for a while.
             Ok(_) if matches!(request, Request::RenewLease { .. } | Request::Recheck { .. }) => {}
-            Ok(_) => session.note_progress(),
-            Err(
-                StoreError::LeaseNotFound
-                | StoreError::QuotaFull
-                | StoreError::RequestTooLarge
-                | StoreError::ReplyTooLarge,
-            ) => {}
-            Err(_) => session.raise_doubt(),
+            Ok(_) => line.note_progress(),
+            Err(StoreError::Unavailable(_) | StoreError::Unknown(_) | StoreError::Refused(_)) => {
+                session.raise_doubt(&line);
+            }
+            Err(_) => {}
         }
-        result.map_err(|error| errors::at(session.endpoint(), error))
+        result.map_err(|fault| fault.at(session.endpoint()))
     }
 }
 
@@ -94,6 +111,6 @@ impl Store for EtcdStore {
     }
 
     fn watcher(&self) -> Watcher {
-        watcher::start(self.link().clone())
+        watcher::start(self.failover().clone())
     }
 }

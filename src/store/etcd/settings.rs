@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use tonic::transport::{self, Certificate, ClientTlsConfig, Identity};
+use tonic::transport;
 
-use super::{EtcdFlags, endpoint::Endpoint, flags::Secret};
+use super::{EtcdFlags, endpoint::Endpoint, flags::Hidden, tls::TlsFiles};
+use crate::tidy::{tidy, without_line_end};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -19,69 +20,42 @@ pub struct Settings {
     pub dial_timeout: Duration,
     pub command_timeout: Duration,
     pub login: Option<Login>,
-    cacert: Option<PathBuf>,
-    identity: Option<(PathBuf, PathBuf)>,
+    pub tls: TlsFiles,
 }
 
 pub struct Login {
-    pub user: String,
+    user: String,
     password: Password,
 }
 
 enum Password {
-    Given(Secret),
+    Given(Hidden),
     File(PathBuf),
 }
 
 impl Settings {
     pub fn new(flags: EtcdFlags, prefix: &str) -> anyhow::Result<Self> {
         let flags = flags.with_fallbacks()?;
-        let identity = match (flags.cert, flags.key) {
-            (Some(cert), Some(key)) => Some((cert, key)),
-            (None, None) => None,
-            (Some(_), None) => bail!("--cert needs --key"),
-            (None, Some(_)) => bail!("--key needs --cert"),
-        };
-        let has_tls_files = flags.cacert.is_some() || identity.is_some();
+        let tls = TlsFiles::new(flags.cacert, flags.cert, flags.key)?;
         let settings = Self {
-            endpoints: Endpoint::parse_all(&flags.endpoints, has_tls_files)?,
+            endpoints: Endpoint::parse_all(&flags.endpoints, tls.are_given())?,
             prefix: prefix.to_owned(),
             dial_timeout: flags.dial_timeout.unwrap_or(DEFAULT_TIMEOUT),
             command_timeout: flags.command_timeout.unwrap_or(DEFAULT_TIMEOUT),
             login: Login::new(flags.user, flags.password, flags.password_file)?,
-            cacert: flags.cacert,
-            identity,
+            tls,
         };
         for endpoint in &settings.endpoints {
             settings.transport(endpoint)?;
         }
-        settings.login.as_ref().map(Login::password).transpose()?;
+        settings.login.as_ref().map(Login::readings).transpose()?;
         Ok(settings)
     }
 
     /// How to reach a member, with the certificates as they are now.
     pub fn transport(&self, endpoint: &Endpoint) -> anyhow::Result<transport::Endpoint> {
-        // No HTTP/2 pings: etcd punishes frequent ones, and they say nothing about its health.
         let transport = transport::Endpoint::from_shared(endpoint.to_string())?;
-        if !endpoint.tls {
-            return Ok(transport);
-        }
-        let mut tls = ClientTlsConfig::new().domain_name(endpoint.host());
-        tls = match &self.cacert {
-            Some(path) => {
-                tls.ca_certificate(Certificate::from_pem(pem("--cacert", path, "CERTIFICATE")?))
-            }
-            None => tls.with_native_roots(),
-        };
-        if let Some((cert, key)) = &self.identity {
-            let (cert, key) = (pem("--cert", cert, "CERTIFICATE")?, pem("--key", key, "KEY")?);
-            tls = tls.identity(Identity::from_pem(cert, key));
-        }
-        transport.tls_config(tls).context("cannot set up TLS; check --cacert, --cert and --key")
-    }
-
-    pub fn has_client_certificate(&self) -> bool {
-        self.identity.is_some()
+        if endpoint.tls { self.tls.secure(transport, endpoint.host()) } else { Ok(transport) }
     }
 
     pub fn probe_key(&self) -> Vec<u8> {
@@ -90,28 +64,38 @@ impl Settings {
 }
 
 impl Login {
-    pub fn password(&self) -> anyhow::Result<String> {
+    /// The users and passwords to try in turn. Quotes and padding may belong to a password, or
+    /// may have come from a template, and only etcd can tell.
+    pub fn readings(&self) -> anyhow::Result<Vec<(String, String)>> {
         let password = match &self.password {
-            Password::Given(Secret(password)) => password.clone(),
-            Password::File(path) => {
-                read("--password-file", path)?.trim_end_matches(['\r', '\n']).to_owned()
-            }
+            Password::Given(Hidden(password)) => password.clone(),
+            Password::File(path) => without_line_end(&read("--password-file", path)?).to_owned(),
         };
-        ensure!(!password.is_empty(), "the password of --user is empty");
-        Ok(password)
+        ensure!(!password.is_empty(), "the password from --user or --password-file is empty");
+        // Quotes may also stand around the whole of NAME:PASSWORD.
+        let whole = format!("{}:{password}", self.user);
+        let (user, tidied) = tidy(&whole).split_once(':').expect("a colon is never tidied away");
+        let mut readings = vec![
+            (self.user.clone(), password.clone()),
+            (tidy(&self.user).to_owned(), password.clone()),
+            (tidy(user).to_owned(), tidy(tidied).to_owned()),
+        ];
+        readings.dedup();
+        Ok(readings)
     }
 
     fn new(
-        user: Option<Secret>,
-        password: Option<Secret>,
+        user: Option<Hidden>,
+        password: Option<Hidden>,
         file: Option<PathBuf>,
     ) -> anyhow::Result<Option<Self>> {
-        let Some(Secret(user)) = user else {
-            ensure!(password.is_none() && file.is_none(), "a password needs --user");
+        let Some(Hidden(user)) = user else {
+            ensure!(password.is_none(), "--password needs --user");
+            ensure!(file.is_none(), "--password-file needs --user");
             return Ok(None);
         };
         let (user, password) = match (user.split_once(':'), password, file) {
-            (Some((name, inline)), None, None) => (name, Password::Given(Secret(inline.into()))),
+            (Some((name, inline)), None, None) => (name, Password::Given(Hidden(inline.into()))),
             (None, Some(password), None) => (&*user, Password::Given(password)),
             (None, None, Some(file)) => (&*user, Password::File(file)),
             (None, None, None) => bail!("--user needs --password-file or --password"),
@@ -122,14 +106,6 @@ impl Login {
     }
 }
 
-fn read(flag: &str, path: &Path) -> anyhow::Result<String> {
+pub fn read(flag: &str, path: &Path) -> anyhow::Result<String> {
     fs::read_to_string(path).with_context(|| format!("cannot read {flag} {}", path.display()))
-}
-
-/// The TLS library takes a file without certificates for an empty list of them.
-fn pem(flag: &str, path: &Path, kind: &str) -> anyhow::Result<String> {
-    let text = read(flag, path)?;
-    let found = text.contains(&format!("{kind}-----"));
-    ensure!(found, "{flag} {} holds no {} in PEM format", path.display(), kind.to_lowercase());
-    Ok(text)
 }

@@ -5,6 +5,10 @@
 use std::{
     io, mem,
     pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     task::{Context, Poll},
     time::Duration,
 };
@@ -14,20 +18,31 @@ use tokio::{
     io::{AsyncWrite, BufWriter},
     net::TcpStream,
 };
-use tonic::transport::{Channel, Endpoint, Error};
+use tokio_util::io::InspectReader;
+use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
-pub async fn connect(endpoint: &Endpoint, timeout: Duration) -> Result<Channel, Error> {
+/// For each direction. Left to grow, a socket puts megabytes into the queue of a slow link, and a
+/// renewal waits behind them there although it has a connection of its own.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Connects at the first call, and again after a break. Counts in `reads` whenever bytes come.
+pub fn channel(endpoint: &Endpoint, timeout: Duration, reads: Arc<AtomicU64>) -> Channel {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    tcp.set_send_buffer_size(Some(BUFFER_BYTES));
+    tcp.set_recv_buffer_size(Some(BUFFER_BYTES));
     // The endpoint's own timeout would not show that the call was never sent.
     tcp.set_connect_timeout(Some(timeout));
-    let connector = tcp.map_response(|socket: TokioIo<TcpStream>| {
+    let connector = tcp.map_response(move |socket: TokioIo<TcpStream>| {
         let (reader, writer) = socket.into_inner().into_split();
+        let reader = InspectReader::new(reader, move |bytes: &[u8]| {
+            reads.fetch_add(u64::from(!bytes.is_empty()), Relaxed);
+        });
         TokioIo::new(tokio::io::join(reader, LateFlush::new(writer)))
     });
-    endpoint.connect_with_connector(connector).await
+    endpoint.connect_with_connector_lazy(connector)
 }
 
 /// Flushes only once the other tasks have had a turn and added nothing.

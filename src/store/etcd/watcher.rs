@@ -14,36 +14,38 @@ use tracing::{debug, warn};
 
 use super::{
     backoff::{self, Backoff},
-    link::Link,
+    failover::Failover,
+    line::{Lane, Line},
     session::Session,
 };
-use crate::store::{Key, MAX_REPLY_BYTES, WatchCommand, WatchEvent, WatchTarget, Watcher};
+use crate::store::{Key, WatchCommand, WatchEvent, WatchTarget, Watcher};
 
 /// Past this many unread events, etcd is made to wait.
 const EVENTS_BUFFERED: usize = 4096;
 
-pub fn start(link: Link) -> Watcher {
+pub fn start(failover: Failover) -> Watcher {
     let (commands, command_receiver) = mpsc::unbounded_channel();
     let (event_sender, events) = mpsc::channel(EVENTS_BUFFERED);
     let reader = event_sender.clone();
-    let task = Task { commands: command_receiver, events: event_sender, watches: <_>::default() };
+    let task =
+        WatchTask { commands: command_receiver, events: event_sender, watches: <_>::default() };
     tokio::spawn(async move {
         tokio::select! {
-            _ = task.run(link) => {}
+            _ = task.run(failover) => {}
             () = reader.closed() => {}
         }
     });
     Watcher { commands, events }
 }
 
-struct Task {
+struct WatchTask {
     commands: mpsc::UnboundedReceiver<WatchCommand>,
     events: mpsc::Sender<WatchEvent>,
-    watches: Watches,
+    watches: WantedWatches,
 }
 
 /// Why a stream ended.
-enum End {
+enum StreamEnd {
     /// The watcher was dropped.
     Closed,
     Broken(Error),
@@ -51,75 +53,77 @@ enum End {
     Rejected(String),
 }
 
-impl Task {
-    async fn run(mut self, mut link: Link) -> Option<()> {
+impl WatchTask {
+    async fn run(mut self, mut failover: Failover) -> Option<()> {
         let mut backoff = Backoff::new();
         let mut rejections = 0;
         loop {
-            let session = self.wait_for_work(&mut link).await?;
+            let session = self.wait_for_work(&mut failover).await?;
             let opened = Instant::now();
-            let end = session.unless_abandoned(self.stream(&session)).await;
+            let line = session.line(Lane::Watches);
+            let end = line.unless_abandoned(self.stream(&line)).await;
             if opened.elapsed() > backoff::LONGEST {
                 (backoff, rejections) = (Backoff::new(), 0);
             }
             match end {
                 None => continue,
-                Some(Err(End::Closed)) => return None,
-                Some(Err(End::Broken(error))) => debug!(%error, "the watch stream broke"),
-                Some(Err(End::Rejected(cause))) => {
+                Some(Err(StreamEnd::Closed)) => return None,
+                Some(Err(StreamEnd::Broken(error))) => debug!(%error, "the watch stream broke"),
+                Some(Err(StreamEnd::Rejected(cause))) => {
                     rejections += 1;
                     if rejections == 2 {
                         warn!(cause, "etcd rejects a watch, so waiters wake late; still trying");
                     }
                     // The probe below reports a login that fails.
-                    session.unless_abandoned(session.log_in()).await;
+                    line.unless_abandoned(session.log_in()).await;
                 }
             }
-            session.raise_doubt();
+            session.raise_doubt(&line);
             backoff.pause().await;
         }
     }
 
     /// Follows commands until there is something to watch, and a member to ask.
-    async fn wait_for_work(&mut self, link: &mut Link) -> Option<Arc<Session>> {
+    async fn wait_for_work(&mut self, failover: &mut Failover) -> Option<Arc<Session>> {
         loop {
             tokio::select! {
-                session = link.session(), if !self.watches.ids.is_empty() => return session,
+                session = failover.session(), if !self.watches.ids.is_empty() => return session,
                 command = self.commands.recv() => self.watches.apply(command?),
             };
         }
     }
 
-    async fn stream(&mut self, session: &Session) -> Result<Infallible, End> {
+    async fn stream(&mut self, line: &Line) -> Result<Infallible, StreamEnd> {
         let mut wanted = self.watches.targets.iter().map(|(id, target)| (*id, target.clone()));
         let (first_id, first) = wanted.next().expect("a stream is opened for a watch");
         // Unbounded, because etcd may read no request until its replies are read.
         let (outbox, unsent) = mpsc::unbounded_channel();
         for (id, target) in wanted {
-            let _ = outbox.send(Change::Create(id, target));
+            let _ = outbox.send(WatchChange::Create(id, target));
         }
         let (key, options) = creation(first_id, &first);
-        let mut client = session.client.watch_client().max_decoding_message_size(MAX_REPLY_BYTES);
-        let (requests, replies) = client.watch(key, options).await.map_err(End::Broken)?.split();
+        let mut client = line.watches();
+        let (requests, replies) =
+            client.watch(key, options).await.map_err(StreamEnd::Broken)?.split();
         tokio::select! {
             // The replies say why the stream ended.
             biased;
             end = self.relay(replies, outbox) => end,
-            error = send_all(unsent, requests) => Err(End::Broken(error)),
+            error = send_all(unsent, requests) => Err(StreamEnd::Broken(error)),
         }
     }
 
     async fn relay(
         &mut self,
         mut replies: WatchResponseStream,
-        outbox: mpsc::UnboundedSender<Change>,
-    ) -> Result<Infallible, End> {
+        outbox: mpsc::UnboundedSender<WatchChange>,
+    ) -> Result<Infallible, StreamEnd> {
         loop {
             let change = tokio::select! {
-                command = self.commands.recv() => self.watches.apply(command.ok_or(End::Closed)?),
+                command = self.commands.recv() => self.watches.apply(command.ok_or(StreamEnd::Closed)?),
                 reply = replies.message() => {
                     let ended = || Error::WatchError("etcd ended the stream".into());
-                    let reply = reply.and_then(|it| it.ok_or_else(ended)).map_err(End::Broken)?;
+                    let reply = reply.and_then(|it| it.ok_or_else(ended)).map_err(StreamEnd::Broken)?;
                     if let Some(target) = self.deliver(&reply).await? {
                         let cancel = self.watches.apply(WatchCommand::Stop(target.clone()));
                         cancel.map(|cancel| outbox.send(cancel));
@@ -134,16 +138,16 @@ impl Task {
     }
 
     /// Returns the target of a watch that etcd has ended, as it does after a compaction.
-    async fn deliver(&self, reply: &WatchResponse) -> Result<Option<WatchTarget>, End> {
+    async fn deliver(&self, reply: &WatchResponse) -> Result<Option<WatchTarget>, StreamEnd> {
         if reply.created() && reply.canceled() {
-            return Err(End::Rejected(reply.cancel_reason().to_owned()));
+            return Err(StreamEnd::Rejected(reply.cancel_reason().to_owned()));
         }
         let Some(target) = self.watches.targets.get(&reply.watch_id()) else { return Ok(None) };
         let revision = reply.header().map_or(0, ResponseHeader::revision);
         let started =
             reply.created().then(|| WatchEvent::Started { target: target.clone(), revision });
         for event in started.into_iter().chain(reply.events().iter().filter_map(event)) {
-            self.events.send(event).await.map_err(|_| End::Closed)?;
+            self.events.send(event).await.map_err(|_| StreamEnd::Closed)?;
         }
         Ok(reply.canceled().then(|| target.clone()))
     }
@@ -153,47 +157,47 @@ type WatchId = i64;
 
 /// The watches that are wanted. An id is never used twice, so a late reply finds no new owner.
 #[derive(Default)]
-struct Watches {
+struct WantedWatches {
     ids: HashMap<WatchTarget, WatchId>,
     targets: HashMap<WatchId, WatchTarget>,
     last_id: WatchId,
 }
 
-enum Change {
+enum WatchChange {
     Create(WatchId, WatchTarget),
     Cancel(WatchId),
 }
 
-impl Watches {
-    fn apply(&mut self, command: WatchCommand) -> Option<Change> {
+impl WantedWatches {
+    fn apply(&mut self, command: WatchCommand) -> Option<WatchChange> {
         match command {
             WatchCommand::Start(target) if self.ids.contains_key(&target) => None,
             WatchCommand::Start(target) => {
                 self.last_id += 1;
                 self.ids.insert(target.clone(), self.last_id);
                 self.targets.insert(self.last_id, target.clone());
-                Some(Change::Create(self.last_id, target))
+                Some(WatchChange::Create(self.last_id, target))
             }
             WatchCommand::Stop(target) => {
                 let id = self.ids.remove(&target)?;
                 self.targets.remove(&id);
-                Some(Change::Cancel(id))
+                Some(WatchChange::Cancel(id))
             }
         }
     }
 }
 
 async fn send_all(
-    mut unsent: mpsc::UnboundedReceiver<Change>,
+    mut unsent: mpsc::UnboundedReceiver<WatchChange>,
     mut requests: WatchRequestSender,
 ) -> Error {
     while let Some(change) = unsent.recv().await {
         let sent = match change {
-            Change::Create(id, target) => {
+            WatchChange::Create(id, target) => {
                 let (key, options) = creation(id, &target);
                 requests.watch(key, options).await
             }
-            Change::Cancel(id) => requests.cancel(id).await,
+            WatchChange::Cancel(id) => requests.cancel(id).await,
         };
         if let Err(error) = sent {
             return error;
