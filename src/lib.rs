@@ -29,6 +29,8 @@ mod tidy;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::api::AnyAuthority;
+
     pub mod engine {
         pub use crate::engine::*;
     }

@@ -25,9 +25,10 @@ use super::{
     Handler,
     call::HTTP_PATIENCE,
     json,
-    pacing::paced,
+    pacing::{SHARES_PER_TURN, paced},
     seats::{Seat, SpareSeat},
     status::Refusal,
+    turnstile::Turnstile,
 };
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -51,6 +52,7 @@ pub struct Connections {
     app_timeout: Duration,
     closing: CancellationToken,
     tasks: TaskTracker,
+    shares: Turnstile,
 }
 
 /// One connection.
@@ -63,7 +65,12 @@ struct Conversation {
 
 impl Connections {
     pub fn new(app_timeout: Duration, closing: CancellationToken) -> Self {
-        Self { app_timeout, closing, tasks: TaskTracker::new() }
+        Self {
+            app_timeout,
+            closing,
+            tasks: TaskTracker::new(),
+            shares: Turnstile::new(SHARES_PER_TURN),
+        }
     }
 
     pub fn serve(
@@ -75,7 +82,7 @@ impl Connections {
     ) {
         let (app_timeout, closing) = (self.app_timeout, self.closing.clone());
         let conversation = Conversation { handler, spare: seat.spare(), app_timeout, closing };
-        self.tasks.spawn(paced(reader, |reader| async move {
+        self.tasks.spawn(paced(reader, self.shares.clone(), |reader| async move {
             tokio::select! {
                 // An answer that is ready goes out first.
                 biased;

@@ -17,6 +17,7 @@ pub mod parse;
 mod seats;
 mod service;
 mod status;
+mod turnstile;
 
 use std::{convert::Infallible, sync::Arc};
 

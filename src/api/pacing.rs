@@ -1,9 +1,7 @@
-//! Keeps a burst of calls from starving the engine.
+//! Limits how much connections read in one turn of the thread.
 //!
-//! Tasks run in turn on one thread. Left alone, a connection starts a task for every call in its
-//! socket, and each step of a lease renewal then waits behind all of them, until the lease is lost.
-//! So a connection reads only so much in a turn, and all connections together start only so many
-//! new calls. The others sleep until their turn, and delay nobody.
+//! Left alone, a connection starts a task for every call in its socket. A quiet connection, such as
+//! a holder's, is read at once. One that has more to say lines up with the other busy ones.
 
 use std::{
     future::poll_fn,
@@ -11,65 +9,55 @@ use std::{
     pin::{Pin, pin},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     task::{Context, Poll},
 };
 
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, ReadBuf, Take},
-    sync::Semaphore,
-    task::yield_now,
+use futures_util::{
+    FutureExt,
+    future::{Fuse, FusedFuture},
 };
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 
+use super::turnstile::Turnstile;
+
+/// Enough for one ordinary call.
+const QUIET_BYTES: u64 = 512;
 /// From twenty to a hundred calls.
-const BYTES_PER_TURN: u64 = 4096;
-/// A few milliseconds of work.
-const NEW_CALLS_PER_TURN: usize = 256;
+const SHARE_BYTES: u64 = 4096;
+pub const SHARES_PER_TURN: usize = 4;
 
-/// Lets new calls start in the order in which they came, a batch in each turn.
-pub struct Turnstile {
-    places: Arc<Semaphore>,
-    passed: AtomicUsize,
-}
-
-impl Turnstile {
-    pub fn new() -> Self {
-        Self { places: Arc::new(Semaphore::new(NEW_CALLS_PER_TURN)), passed: AtomicUsize::new(0) }
-    }
-
-    pub async fn pass(&self) {
-        self.places.acquire().await.expect("it is never closed").forget();
-        if self.passed.fetch_add(1, Ordering::Relaxed) % NEW_CALLS_PER_TURN
-            == NEW_CALLS_PER_TURN - 1
-        {
-            let places = Arc::clone(&self.places);
-            tokio::spawn(async move {
-                yield_now().await;
-                places.add_permits(NEW_CALLS_PER_TURN);
-            });
-        }
-    }
+pub struct Paced<R> {
+    reader: R,
+    /// What it may still read in this turn.
+    allowance: Arc<AtomicU64>,
 }
 
 /// Runs `task` with a reader that gives only so much in each of the task's turns.
 pub async fn paced<R: AsyncRead, F: Future>(
     reader: R,
+    shares: Turnstile,
     task: impl FnOnce(Paced<R>) -> F,
 ) -> F::Output {
     // One `Pending` from the reader does not end a turn: h2 reads again for each call it accepts.
-    let new_turn = Arc::new(AtomicBool::new(true));
-    let mut task = pin!(task(Paced { reader: reader.take(0), new_turn: Arc::clone(&new_turn) }));
+    let allowance = Arc::new(AtomicU64::new(0));
+    let mut task = pin!(task(Paced { reader, allowance: Arc::clone(&allowance) }));
+    let mut in_line = pin!(Fuse::terminated());
     poll_fn(|context| {
-        new_turn.store(true, Ordering::Relaxed);
-        task.as_mut().poll(context)
+        if in_line.is_terminated() {
+            allowance.fetch_max(QUIET_BYTES, Relaxed);
+        } else if in_line.poll_unpin(context).is_ready() {
+            allowance.store(SHARE_BYTES, Relaxed);
+        }
+        let outcome = task.as_mut().poll(context);
+        if allowance.load(Relaxed) == 0 && in_line.is_terminated() {
+            in_line.set(shares.pass().fuse());
+            context.waker().wake_by_ref();
+        }
+        outcome
     })
     .await
-}
-
-pub struct Paced<R> {
-    reader: Take<R>,
-    new_turn: Arc<AtomicBool>,
 }
 
 impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
@@ -78,48 +66,33 @@ impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.new_turn.swap(false, Ordering::Relaxed) {
-            self.reader.set_limit(BYTES_PER_TURN);
-        }
-        if self.reader.limit() == 0 {
-            context.waker().wake_by_ref();
+        let allowance = self.allowance.load(Relaxed);
+        if allowance == 0 {
+            // `paced` wakes the task when it has a new share.
             return Poll::Pending;
         }
-        Pin::new(&mut self.reader).poll_read(context, buffer)
+        let mut reader = (&mut self.reader).take(allowance);
+        let read = Pin::new(&mut reader).poll_read(context, buffer);
+        let left = reader.limit();
+        self.allowance.store(left, Relaxed);
+        read
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
+    use tokio::task::yield_now;
 
     use super::*;
 
     #[tokio::test]
-    async fn another_task_waits_for_one_batch_of_a_flood_at_most_and_all_of_it_gets_through() {
-        let turnstile = Arc::new(Turnstile::new());
-        let flood = 20 * NEW_CALLS_PER_TURN;
-        for _ in 0..flood {
-            let turnstile = Arc::clone(&turnstile);
-            tokio::spawn(async move { turnstile.pass().await });
-        }
-
-        let mut seen = 0;
-        while seen < flood {
-            // Goes to the back of the run queue, as each step of a renewal does.
-            tokio::spawn(async {}).await.unwrap();
-            let passed = turnstile.passed.load(Ordering::Relaxed);
-            assert!(passed - seen <= 2 * NEW_CALLS_PER_TURN, "{seen}, then {passed}");
-            seen = passed;
-        }
-    }
-
-    #[tokio::test]
     async fn a_task_gets_one_share_a_turn_however_often_it_asks() {
-        let sent: Vec<u8> = (0..=250).cycle().take(3 * BYTES_PER_TURN as usize).collect();
+        let bytes = QUIET_BYTES + 3 * SHARE_BYTES;
+        let sent: Vec<u8> = (0..=250).cycle().take(bytes as usize).collect();
+        let (quiet, rest) = sent.split_at(QUIET_BYTES as usize);
 
-        paced(&sent[..], async |mut reader| {
-            for share in sent.chunks(BYTES_PER_TURN as usize) {
+        paced(&sent[..], Turnstile::new(3), async |mut reader| {
+            for share in [quiet].into_iter().chain(rest.chunks(SHARE_BYTES as usize)) {
                 let mut read = Vec::new();
                 for _ in 0..3 {
                     reader.read_to_end(&mut read).now_or_never();
@@ -129,5 +102,27 @@ mod tests {
             }
         })
         .await;
+    }
+
+    #[tokio::test]
+    async fn a_quiet_connection_is_read_ahead_of_many_busy_ones() {
+        let shares = Turnstile::new(SHARES_PER_TURN);
+        let connect = |bytes| {
+            tokio::spawn(paced(
+                tokio::io::repeat(0).take(bytes),
+                shares.clone(),
+                async |mut reader| reader.read_to_end(&mut Vec::new()).await.unwrap(),
+            ))
+        };
+        let busy: Vec<_> = (0..100).map(|_| connect(SHARE_BYTES)).collect();
+
+        for _ in 0..5 {
+            connect(QUIET_BYTES - 1).await.unwrap();
+        }
+
+        assert!(busy.iter().filter(|task| task.is_finished()).count() <= 6 * SHARES_PER_TURN);
+        for task in busy {
+            assert_eq!(task.await.unwrap() as u64, SHARE_BYTES);
+        }
     }
 }

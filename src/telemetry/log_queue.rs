@@ -8,7 +8,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
-        mpsc,
+        mpsc::{self, RecvTimeoutError},
     },
     thread,
     time::Duration,
@@ -18,9 +18,11 @@ use prometheus_client::{metrics::counter::Counter, registry::Registry};
 
 /// About 25,000 lines.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// An exit gives up on a reader that takes nothing for this long.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Takes one whole line in each write.
+#[derive(Clone)]
 pub struct LogQueue {
     entries: mpsc::Sender<LogEntry>,
     bytes: Arc<AtomicUsize>,
@@ -29,7 +31,7 @@ pub struct LogQueue {
 
 /// Waits for the queued lines when it is dropped, so that neither an exit nor a panic loses them.
 #[must_use]
-pub struct LogFlush(mpsc::Sender<LogEntry>);
+pub struct LogFlush(LogQueue);
 
 enum LogEntry {
     Line(Vec<u8>),
@@ -55,8 +57,7 @@ impl LogQueue {
                 }
             }
         })?;
-        let flush = LogFlush(queue.entries.clone());
-        Ok((queue, flush))
+        Ok((queue.clone(), LogFlush(queue)))
     }
 }
 
@@ -79,7 +80,13 @@ impl Write for &LogQueue {
 impl Drop for LogFlush {
     fn drop(&mut self) {
         let (marker, reached) = mpsc::channel();
-        let _ = self.0.send(LogEntry::Marker(marker));
-        let _ = reached.recv_timeout(FLUSH_TIMEOUT);
+        let _ = self.0.entries.send(LogEntry::Marker(marker));
+        loop {
+            let before = self.0.bytes.load(Ordering::Relaxed);
+            let is_done = reached.recv_timeout(FLUSH_PATIENCE) != Err(RecvTimeoutError::Timeout);
+            if is_done || self.0.bytes.load(Ordering::Relaxed) >= before {
+                return;
+            }
+        }
     }
 }

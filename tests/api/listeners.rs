@@ -31,7 +31,7 @@ async fn lock_through(socket: &Path, name: &str) {
 
 #[tokio::test]
 async fn bad_flags_are_named_and_nothing_is_bound() {
-    let cases: [(&[&str], &[&str]); 11] = [
+    let cases: [(&[&str], &[&str]); 13] = [
         (&[], &["--endpoints", "--dev"]),
         (&["--dev", "--endpoints=127.0.0.1:1"], &["--endpoints", "--dev"]),
         (&["--listen=:0"], &["--allow-remote", "--endpoints"]),
@@ -40,6 +40,8 @@ async fn bad_flags_are_named_and_nothing_is_bound() {
         (&["--dev", "--socket-mode=999"], &["--socket-mode", "octal"]),
         (&["--dev", "--drain-timeout=soon"], &["--drain-timeout"]),
         (&["--dev", "--max-waiters=0"], &["--max-waiters"]),
+        (&["--dev", "--max-connections=7"], &["--max-connections"]),
+        (&["--dev", "--memory-limit=256"], &["--memory-limit", "256Mi"]),
         (&["--dev", "--id="], &["--id"]),
         (&["--dev", "--elect-value=me"], &["--elect <NAME>"]),
         (&["--dev", "--elect=a", "--elect-ttl=1ms"], &["--elect", "ttl", "100ms"]),
@@ -74,6 +76,7 @@ async fn variables_configure_it_and_localhost_is_both_address_families() {
         assert_eq!(curl(&[&format!("http://{host}:{port}/v1/locks")]).await.0, 200);
     }
     assert!(sidecar.logs().contains("never use it in production"));
+    assert!(sidecar.logs().contains("--dev counts its fencing tokens from the clock"));
 }
 
 #[tokio::test]

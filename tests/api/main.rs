@@ -3,8 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authority;
 mod bad_input;
 mod calls;
+mod crowds;
 mod elections;
 mod elector;
 mod grpc;
@@ -12,7 +14,12 @@ mod inspection;
 mod json;
 mod limits;
 mod listeners;
+mod logs;
 mod openapi;
 mod shutdown;
+mod specs;
+mod streams;
 mod telemetry;
+mod traces;
 mod web;
+mod wire;

@@ -42,6 +42,27 @@ impl Spec {
         answer
     }
 
+    /// Opens a stream, and checks the request and the first line against the file.
+    async fn open(
+        &self,
+        sidecar: &Sidecar,
+        path: &str,
+        body: Option<Value>,
+    ) -> (CurlStream, Value) {
+        let (_, operation) = self.operation(path);
+        body.iter().for_each(|body| self.check(self.json_schema(&operation["requestBody"]), body));
+        let mut stream = CurlStream::open(sidecar, path, body);
+        let line = self.next_line(path, &mut stream).await;
+        (stream, line)
+    }
+
+    async fn next_line(&self, path: &str, stream: &mut CurlStream) -> Value {
+        let line = stream.next().await.unwrap();
+        let content = &self.operation(path).1["responses"]["200"]["content"];
+        self.check(&content["application/x-ndjson"]["schema"], &line);
+        line
+    }
+
     fn check(&self, schema: &Value, value: &Value) {
         let schema = self.resolve(schema);
         match (schema["type"].as_str(), value) {
@@ -121,4 +142,29 @@ async fn the_servers_answers_fit_the_file() {
     for path in ["/v1/queue?name=a", "/v1/queue?name=free", "/v1/leader?name=free"] {
         call(path, Value::Null, 200).await;
     }
+}
+
+#[tokio::test]
+async fn streams_elections_and_repairs_fit_the_file() {
+    let spec = Spec::load();
+    let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
+    let call = async |path: &str, body| spec.call(&sidecar, path, body, 200).await;
+    let open = async |path: &str, body| spec.open(&sidecar, path, body).await;
+    let candidate = json!({"candidate": {
+        "name": "a", "value": "d2Vi", "ttl": "5m", "wait": "1m", "requestId": "0123456789abcdef",
+        "releaseOnDisconnect": true,
+    }});
+
+    let (_leader, elected) = open("/v1/campaign", Some(candidate)).await;
+    let (mut waiter, queued) = open("/v1/hold", Some(json!({"lock": {"name": "a"}}))).await;
+    assert_eq!(queued["queued"]["ahead"], 1);
+    assert_eq!(open("/v1/observe?name=a", None).await.1["state"], "ELECTION_STATE_LED");
+    assert_eq!(open("/v1/watch?name=a", None).await.1["queue"]["length"], 2);
+    let handle = &elected["granted"]["handle"];
+    call("/v1/proclaim", json!({"handle": handle, "value": "bmV3"})).await;
+    call("/v1/resign", json!({"handle": handle})).await;
+    let token = spec.next_line("/v1/hold", &mut waiter).await["granted"]["fencingToken"].take();
+    call("/v1/release", json!({"name": "a", "fencingToken": token})).await;
+    while spec.next_line("/v1/hold", &mut waiter).await["error"].is_null() {}
+    call("/v1/diagnose", Value::Null).await;
 }

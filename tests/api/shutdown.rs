@@ -55,3 +55,14 @@ async fn a_second_signal_cuts_the_drain_short() {
     assert_eq!(ending(&mut holder).await.unwrap_err().code(), tonic::Code::Unavailable);
     assert!(sidecar.wait_for_exit().await.success());
 }
+
+#[tokio::test]
+async fn dev_does_not_wait_for_a_hold_that_a_test_has_leaked() {
+    let mut sidecar = Sidecar::builder().env("SIDELOCK_DEV", "1").start().await;
+    lock(&sidecar, request("a")).await;
+
+    sidecar.terminate();
+
+    assert!(sidecar.wait_for_exit().await.success());
+    assert!(sidecar.logs().contains("timeout=0ns"), "{}", sidecar.logs());
+}

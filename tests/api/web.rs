@@ -4,9 +4,9 @@ use std::process::Stdio;
 
 use serde_json::Value;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
     net::TcpStream,
-    process::Command,
+    process::{Child, ChildStdout, Command},
 };
 
 use crate::support::{Sidecar, in_time};
@@ -38,6 +38,28 @@ pub async fn curl(args: &[&str]) -> Answer {
     (status.parse().unwrap(), serde_json::from_str(body).unwrap())
 }
 
+/// A streamed answer, as `curl -N` prints it. Dropping this hangs up.
+pub struct CurlStream {
+    _curl: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl CurlStream {
+    /// A POST if there is a body.
+    pub fn open(sidecar: &Sidecar, path: &str, body: Option<Value>) -> Self {
+        let mut command = Command::new("curl");
+        command.args(["-q", "-sSN", "--noproxy", "*", &url(sidecar, path)]);
+        command.args(body.into_iter().flat_map(|body| ["-d".to_owned(), body.to_string()]));
+        let mut curl = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        Self { lines: BufReader::new(curl.stdout.take().unwrap()).lines(), _curl: curl }
+    }
+
+    pub async fn next(&mut self) -> Option<Value> {
+        let line = in_time("a line comes", self.lines.next_line()).await.unwrap()?;
+        Some(serde_json::from_str(&line).unwrap())
+    }
+}
+
 #[track_caller]
 pub fn refusal((status, body): Answer, expected: u16, reason: &str) -> String {
     assert_eq!((status, body["reason"].as_str()), (expected, Some(reason)), "{body}");
@@ -57,12 +79,17 @@ impl RawConnection {
         self.0.write_all(text.as_bytes()).await.unwrap();
     }
 
-    pub async fn answer(&mut self) -> Answer {
+    pub async fn head(&mut self) -> String {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             let read = in_time("an answer comes", self.0.read_line(&mut head)).await.unwrap();
             assert_ne!(read, 0, "the connection closed after {head:?}");
         }
+        head
+    }
+
+    pub async fn answer(&mut self) -> Answer {
+        let head = self.head().await;
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
         let mut body = vec![0; length.parse().unwrap()];
         self.0.read_exact(&mut body).await.unwrap();

@@ -22,11 +22,11 @@ const MAX_BLOCKS: usize = (16 << 20) / BLOCK_BYTES;
 
 pub struct Intake {
     max_requests: usize,
-    backlog: Mutex<Backlog>,
+    unserved: Mutex<Unserved>,
 }
 
 #[derive(Default)]
-struct Backlog {
+struct Unserved {
     /// Dropping a sender refuses its request.
     requests: BTreeMap<Rank, oneshot::Sender<()>>,
     blocks: usize,
@@ -40,7 +40,7 @@ struct Rank {
     arrival: Reverse<u64>,
 }
 
-/// Leaves the backlog when it is dropped.
+/// Stops counting a request when it is dropped.
 struct Stay<'a>(&'a Intake, Rank);
 
 pub fn size_of_head(head: &Parts) -> usize {
@@ -53,7 +53,7 @@ pub fn size_of_head(head: &Parts) -> usize {
 
 impl Intake {
     pub fn new(max_requests: usize) -> Self {
-        Self { max_requests, backlog: Mutex::default() }
+        Self { max_requests, unserved: Mutex::default() }
     }
 
     /// Reads a body of at most `most` bytes.
@@ -83,7 +83,7 @@ impl Intake {
     /// Counts a request of `bytes` for as long as it waits for `step`.
     pub async fn keep<T>(&self, bytes: usize, step: impl Future<Output = T>) -> Result<T, Refusal> {
         tokio::select! {
-            // Most requests never wait, and so never enter the backlog.
+            // Most requests never wait, and so are never counted.
             biased;
             output = step => Ok(output),
             () = self.stay_until_refused(bytes / BLOCK_BYTES) => Err(Refusal::Unfinished),
@@ -92,16 +92,16 @@ impl Intake {
 
     async fn stay_until_refused(&self, blocks: usize) {
         let (sender, refused) = oneshot::channel();
-        let _stay = Stay(self, self.backlog().add(blocks, sender, self.max_requests));
+        let _stay = Stay(self, self.unserved().add(blocks, sender, self.max_requests));
         let _ = refused.await;
     }
 
-    fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().expect("nothing panics while it holds the backlog")
+    fn unserved(&self) -> MutexGuard<'_, Unserved> {
+        self.unserved.lock().expect("nothing panics while it holds the lock")
     }
 }
 
-impl Backlog {
+impl Unserved {
     fn add(&mut self, blocks: usize, sender: oneshot::Sender<()>, max_requests: usize) -> Rank {
         self.arrivals += 1;
         let rank = Rank { blocks, arrival: Reverse(self.arrivals) };
@@ -124,6 +124,6 @@ impl Backlog {
 
 impl Drop for Stay<'_> {
     fn drop(&mut self) {
-        self.0.backlog().remove(self.1);
+        self.0.unserved().remove(self.1);
     }
 }

@@ -24,9 +24,9 @@ pub use traces::describe_span;
 use super::{
     Services, json,
     method::Method,
-    pacing::Turnstile,
     seats::SpareSeat,
     status::{MAX_MESSAGE_BYTES, Refusal},
+    turnstile::Turnstile,
 };
 use ending::on_end;
 use intake::Intake;
@@ -37,6 +37,8 @@ use traces::Spans;
 pub const HTTP_PATIENCE: Duration = Duration::from_secs(5);
 /// Unfinished requests may exceed the tickets by this many, for the calls that take no ticket.
 const EXTRA_REQUESTS: usize = 1000;
+/// A few milliseconds of work.
+const NEW_CALLS_PER_TURN: usize = 256;
 
 /// A gRPC answer to come.
 pub type Answering = BoxFuture<'static, Result<Response, Status>>;
@@ -72,7 +74,7 @@ impl Pipeline {
             services: Arc::new(services),
             app_timeout: limits.app_timeout,
             intake: Intake::new(limits.max_tickets.saturating_add(EXTRA_REQUESTS)),
-            turnstile: Turnstile::new(),
+            turnstile: Turnstile::new(NEW_CALLS_PER_TURN),
             counts: CallCounts::register(registry),
             spans: tracer.map(Spans::new),
         })
