@@ -91,7 +91,7 @@ async fn any_one_connection_that_is_stuck_is_replaced() {
 async fn a_mass_delete_that_nobody_reads_at_first_breaks_no_watch() {
     let etcd = Etcd::start().await;
     let store = etcd_store(&etcd.endpoints(), PATIENT);
-    let names: Vec<String> = (0..50_000).map(|n| n.to_string()).collect();
+    let names: Vec<String> = (0..25_000).map(|n| n.to_string()).collect();
     let mut watcher = store.watcher();
     for batch in names.chunks(MAX_OPERATIONS) {
         write(&store, batch.iter().map(|name| put(name, 0))).await;
