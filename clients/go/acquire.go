@@ -17,106 +17,218 @@ type calls struct {
 	release func(ctx context.Context, handle string) (wasHeld bool, err error)
 }
 
-// A stream gives the grant in its next message, or nil for a message without one.
-type stream func() (*pb.Grant, error)
+// A stream gives the next event of a Hold or Campaign call.
+type stream func() (event, error)
 
-type message interface {
+type event interface {
+	GetQueued() *pb.Queued
 	GetGranted() *pb.Grant
 	GetRenewed() *pb.Grant
 }
 
-func adapt[M message](call interface{ Recv() (M, error) }, err error) (stream, error) {
-	return func() (*pb.Grant, error) {
-		event, err := call.Recv()
-		if renewed := event.GetRenewed(); renewed != nil {
-			return renewed, err
-		}
-		return event.GetGranted(), err
-	}, err
+func adapt[E event](call interface{ Recv() (E, error) }, err error) (stream, error) {
+	return func() (event, error) { return call.Recv() }, err
 }
 
-func (c *Client) acquire(ctx context.Context, name string, wait *durationpb.Duration, rpc calls) (*Hold, error) {
+// An acquisition is a call from its start until the app has the grant.
+type acquisition struct {
+	client  *Client
+	request *request
+	rpc     calls
+	// line carries the streams, and outlives the caller's context once the lock is granted.
+	line   context.Context
+	hangUp func()
+
+	// When Wait ends, and when an answer to that is overdue.
+	due, overdue time.Time
+	giveUp       alarm
+	isQueued     bool
+	// refusal is the error of the OnQueued callback.
+	refusal error
+
+	grant    *pb.Grant
+	validity validity
+	events   stream
+}
+
+func (c *Client) acquire(ctx context.Context, r *request, rpc calls) (hold *Hold, err error) {
+	if err := checkText(append([]string{r.Name, r.Note, r.ReentryKey}, r.ExtraNames...)...); err != nil {
+		return nil, err
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	// The stream outlives ctx once the lock is granted.
-	line, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	detach := context.AfterFunc(ctx, hangUp)
-	grant, next, err := c.awaitGrant(line, hangUp, wait, rpc)
-	if detach() && err == nil {
-		hold := newHold(ctx, c, name, grant, rpc, hangUp)
-		go hold.keep(line, next)
-		return hold, nil
+	if !c.startAsking() {
+		return nil, errClosed
 	}
-	if line.Err() != nil || ctx.Err() != nil {
-		go withdraw(rpc)
-	}
-	hangUp()
-	if ctx.Err() != nil {
+	a := &acquisition{client: c, request: r, rpc: rpc}
+	a.line, a.hangUp = context.WithCancel(withOwnerHeader(context.WithoutCancel(ctx), r.owner))
+	a.giveUp.ring = a.hangUp
+	// Deferred, because the OnQueued callback may panic.
+	defer func() {
+		if hold == nil {
+			a.abandon(err)
+		} else {
+			c.asking.Done()
+		}
+	}()
+
+	switch err := a.awaitGrant(ctx); {
+	case err == nil:
+		return newHold(ctx, a), nil
+	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case c.isClosed():
+		return nil, errClosed
+	default:
+		return nil, err
 	}
-	return nil, err
 }
 
-// awaitGrant asks until it has a live grant. It calls hangUp when it runs out of patience.
-func (c *Client) awaitGrant(line context.Context, hangUp func(), wait *durationpb.Duration, rpc calls) (*pb.Grant, stream, error) {
-	due := time.Now().Add(wait.AsDuration())
-	giveUp := time.AfterFunc(max(time.Until(due.Add(grace)), shortPatience), hangUp)
-	defer giveUp.Stop()
-	// Without a wait, the timer runs only during an outage.
-	if wait == nil {
-		giveUp.Stop()
+func (c *Client) startAsking() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isClosed() {
+		return false
+	}
+	c.asking.Add(1)
+	return true
+}
+
+// awaitGrant succeeds only with a live grant on an open line.
+func (a *acquisition) awaitGrant(ctx context.Context) error {
+	ignoreCaller := context.AfterFunc(ctx, a.hangUp)
+	defer ignoreCaller()
+	ignoreClose := context.AfterFunc(a.client.life, a.hangUp)
+	defer ignoreClose()
+	defer a.giveUp.stop()
+
+	if wait := a.request.Wait; wait != nil {
+		a.due = time.Now().Add(wait.AsDuration())
+		limit := max(time.Until(a.due.Add(grace)), a.client.shortPatience)
+		a.overdue = time.Now().Add(limit)
+		a.giveUp.set(limit)
+	} else {
+		a.giveUp.set(a.client.patience)
 	}
 	outage := errNoAnswer
 	for {
-		if wait != nil {
-			wait = durationpb.New(max(time.Until(due), 0))
+		a.isQueued = false
+		err := a.attempt()
+		if err == nil {
+			a.giveUp.stop()
+			if ignoreCaller() && ignoreClose() && a.line.Err() == nil {
+				return nil
+			}
+			return errNoAnswer
 		}
-		next, err := rpc.ask(line, wait, false)
-		for err == nil {
-			var grant *pb.Grant
-			if grant, err = next(); err != nil {
-				break
-			}
-			// A grant that went stale in a buffer is followed by a renewal or an error.
-			if grant != nil && validity(grant) > 0 {
-				giveUp.Stop()
-				if line.Err() == nil {
-					return grant, next, nil
-				}
-			}
+		if a.isQueued {
 			outage = errNoAnswer
-			if wait == nil {
-				giveUp.Stop()
-			}
 		}
-		if line.Err() != nil {
-			return nil, nil, outage
+		if a.refusal != nil {
+			return a.refusal
 		}
-		if wait == nil && outage == errNoAnswer {
-			giveUp.Reset(patience)
+		if a.line.Err() != nil {
+			return outage
 		}
-		if outage = translate(err); !c.pauseAfter(line, outage) {
-			return nil, nil, outage
+		if a.isQueued && a.request.Wait == nil {
+			a.giveUp.set(a.client.patience)
+		}
+		if outage = translate(err); !a.client.pauseAfter(a.line, outage) {
+			return outage
 		}
 	}
 }
 
-// withdraw frees a grant that crossed a cancellation, which would otherwise stay for its TTL.
-func withdraw(rpc calls) {
-	ctx, cancel := context.WithTimeout(context.Background(), shortPatience)
-	defer cancel()
-	next, err := rpc.ask(ctx, durationpb.New(0), true)
+// attempt follows one stream up to its grant.
+func (a *acquisition) attempt() (err error) {
+	var wait *durationpb.Duration
+	if a.request.Wait != nil {
+		wait = durationpb.New(max(time.Until(a.due), 0))
+	}
+	asked := time.Now()
+	if a.events, err = a.rpc.ask(a.line, wait, false); err != nil {
+		return err
+	}
+	for {
+		event, err := a.events()
+		if err != nil {
+			return err
+		}
+		if grant := event.GetGranted(); grant != nil {
+			return a.accept(grant, asked)
+		}
+		if queued := event.GetQueued(); queued != nil && !a.isQueued {
+			a.isQueued = true
+			a.giveUp.stop()
+			if a.refusal = a.announce(queued); a.refusal != nil {
+				return a.refusal
+			}
+			if wait != nil {
+				// The callback's time was not the sidecar's.
+				a.giveUp.set(max(time.Until(a.overdue), grace))
+			} else {
+				defer a.client.waiters.watch(a.hangUp)()
+			}
+		}
+	}
+}
+
+func (a *acquisition) announce(queued *pb.Queued) error {
+	notify := a.request.onQueued
+	if notify == nil {
+		return nil
+	}
+	a.request.onQueued = nil
+	return notify(Queued{queued.Name, int(queued.Ahead), queued.Holder, queued.HolderNote})
+}
+
+// accept makes sure that a grant is live. One that took long may have been sent at any time since
+// the request, so it takes a KeepAlive to tell.
+func (a *acquisition) accept(grant *pb.Grant, asked time.Time) error {
+	a.grant, a.validity = grant, validity{}
+	a.validity.answered(grant, asked)
+	for isSure := isPrompt(grant, asked); !isSure; isSure = a.validity.overdue() < 0 {
+		asked = time.Now()
+		reply, err := a.client.locks.KeepAlive(a.line, &pb.KeepAliveRequest{Handle: grant.Handle})
+		if err != nil {
+			return err
+		}
+		a.validity.answered(reply.GetGrant(), asked)
+	}
+	return nil
+}
+
+// abandon leaves the queue, and frees a grant that the app never got, which would otherwise stay
+// for its TTL. err is nil in a panic.
+func (a *acquisition) abandon(err error) {
+	// Unless we ended the call, the sidecar did, and nothing is on its way.
+	mayBeGranted := a.grant != nil || a.line.Err() != nil || a.refusal != nil || err == nil
+	a.hangUp()
+	if !mayBeGranted {
+		a.client.asking.Done()
+		return
+	}
+	go func() {
+		defer a.client.asking.Done()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(a.line), answerLimit)
+		defer cancel()
+		a.withdraw(ctx)
+	}()
+}
+
+// withdraw ignores failures, as the sidecar then frees the ticket on the disconnect or by its TTL.
+func (a *acquisition) withdraw(ctx context.Context) {
+	if a.grant != nil {
+		_, _ = a.rpc.release(ctx, a.grant.Handle)
+		return
+	}
+	events, err := a.rpc.ask(ctx, durationpb.New(0), true)
 	for err == nil {
-		var grant *pb.Grant
-		if grant, err = next(); grant != nil {
-			_, _ = rpc.release(ctx, grant.Handle) // If this fails, hanging up frees it.
+		var event event
+		if event, err = events(); event.GetGranted() != nil {
+			_, _ = a.rpc.release(ctx, event.GetGranted().Handle)
 			return
 		}
 	}
-}
-
-// validity is what is left of a grant. ValidFor caps it in case the wall clock was set back.
-func validity(grant *pb.Grant) time.Duration {
-	return min(time.Until(grant.ExpireTime.AsTime()), grant.ValidFor.AsDuration())
 }

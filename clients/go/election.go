@@ -2,7 +2,6 @@ package sidelock
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"iter"
 
@@ -24,17 +23,14 @@ type Leader struct {
 
 // Campaign waits to lead the election, as [Client.Lock] waits for a lock. Observers see value.
 func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts ...CampaignOption) (*Leadership, error) {
-	if err := checkText(name); err != nil {
-		return nil, err
-	}
-	terms := &pb.LockRequest{RequestId: rand.Text()}
+	terms := newRequest(name)
 	for _, opt := range opts {
 		opt.apply(terms)
 	}
 	campaign := func(ctx context.Context, request *pb.CampaignRequest) (stream, error) {
 		return adapt(c.elections.Campaign(ctx, request))
 	}
-	hold, err := c.acquire(ctx, name, terms.Wait, calls{
+	hold, err := c.acquire(ctx, terms, calls{
 		ask: func(ctx context.Context, wait *durationpb.Duration, withdrawing bool) (stream, error) {
 			return campaign(ctx, &pb.CampaignRequest{Target: &pb.CampaignRequest_Candidate{Candidate: &pb.Candidate{
 				Name:                name,
@@ -61,7 +57,7 @@ func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts .
 
 // Proclaim changes the leader's value without a new election.
 func (l *Leadership) Proclaim(ctx context.Context, value []byte) error {
-	return l.client.retry(ctx, patience, func(ctx context.Context) error {
+	return l.client.retry(ctx, l.client.patience, func(ctx context.Context) error {
 		if err := l.Err(); errors.Is(err, ErrLost) {
 			return err
 		} else if err != nil {
@@ -81,7 +77,7 @@ func (c *Client) Leader(ctx context.Context, name string) (*Leader, error) {
 		return nil, err
 	}
 	var reply *pb.LeaderResponse
-	err := c.retry(ctx, patience, func(ctx context.Context) (err error) {
+	err := c.retry(ctx, c.patience, func(ctx context.Context) (err error) {
 		reply, err = c.elections.Leader(ctx, &pb.LeaderRequest{Name: name})
 		return err
 	})
@@ -97,8 +93,6 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[*Leader, er
 			yield(nil, err)
 			return
 		}
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
 		wasUnsure := false
 		report := func(leader *Leader, err error) bool {
 			repeated := wasUnsure && errors.Is(err, ErrUnavailable)
@@ -106,21 +100,30 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[*Leader, er
 			return ctx.Err() == nil && (repeated || yield(leader, err))
 		}
 		for {
-			states, err := c.elections.Observe(ctx, &pb.ObserveRequest{Name: name})
-			for err == nil {
-				var state *pb.ObserveResponse
-				if state, err = states.Recv(); err == nil && !report(stateOf(state)) {
-					return
-				}
-			}
-			if err = translate(err); err == errEnded {
-				err = errNoAnswer
-			}
-			if !report(nil, err) || !c.pauseAfter(ctx, err) {
+			err := c.follow(ctx, name, report)
+			if err == nil || !report(nil, err) || !c.pauseAfter(ctx, err) {
 				return
 			}
 		}
 	}
+}
+
+// follow reports the states on one stream. It returns why that ended, or nil if report said stop.
+func (c *Client) follow(ctx context.Context, name string, report func(*Leader, error) bool) error {
+	line, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	defer c.observers.watch(hangUp)()
+	states, err := c.elections.Observe(line, &pb.ObserveRequest{Name: name})
+	for err == nil {
+		var state *pb.ObserveResponse
+		if state, err = states.Recv(); err == nil && !report(stateOf(state)) {
+			return nil
+		}
+	}
+	if err = translate(err); err == errEnded || line.Err() != nil {
+		return errNoAnswer
+	}
+	return err
 }
 
 func stateOf(state *pb.ObserveResponse) (*Leader, error) {

@@ -1,16 +1,15 @@
 package sidelock
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 	"unicode/utf8"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 )
 
@@ -19,15 +18,32 @@ import (
 var (
 	// ErrBusy means that [Wait] ran out.
 	ErrBusy = errors.New("sidelock: busy")
-	// ErrLost means that the hold or the place in the queue is gone. Stop the work.
+	// ErrLost means that the hold or the place in the queue is gone. Stop the work. The error that
+	// matches it is a [*LostError].
 	ErrLost = errors.New("sidelock: lost")
 	// ErrUnavailable means that the sidecar or etcd stayed out of reach.
 	ErrUnavailable = errors.New("sidelock: unavailable")
 )
 
+// A LostError is an [ErrLost] that says why.
+type LostError struct {
+	// Cause is the sidecar's, such as "key_removed". Or it is "expired" if the validity ran out by
+	// this process's clock, or "closed" if the client was closed.
+	Cause   string
+	Message string
+}
+
+func (e *LostError) Error() string { return fmt.Sprintf("%v: %s", ErrLost, cmp.Or(e.Message, e.Cause)) }
+
+// Unwrap returns [ErrLost].
+func (e *LostError) Unwrap() error { return ErrLost }
+
 var (
-	errExpired  = fmt.Errorf("%w: the hold's validity ran out", ErrLost)
-	errEnded    = fmt.Errorf("%w: the hold had already ended", ErrLost)
+	errExpired   error = &LostError{"expired", "the hold's validity ran out"}
+	errEnded     error = &LostError{"ended", "the hold had already ended"}
+	errAbandoned error = &LostError{"closed", "the client was closed"}
+
+	errClosed   = fmt.Errorf("%w: the client is closed", ErrUnavailable)
 	errNoAnswer = fmt.Errorf("%w: the sidecar did not answer in time", ErrUnavailable)
 	errUnsure   = fmt.Errorf("%w: the sidecar cannot reach etcd", ErrUnavailable)
 )
@@ -44,7 +60,7 @@ func translate(err error) error {
 	case codes.Aborted:
 		return fmt.Errorf("%w: %s", ErrBusy, failure.Message())
 	case codes.FailedPrecondition:
-		return fmt.Errorf("%w: %s", ErrLost, failure.Message())
+		return &LostError{causeOf(failure), failure.Message()}
 	// A broken connection shows as any of these.
 	case codes.Unavailable, codes.Unknown, codes.Internal, codes.Canceled, codes.DeadlineExceeded:
 		return fmt.Errorf("%w: %s", ErrUnavailable, failure.Message())
@@ -53,38 +69,19 @@ func translate(err error) error {
 	}
 }
 
+func causeOf(failure *status.Status) string {
+	for _, detail := range failure.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Metadata["cause"] != "" {
+			return info.Metadata["cause"]
+		}
+	}
+	return "ended"
+}
+
 // checkText refuses what protobuf cannot encode, which gRPC would report as a broken connection.
 func checkText(texts ...string) error {
 	if !utf8.ValidString(strings.Join(texts, " ")) {
 		return status.Error(codes.InvalidArgument, "a name, note or reentry key is not valid UTF-8")
 	}
 	return nil
-}
-
-// retry repeats call while the sidecar is unavailable, for at most limit.
-func (c *Client) retry(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for {
-		err := translate(call(bounded))
-		if err == nil || !c.pauseAfter(bounded, err) {
-			if err != nil && ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return err
-		}
-	}
-}
-
-// pauseAfter reports whether to try again after err, and if so waits a moment first.
-func (c *Client) pauseAfter(ctx context.Context, err error) bool {
-	if !errors.Is(err, ErrUnavailable) || c.conn.GetState() == connectivity.Shutdown {
-		return false
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(retryPause):
-		return true
-	}
 }

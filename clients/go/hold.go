@@ -10,6 +10,9 @@ import (
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
+// After a pause, how long the renewals that arrived meanwhile may take to be read.
+const catchUpLimit = 500 * time.Millisecond
+
 // A Hold is a lock that is held, and renewed in the background. Always call [Hold.Unlock].
 type Hold struct {
 	name  string
@@ -21,11 +24,15 @@ type Hold struct {
 	rpc    calls
 	ctx    context.Context
 	end    context.CancelCauseFunc
+	line   context.Context
 	hangUp func()
 
 	mu       sync.Mutex
-	deadline time.Time
+	validity validity
 	timer    *time.Timer
+	// revived exists while somebody waits for a renewal of an overdue hold.
+	revived  chan struct{}
+	isAsking bool
 	unlocked bool
 }
 
@@ -47,19 +54,28 @@ func (h *Hold) Guard() Guard { return h.guard }
 func (h *Hold) Context() context.Context { return h.ctx }
 
 // Err is nil while the hold is live, and then the cause of [Hold.Context]. It reads the clock, so
-// it is right even in the instant after a pause.
+// it is right even in the instant after a pause, when it may take up to 500 ms to read the
+// renewals that arrived meanwhile.
 func (h *Hold) Err() error {
+	if h.client.isClosed() {
+		h.lose(errAbandoned)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.errLocked()
+	if late := h.validity.overdue(); late >= 0 && h.ctx.Err() == nil {
+		h.awaitRenewal(min(late, catchUpLimit))
+		h.expireIfOverdue()
+	}
+	return context.Cause(h.ctx)
 }
 
 // Unlock frees the lock, even if ctx is already cancelled, within 5 s. Stop the work first.
 // [ErrLost] means that the work was not protected to its end. After [ErrUnavailable] it was, and
 // the lock frees itself within its TTL. Further calls do nothing.
 func (h *Hold) Unlock(ctx context.Context) error {
+	_ = h.Err() // Notices a loss whose timer has yet to run.
 	h.mu.Lock()
-	loss, repeated := h.errLocked(), h.unlocked
+	repeated := h.unlocked
 	h.unlocked = true
 	h.end(nil)
 	h.timer.Stop()
@@ -70,9 +86,11 @@ func (h *Hold) Unlock(ctx context.Context) error {
 	// Hanging up first would count as a disconnect, and start a LockDelay.
 	defer h.hangUp()
 
-	limit, attempts, wasHeld := shortPatience, 0, false
-	if loss != nil {
-		limit = grace
+	var loss error
+	limit, attempts, wasHeld := h.client.shortPatience, 0, false
+	if cause := context.Cause(h.ctx); errors.Is(cause, ErrLost) {
+		loss = cause
+		limit = min(limit, grace)
 	}
 	err := h.client.retry(context.WithoutCancel(ctx), limit, func(ctx context.Context) (err error) {
 		attempts++
@@ -94,57 +112,126 @@ func (h *Hold) String() string {
 	return fmt.Sprintf("hold of %q with token %d", h.name, h.token)
 }
 
-func newHold(ctx context.Context, client *Client, name string, grant *pb.Grant, rpc calls, hangUp func()) *Hold {
+func newHold(ctx context.Context, a *acquisition) *Hold {
 	h := &Hold{
-		name:     name,
-		token:    grant.FencingToken,
-		guard:    Guard{grant.Guard.GetKeys(), grant.Guard.GetCreateRevision()},
-		handle:   grant.GetHandle,
-		client:   client,
-		rpc:      rpc,
-		hangUp:   hangUp,
-		deadline: time.Now().Add(validity(grant)),
+		name:     a.request.Name,
+		token:    a.grant.FencingToken,
+		guard:    Guard{a.grant.Guard.GetKeys(), a.grant.Guard.GetCreateRevision()},
+		handle:   a.grant.GetHandle,
+		client:   a.client,
+		rpc:      a.rpc,
+		line:     a.line,
+		hangUp:   a.hangUp,
+		validity: a.validity,
 	}
 	h.ctx, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.timer = time.AfterFunc(time.Until(h.deadline), func() { _ = h.Err() })
+	h.timer = time.AfterFunc(-h.validity.overdue(), func() { _ = h.Err() })
+	go h.keep(a.events)
 	return h
 }
 
 // keep follows renewals, and takes the hold over on a new stream whenever one breaks.
-func (h *Hold) keep(line context.Context, next stream) {
+func (h *Hold) keep(events stream) {
+	defer h.timer.Stop()
+	var asked time.Time
 	var err error
 	for {
 		for err == nil {
-			var grant *pb.Grant
-			if grant, err = next(); grant != nil {
-				h.renew(grant)
+			var event event
+			if event, err = events(); event.GetGranted() != nil {
+				h.answered(event.GetGranted(), asked)
+			} else if event.GetRenewed() != nil {
+				h.renewed(event.GetRenewed())
 			}
 		}
-		if err = translate(err); !h.client.pauseAfter(h.ctx, err) || h.Err() != nil {
+		// After Unlock the stream ends, and hanging up is Unlock's to do.
+		if h.ctx.Err() != nil {
+			return
+		}
+		if err = translate(err); !h.client.pauseAfter(h.ctx, err) {
 			break
 		}
-		next, err = h.rpc.resume(line, h.handle())
+		h.mu.Lock()
+		h.expireIfOverdue() // Nothing more can be in a buffer.
+		h.mu.Unlock()
+		if h.ctx.Err() != nil {
+			return
+		}
+		asked = time.Now()
+		events, err = h.rpc.resume(h.line, h.handle())
 	}
-	if !errors.Is(err, ErrLost) {
-		err = fmt.Errorf("%w: %v", ErrLost, err)
+	if h.client.isClosed() {
+		err = errAbandoned
+	} else if !errors.Is(err, ErrLost) {
+		err = &LostError{"ended", err.Error()}
 	}
-	h.end(err)
+	h.lose(err)
 }
 
-func (h *Hold) renew(grant *pb.Grant) {
+func (h *Hold) answered(grant *pb.Grant, asked time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	// A late renewal must not revive a hold whose timer has yet to run.
-	if h.errLocked() == nil {
-		h.deadline = time.Now().Add(validity(grant))
-		h.timer.Reset(time.Until(h.deadline))
+	h.validity.answered(grant, asked)
+	h.moveTimer()
+}
+
+func (h *Hold) renewed(grant *pb.Grant) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.validity.renewed(grant) && !h.isAsking {
+		h.isAsking = true
+		go h.askAgain()
+	}
+	h.moveTimer()
+}
+
+// askAgain settles a doubt about the sidecar's clock. A failure shows on the stream as well.
+func (h *Hold) askAgain() {
+	asked := time.Now()
+	if reply, err := h.client.locks.KeepAlive(h.ctx, &pb.KeepAliveRequest{Handle: h.handle()}); err == nil {
+		h.answered(reply.GetGrant(), asked)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.isAsking = false
+}
+
+// moveTimer needs mu.
+func (h *Hold) moveTimer() {
+	if left := -h.validity.overdue(); left > 0 && h.ctx.Err() == nil {
+		h.timer.Reset(left)
+		if h.revived != nil {
+			close(h.revived)
+			h.revived = nil
+		}
 	}
 }
 
-func (h *Hold) errLocked() error {
-	if h.ctx.Err() == nil && !time.Now().Before(h.deadline) {
-		h.end(errExpired)
+// awaitRenewal needs mu, and lets go of it while it waits.
+func (h *Hold) awaitRenewal(limit time.Duration) {
+	if h.revived == nil {
+		h.revived = make(chan struct{})
+	}
+	revived := h.revived
+	h.mu.Unlock()
+	defer h.mu.Lock()
+	select {
+	case <-revived:
+	case <-h.ctx.Done():
+	case <-time.After(limit):
+	}
+}
+
+// expireIfOverdue needs mu.
+func (h *Hold) expireIfOverdue() {
+	if h.validity.overdue() >= 0 {
+		h.lose(errExpired)
+	}
+}
+
+// lose does nothing to a hold that has ended.
+func (h *Hold) lose(loss error) {
+	if h.end(loss); context.Cause(h.ctx) == loss {
 		h.hangUp()
 	}
-	return context.Cause(h.ctx)
 }

@@ -1,6 +1,7 @@
 package sidelock
 
 import (
+	"crypto/rand"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -10,7 +11,7 @@ import (
 
 // An Option changes what [Client.Lock] asks for.
 type Option interface {
-	apply(*pb.LockRequest)
+	apply(*request)
 }
 
 // A CampaignOption is an [Option] that [Client.Campaign] takes too.
@@ -21,67 +22,100 @@ type CampaignOption interface {
 
 // TTL is how long the hold outlives its last renewal: 100 ms to 24 h, by default 10 s.
 func TTL(ttl time.Duration) CampaignOption {
-	return campaignOption{func(r *pb.LockRequest) { r.Ttl = durationpb.New(ttl) }}
+	return campaignOption{func(r *request) { r.Ttl = durationpb.New(ttl) }}
 }
 
 // Wait fails the call with [ErrBusy] after this long. Zero tries once.
 func Wait(wait time.Duration) CampaignOption {
-	return campaignOption{func(r *pb.LockRequest) { r.Wait = durationpb.New(wait) }}
+	return campaignOption{func(r *request) { r.Wait = durationpb.New(wait) }}
 }
 
 // ReleaseOnDisconnect frees the lock the moment the connection breaks, even if the work goes on.
 func ReleaseOnDisconnect() CampaignOption {
-	return campaignOption{func(r *pb.LockRequest) { r.ReleaseOnDisconnect = true }}
+	return campaignOption{func(r *request) { r.ReleaseOnDisconnect = true }}
+}
+
+// OnQueued calls notify, at most once and on the calling goroutine, if the call has to wait. An
+// error from notify ends the wait and becomes the call's.
+func OnQueued(notify func(Queued) error) CampaignOption {
+	return campaignOption{func(r *request) { r.onQueued = notify }}
+}
+
+// Queued says who a call is waiting for.
+type Queued struct {
+	// Name is the name that is taken.
+	Name string
+	// Ahead is the least number of calls ahead, holders included.
+	Ahead int
+	// Holder is the --id of the sidecar at the front of the queue, and empty for another etcd client.
+	Holder     string
+	HolderNote string
+}
+
+// Owner names the work that makes this call, in place of the default that [WithOwner] describes.
+func Owner(owner string) CampaignOption {
+	return campaignOption{func(r *request) { r.owner = owner }}
 }
 
 // Note is shown to whoever inspects or waits for the lock.
 func Note(note string) Option {
-	return option(func(r *pb.LockRequest) { r.Note = note })
+	return option(func(r *request) { r.Note = note })
 }
 
 // Shared holds the name together with other shared holders.
 func Shared() Option {
-	return option(func(r *pb.LockRequest) { r.Mode = pb.Mode_MODE_SHARED })
+	return option(func(r *request) { r.Mode = pb.Mode_MODE_SHARED })
 }
 
 // Semaphore takes one of limit permits.
 func Semaphore(limit uint32) Option {
-	return option(func(r *pb.LockRequest) { r.Mode, r.Limit = pb.Mode_MODE_SEMAPHORE, limit })
+	return option(func(r *request) { r.Mode, r.Limit = pb.Mode_MODE_SEMAPHORE, limit })
 }
 
 // ExtraNames takes up to 15 more names with the first: all or none.
 func ExtraNames(names ...string) Option {
-	return option(func(r *pb.LockRequest) { r.ExtraNames = append(r.ExtraNames, names...) })
+	return option(func(r *request) { r.ExtraNames = append(r.ExtraNames, names...) })
 }
 
 // ReentryKey re-enters a live hold of this sidecar that has the same key, names, mode and TTL.
 func ReentryKey(key string) Option {
-	return option(func(r *pb.LockRequest) { r.ReentryKey = key })
+	return option(func(r *request) { r.ReentryKey = key })
 }
 
 // MaxHold ends the hold this long after the grant.
 func MaxHold(limit time.Duration) Option {
-	return option(func(r *pb.LockRequest) { r.MaxHold = durationpb.New(limit) })
+	return option(func(r *request) { r.MaxHold = durationpb.New(limit) })
 }
 
 // MinHold keeps the name taken this long after the grant, even past Unlock.
 func MinHold(least time.Duration) Option {
-	return option(func(r *pb.LockRequest) { r.MinHold = durationpb.New(least) })
+	return option(func(r *request) { r.MinHold = durationpb.New(least) })
 }
 
 // LockDelay keeps the name taken this long after a hold ends without Unlock.
 func LockDelay(delay time.Duration) Option {
-	return option(func(r *pb.LockRequest) { r.LockDelay = durationpb.New(delay) })
+	return option(func(r *request) { r.LockDelay = durationpb.New(delay) })
 }
 
 // WithGuard makes [Hold.Guard] available.
 func WithGuard() Option {
-	return option(func(r *pb.LockRequest) { r.Guard = true })
+	return option(func(r *request) { r.Guard = true })
 }
 
-type option func(*pb.LockRequest)
+// A request is a call's terms for the sidecar, and those that the client serves itself.
+type request struct {
+	*pb.LockRequest
+	onQueued func(Queued) error
+	owner    string
+}
 
-func (o option) apply(r *pb.LockRequest) { o(r) }
+func newRequest(name string) *request {
+	return &request{LockRequest: &pb.LockRequest{Name: name, RequestId: rand.Text()}}
+}
+
+type option func(*request)
+
+func (o option) apply(r *request) { o(r) }
 
 type campaignOption struct{ option }
 

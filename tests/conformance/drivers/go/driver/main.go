@@ -38,15 +38,16 @@ func main() {
 			key, value, _ := strings.Cut(word, "=")
 			c.args[key] = value
 		}
-		client, err := clients[c.args["addr"]], error(nil)
+		key := c.args["addr"] + " " + c.args["patience"]
+		client, err := clients[key], error(nil)
 		if client == nil {
-			if client, err = sidelock.New(c.args["addr"]); err != nil {
+			if client, err = (sidelock.Config{Patience: span(c.args["patience"])}).New(c.args["addr"]); err != nil {
 				c.report(err)
 				continue
 			}
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		clients[c.args["addr"]], calls[id], cancels[id] = client, c, cancel
+		clients[key], calls[id], cancels[id] = client, c, cancel
 		go c.run(ctx, client, verb)
 	}
 }
@@ -55,10 +56,10 @@ func (c call) run(ctx context.Context, client *sidelock.Client, verb string) {
 	name := c.args["name"]
 	switch verb {
 	case "lock":
-		hold, err := client.Lock(ctx, name, options[sidelock.Option](c.args)...)
+		hold, err := client.Lock(ctx, name, options[sidelock.Option](c)...)
 		c.hold(ctx, &sidelock.Leadership{Hold: hold}, err)
 	case "campaign":
-		lead, err := client.Campaign(ctx, name, []byte(c.args["value"]), options[sidelock.CampaignOption](c.args)...)
+		lead, err := client.Campaign(ctx, name, []byte(c.args["value"]), options[sidelock.CampaignOption](c)...)
 		c.hold(ctx, lead, err)
 	case "leader":
 		c.state(client.Leader(ctx, name))
@@ -69,6 +70,13 @@ func (c call) run(ctx context.Context, client *sidelock.Client, verb string) {
 			} else {
 				c.state(leader, err)
 			}
+		}
+	case "check_token":
+		token, _ := strconv.ParseInt(c.args["token"], 10, 64)
+		if held, err := client.Check(ctx, name, token); err != nil {
+			c.report(err)
+		} else {
+			fmt.Println(c.id, map[bool]string{true: "held", false: "not_held"}[held])
 		}
 	case "close":
 		c.report(client.Close())
@@ -82,8 +90,8 @@ func (c call) hold(ctx context.Context, hold *sidelock.Leadership, err error) {
 	}
 	fmt.Println(c.id, "granted", hold.FencingToken())
 	context.AfterFunc(hold.Context(), func() {
-		if errors.Is(context.Cause(hold.Context()), sidelock.ErrLost) {
-			fmt.Println(c.id, "lost")
+		if loss, ok := errors.AsType[*sidelock.LostError](context.Cause(hold.Context())); ok {
+			fmt.Println(c.id, "lost", loss.Cause)
 		}
 	})
 	for words := range c.commands {
@@ -127,10 +135,20 @@ func (c call) report(err error) {
 	fmt.Println(c.id, outcome, err)
 }
 
-func options[T sidelock.Option](args map[string]string) (chosen []T) {
-	for key, value := range args {
+func (c call) queued(queued sidelock.Queued) error {
+	fmt.Println(c.id, "queued", queued.Ahead, queued.Holder)
+	return nil
+}
+
+func span(milliseconds string) time.Duration {
+	number, _ := strconv.Atoi(milliseconds)
+	return time.Duration(number) * time.Millisecond
+}
+
+func options[T sidelock.Option](c call) (chosen []T) {
+	for key, value := range c.args {
 		number, _ := strconv.Atoi(value)
-		span := time.Duration(number) * time.Millisecond
+		span := span(value)
 		option, found := map[string]sidelock.Option{
 			"ttl":                   sidelock.TTL(span),
 			"wait":                  sidelock.Wait(span),
@@ -143,6 +161,8 @@ func options[T sidelock.Option](args map[string]string) (chosen []T) {
 			"max_hold":              sidelock.MaxHold(span),
 			"min_hold":              sidelock.MinHold(span),
 			"lock_delay":            sidelock.LockDelay(span),
+			"on_queued":             sidelock.OnQueued(c.queued),
+			"owner":                 sidelock.Owner(value),
 			"guard":                 sidelock.WithGuard(),
 		}[key]
 		if found {

@@ -1,0 +1,73 @@
+package sidelocktest_test
+
+import (
+	"errors"
+	"iter"
+	"testing"
+
+	"sidelock.invalid/sidelock"
+	"sidelock.invalid/sidelock/sidelocktest"
+)
+
+func expect(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got %v, not %v", err, want)
+	}
+}
+
+func TestAWaiterIsGrantedOnceTheNameIsFree(t *testing.T) {
+	fake := sidelocktest.NewFakeSidecar(t)
+	fake.Busy("a")
+
+	hold, err := fake.Client().Lock(t.Context(), "a", sidelock.OnQueued(func(sidelock.Queued) error {
+		if fake.IsHeld("a") {
+			t.Error("held while busy")
+		}
+		fake.Free("a")
+		return nil
+	}))
+
+	expect(t, err, nil)
+	if held, _ := fake.Client().Check(t.Context(), "a", hold.FencingToken()); !held || !fake.IsHeld("a") {
+		t.Error("not held")
+	}
+	if expect(t, hold.Unlock(t.Context()), nil); fake.IsHeld("a") {
+		t.Error("still held")
+	}
+}
+
+func TestModesAndReentryAdmitWhatASidecarDoes(t *testing.T) {
+	client := sidelocktest.NewFakeSidecar(t).Client()
+	for name, option := range map[string]sidelock.Option{
+		"shared": sidelock.Shared(), "semaphore": sidelock.Semaphore(2), "reentry": sidelock.ReentryKey("k"),
+	} {
+		for range 2 {
+			_, err := client.Lock(t.Context(), name, option, sidelock.Wait(0))
+			expect(t, err, nil)
+		}
+		_, err := client.Lock(t.Context(), "other", sidelock.ExtraNames(name), sidelock.Semaphore(2), sidelock.Wait(0))
+		expect(t, err, sidelock.ErrBusy)
+	}
+}
+
+func TestAnElectionIsObservedUntilTheFakeIsUnavailable(t *testing.T) {
+	fake := sidelocktest.NewFakeSidecar(t)
+	lead, err := fake.Client().Campaign(t.Context(), "e", []byte("one"))
+	expect(t, err, nil)
+	expect(t, lead.Proclaim(t.Context(), []byte("two")), nil)
+	next, stop := iter.Pull2(fake.Client().Observe(t.Context(), "e"))
+	defer stop()
+	if leader, err, _ := next(); err != nil || string(leader.Value) != "two" {
+		t.Fatal(leader, err)
+	}
+
+	fake.Unavailable(true)
+
+	_, err, _ = next()
+	expect(t, err, sidelock.ErrUnavailable)
+	_, err = fake.Client().Lock(t.Context(), "a")
+	expect(t, err, sidelock.ErrUnavailable)
+	fake.Unavailable(false)
+	expect(t, lead.Resign(t.Context()), nil)
+}
