@@ -1,20 +1,20 @@
-import { UnavailableError } from "./errors.js";
-import {
-  ElectionState,
-  ElectionServiceService as elections,
-  type ObserveResponse,
-} from "./generated/sidelock/v1/election.js";
-import { Keeper } from "./keeper.js";
+import { acquire } from "./acquisition.js";
+import { ElectionServiceService as elections } from "./generated/sidelock/v1/election.js";
+import { InspectServiceService as inspection } from "./generated/sidelock/v1/inspect.js";
+import { observe } from "./observer.js";
 import { campaignCalls, lockCalls } from "./requests.js";
-import { PATIENCE_MS, Sidecar } from "./sidecar.js";
+import { Sidecar } from "./sidecar.js";
 import type {
   CampaignOptions,
+  ClientOptions,
   Hold,
   Leader,
   Leadership,
   LockOptions,
   Observation,
 } from "./types.js";
+
+const DEFAULT_PATIENCE_MS = 30_000;
 
 type Work<T> = (hold: Hold) => T | Promise<T>;
 
@@ -26,8 +26,20 @@ export class Client implements Disposable {
    * `address` is "host:port" or "unix:PATH". The default is $SIDELOCK_ADDR, or else
    * localhost:7420. The sidecar need not be running yet.
    */
-  constructor(address?: string) {
-    this.#sidecar = new Sidecar(address || process.env.SIDELOCK_ADDR || "localhost:7420");
+  constructor(address?: string, options: ClientOptions = {}) {
+    const { patienceMs = DEFAULT_PATIENCE_MS, ...others } = options;
+    const [unknown] = Object.keys(others);
+    if (unknown) throw new TypeError(`unknown option "${unknown}"; there is only patienceMs`);
+    if (typeof patienceMs !== "number" || !(patienceMs > 0)) {
+      throw new TypeError("patienceMs must be a positive number of milliseconds");
+    }
+    if (address && typeof address !== "string") {
+      throw new TypeError("the address must be a string; options come second");
+    }
+    this.#sidecar = new Sidecar(
+      address || process.env.SIDELOCK_ADDR || "localhost:7420",
+      patienceMs,
+    );
   }
 
   /** Runs `work` under the lock. Rejects with `LostError` if the lock was lost meanwhile. */
@@ -40,10 +52,15 @@ export class Client implements Disposable {
     let result: T;
     try {
       result = await work(hold);
+      if (isGenerator(result)) {
+        throw new TypeError(
+          "a generator would run after the unlock; call lock() inside it instead",
+        );
+      }
     } catch (error) {
       // Work that was aborted by the loss fails with an error that wraps it.
       await hold.unlock().catch((loss) => {
-        if (error instanceof Error && error.cause === loss) throw loss;
+        if ((error as Error | undefined)?.cause === loss) throw loss;
       });
       throw error;
     }
@@ -53,7 +70,7 @@ export class Client implements Disposable {
 
   /** Waits for the lock, and keeps it renewed until it is unlocked or disposed of. */
   async lock(name: string, options: LockOptions = {}): Promise<Hold> {
-    return new Keeper(this.#sidecar, lockCalls(this.#sidecar, name, options)).acquire(options);
+    return acquire(this.#sidecar, lockCalls(this.#sidecar, name, options), options);
   }
 
   /** Waits to lead the election, as `lock` waits for a lock. Observers see `value`. */
@@ -62,47 +79,34 @@ export class Client implements Disposable {
     value: string | Uint8Array = "",
     options: CampaignOptions = {},
   ): Promise<Leadership> {
-    const keeper = new Keeper(
-      this.#sidecar,
-      campaignCalls(this.#sidecar, name, Buffer.from(value), options),
-    );
-    return Object.assign(await keeper.acquire(options), {
+    const calls = campaignCalls(this.#sidecar, name, Buffer.from(value), options);
+    const keeper = await acquire(this.#sidecar, calls, options);
+    return Object.assign(keeper, {
       resign: () => keeper.unlock(),
       proclaim: async (next: string | Uint8Array) => {
         const request = () => ({ handle: keeper.liveHandle(), value: Buffer.from(next) });
-        await this.#sidecar.call(elections.proclaim, request, PATIENCE_MS);
+        await this.#sidecar.call(elections.proclaim, request);
       },
     });
   }
 
   /** The leader of the election, if there is one. */
   async leader(name: string): Promise<Leader | undefined> {
-    return (await this.#sidecar.call(elections.leader, () => ({ name }), PATIENCE_MS)).leader;
+    return (await this.#sidecar.call(elections.leader, () => ({ name }))).leader;
   }
 
   /** Yields the state of the election at once, then on every change, until `signal` aborts. */
-  async *observe(
-    name: string,
-    { signal }: { signal?: AbortSignal } = {},
-  ): AsyncGenerator<Observation> {
-    let last: Observation | undefined;
-    for (;;) {
-      let failure: unknown = new UnavailableError("the stream ended");
-      try {
-        for await (const reply of this.#sidecar.stream(elections.observe, { name }, signal)) {
-          const next = observation(reply);
-          if (next.state === "led" || next.state !== last?.state) yield next;
-          last = next;
-        }
-      } catch (error) {
-        failure = error;
-      }
-      if (signal?.aborted) return;
-      if (!(failure instanceof UnavailableError)) throw failure;
-      if (last?.state !== "unsure") yield { state: "unsure" };
-      last = { state: "unsure" };
-      if (!(await this.#sidecar.pauseAfter(failure))) return;
+  observe(name: string, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<Observation> {
+    return observe(this.#sidecar, name, signal);
+  }
+
+  /** Whether the token holds the lock now. The hold can end right after the answer. */
+  async check(name: string, token: number | bigint | string): Promise<boolean> {
+    if (!/^\d+$/.test(String(token)) || !Number.isSafeInteger(Number(token))) {
+      throw new TypeError("the token must be a whole number, as a grant gave it");
     }
+    const request = () => ({ name, fencingToken: Number(token) });
+    return (await this.#sidecar.call(inspection.checkToken, request)).held;
   }
 
   /** Ends all calls. Holds that are still live are lost, not unlocked. */
@@ -115,7 +119,6 @@ export class Client implements Disposable {
   }
 }
 
-function observation({ state, leader }: ObserveResponse): Observation {
-  if (state === ElectionState.ELECTION_STATE_LED && leader) return { state: "led", leader };
-  return { state: state === ElectionState.ELECTION_STATE_VACANT ? "vacant" : "unsure" };
+function isGenerator(value: unknown): boolean {
+  return /^\[object (Async)?Generator\]$/.test(Object.prototype.toString.call(value));
 }

@@ -2,4 +2,5 @@
 
 export { Client } from "./client.js";
 export { BusyError, LostError, SidelockError, UnavailableError } from "./errors.js";
+export { withOwner } from "./owner.js";
 export type * from "./types.js";

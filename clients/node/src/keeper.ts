@@ -1,57 +1,63 @@
-import { LostError, UnavailableError } from "./errors.js";
-import type { Grant } from "./generated/sidelock/v1/lock.js";
+import { GRACE_MS, PUNCTUAL_MS, Timer } from "./alarm.js";
+import { LostError, type SidelockError, UnavailableError } from "./errors.js";
+import {
+  type Grant,
+  type HoldResponse,
+  LockServiceService as locks,
+} from "./generated/sidelock/v1/lock.js";
 import type { Calls } from "./requests.js";
-import { GRACE_MS, PATIENCE_MS, SHORT_PATIENCE_MS, type Sidecar } from "./sidecar.js";
-import type { CampaignOptions, Guard, Hold } from "./types.js";
+import { afterPause, type Line, type Listener, type Sidecar } from "./sidecar.js";
+import type { Guard, Hold } from "./types.js";
+import type { Validity } from "./validity.js";
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** After a pause, how long the renewals that arrived meanwhile may take to be read. */
+const CATCH_UP_MS = 500;
 
-/** Waits for a grant, follows its renewals, and takes it over whenever a stream breaks. */
+/** Follows a grant's renewals, and takes it over whenever a stream breaks. */
 export class Keeper implements Hold {
-  fencingToken = 0;
-  guard: Guard | undefined;
+  readonly fencingToken: number;
+  readonly guard: Guard | undefined;
 
   readonly #sidecar: Sidecar;
   readonly #calls: Calls;
-  readonly #line = new AbortController();
-  readonly #loss = new AbortController();
-  #granted = { resolve: () => {}, reject: (_: unknown) => {} };
-  #handle: string | undefined;
-  #due: number | undefined;
-  /** Before the grant, when to give up on the sidecar. After it, when validity ends. */
-  #deadline = Infinity;
-  #timer: NodeJS.Timeout | undefined;
-  #outage: unknown;
-  #ended = false;
-  #abandoned = false;
+  readonly #handle: string;
+  readonly #validity: Validity;
+  readonly #timer = new Timer((lateMs) => this.#catchUp(lateMs));
+  /** Timers run before sockets are read, and an immediate after. */
+  readonly #lastChance = new Timer(() => setImmediate(() => this.#expireIfOverdue()));
+  readonly #onClose = () => this.#lose(new LostError("the client was closed", { cause: "closed" }));
+  #line: Line<HoldResponse>;
+  #cancelResume: (() => void) | undefined;
+  #cancelKeepAlive: (() => void) | undefined;
+  #isLive = true;
+  #loss: LostError | undefined;
+  /** Made on demand, as it is costly. */
+  #controller: AbortController | undefined;
   #unlocking: Promise<void> | undefined;
 
-  constructor(sidecar: Sidecar, calls: Calls) {
+  constructor(
+    sidecar: Sidecar,
+    calls: Calls,
+    line: Line<HoldResponse>,
+    grant: Grant,
+    validity: Validity,
+  ) {
+    this.fencingToken = grant.fencingToken;
+    this.guard = grant.guard;
     this.#sidecar = sidecar;
     this.#calls = calls;
-  }
-
-  async acquire({ waitMs, signal }: CampaignOptions): Promise<this> {
-    signal?.throwIfAborted();
-    if (waitMs !== undefined) {
-      this.#due = performance.now() + waitMs;
-      this.#endAt(performance.now() + Math.max(waitMs + GRACE_MS, SHORT_PATIENCE_MS));
-    }
-    const cancel = () => this.#abandon(signal?.reason);
-    signal?.addEventListener("abort", cancel);
-    try {
-      await new Promise<void>((resolve, reject) => {
-        this.#granted = { resolve, reject };
-        void this.#follow();
-      });
-      return this;
-    } finally {
-      signal?.removeEventListener("abort", cancel);
-    }
+    this.#handle = grant.handle;
+    this.#validity = validity;
+    this.#line = line;
+    line.listener = this.#listener();
+    this.#timer.setAt(validity.deadline);
+    sidecar.onClose.add(this.#onClose);
   }
 
   get signal(): AbortSignal {
-    return this.#loss.signal;
+    this.#controller ??= new AbortController();
+    if (this.#loss) this.#controller.abort(this.#loss);
+    return this.#controller.signal;
   }
 
   check(): void {
@@ -59,9 +65,8 @@ export class Keeper implements Hold {
   }
 
   liveHandle(): string {
-    if (this.#hasEnded() || this.#handle === undefined) {
-      throw this.signal.reason ?? new LostError("the hold was unlocked");
-    }
+    this.#expireIfOverdue();
+    if (!this.#isLive) throw this.#loss ?? new LostError("the hold was unlocked");
     return this.#handle;
   }
 
@@ -75,118 +80,114 @@ export class Keeper implements Hold {
   }
 
   async #release(): Promise<void> {
-    const lost = this.#hasEnded();
-    this.#ended = true;
-    clearTimeout(this.#timer);
+    // Renewals may be waiting unread behind blocking work, so the sidecar has the last word.
+    const doubt = this.#isLive && this.#validity.isOverdue ? this.#expiry() : undefined;
+    const limitMs = Math.min(this.#sidecar.shortPatienceMs, this.#loss ? GRACE_MS : Infinity);
+    this.#stop();
     let attempts = 0;
     const request = () => {
       attempts++;
-      return { handle: this.#handle ?? "" };
+      return { handle: this.#handle };
     };
     try {
-      const { wasHeld } = await this.#calls.release(request, lost ? GRACE_MS : SHORT_PATIENCE_MS);
+      const release = this.#sidecar.call(this.#calls.release, request, {
+        limitMs,
+        outlastsClose: true,
+      });
+      this.#sidecar.cleanUp(release);
+      const { wasHeld } = await release;
       // On a retry, it may be the earlier attempt that freed the lock.
-      if (!wasHeld && attempts === 1) this.#loss.abort(new LostError("the hold had already ended"));
+      if (!wasHeld && (doubt || attempts === 1)) this.#tell(doubt ?? ended());
     } catch (error) {
+      if (doubt) this.#tell(doubt);
       // Rejecting would look like "never got the lock" to the caller, whose work is done.
-      if (!lost) process.emitWarning(`a sidelock lock stays taken until its ttl ends: ${error}`);
+      if (!this.#loss)
+        process.emitWarning(`a sidelock lock stays taken until its ttl ends: ${error}`);
     }
     // Hanging up first would count as a disconnect, and start a lock delay.
-    this.#line.abort();
-    this.signal.throwIfAborted();
+    this.#line.hangUp();
+    if (this.#loss) throw this.#loss;
   }
 
-  async #follow(): Promise<void> {
-    while (!this.#hasEnded()) {
-      try {
-        for await (const event of this.#open()) this.#accept(event.granted ?? event.renewed);
-        this.#end(new LostError("the hold had already ended"));
-      } catch (error) {
-        if (this.#ended) break;
-        if (this.#deadline === Infinity) this.#endAt(performance.now() + PATIENCE_MS);
-        this.#outage = error;
-        if (!(await this.#sidecar.pauseAfter(error))) this.#end(error);
-      }
-    }
-    // If this fails, the sidecar frees the ticket on the disconnect or after its ttl.
-    if (this.#abandoned) await this.#withdraw().catch(() => {});
+  #listener(): Listener<HoldResponse> {
+    const asked = performance.now();
+    return {
+      onMessage: ({ granted, renewed }) => {
+        if (!this.#isLive) return;
+        if (granted) this.#validity.answered(granted, asked);
+        if (renewed && this.#validity.renewed(renewed) === "doubtful") this.#askAgain();
+        this.#moveTimer();
+      },
+      onEnd: (error) => {
+        if (this.#isLive) this.#recover(error ?? ended());
+      },
+    };
   }
 
-  #open() {
-    if (this.#handle !== undefined) return this.#calls.resume(this.#handle, this.#line.signal);
-    const waitMs = this.#due === undefined ? undefined : Math.max(this.#due - performance.now(), 0);
-    return this.#calls.ask(waitMs, false, this.#line.signal);
-  }
-
-  #accept(grant: Grant | undefined): void {
-    // A late renewal must not revive a hold whose timer has yet to run.
-    if (this.#hasEnded()) return;
-    this.#outage = undefined;
-    const until = validUntil(grant);
-    if (grant && until > performance.now()) {
-      this.#endAt(until);
-      if (this.#handle !== undefined) return;
-      this.#handle = grant.handle;
-      this.fencingToken = grant.fencingToken;
-      this.guard = grant.guard;
-      this.#granted.resolve();
-    } else if (this.#handle === undefined && this.#due === undefined) {
-      // Queued. Or a grant went stale in a buffer, and a renewal or an error follows.
-      this.#endAt(Infinity);
+  #recover(error: SidelockError): void {
+    if (error instanceof UnavailableError) {
+      this.#cancelResume = afterPause(() => {
+        this.#expireIfOverdue(); // Nothing more can be in a buffer.
+        if (this.#isLive) this.#line = this.#calls.resume(this.#handle, this.#listener());
+      });
+    } else {
+      this.#lose(error instanceof LostError ? error : new LostError(String(error)));
     }
   }
 
-  #abandon(reason: unknown): void {
-    if (this.#handle !== undefined || this.#ended) return;
-    this.#abandoned = true;
-    this.#end(reason);
+  /** Settles a doubt about the sidecar's clock. A failure shows on the stream as well. */
+  #askAgain(): void {
+    const asked = performance.now();
+    const request = { handle: this.#handle };
+    this.#cancelKeepAlive ??= this.#sidecar.once(locks.keepAlive, request, (_, reply) => {
+      this.#cancelKeepAlive = undefined;
+      if (reply?.grant) this.#validity.answered(reply.grant, asked);
+      this.#moveTimer();
+    });
   }
 
-  /** Frees a grant that crossed a cancellation, which would otherwise stay for its ttl. */
-  async #withdraw(): Promise<void> {
-    for await (const { granted } of this.#calls.ask(
-      0,
-      true,
-      AbortSignal.timeout(SHORT_PATIENCE_MS),
-    )) {
-      if (granted) await this.#calls.release(() => ({ handle: granted.handle }), SHORT_PATIENCE_MS);
-    }
+  #moveTimer(): void {
+    if (this.#validity.isOverdue) return;
+    this.#lastChance.stop();
+    this.#timer.setAt(this.#validity.deadline);
   }
 
-  #endAt(deadline: number): void {
-    this.#deadline = deadline;
-    this.#watchDeadline();
+  #catchUp(lateMs: number): void {
+    this.#lastChance.setAt(performance.now() + Math.min(lateMs, CATCH_UP_MS));
   }
 
-  #watchDeadline(): void {
-    clearTimeout(this.#timer);
-    const delay = Math.max(1, Math.min(this.#deadline - performance.now(), LONGEST_TIMER_MS));
-    this.#timer = setTimeout(() => this.#hasEnded() || this.#watchDeadline(), delay);
+  #expireIfOverdue(): void {
+    if (this.#isLive && this.#validity.isOverdue) this.#lose(this.#expiry());
   }
 
-  #hasEnded(): boolean {
-    if (!this.#ended && performance.now() >= this.#deadline) {
-      this.#abandon(this.#outage ?? new UnavailableError("the sidecar did not answer in time"));
-      this.#end(new LostError("the hold's validity ran out"));
-    }
-    return this.#ended;
+  #expiry(): LostError {
+    const wasBlocked = performance.now() - this.#validity.deadline > 2 * PUNCTUAL_MS;
+    const circumstance = wasBlocked
+      ? " while the event loop was blocked or the process paused"
+      : "";
+    return new LostError(`the hold's validity ran out${circumstance}`, { cause: "expired" });
   }
 
-  #end(reason: unknown): void {
-    if (this.#ended) return;
-    this.#ended = true;
-    clearTimeout(this.#timer);
-    if (this.#handle === undefined) this.#granted.reject(reason);
-    else this.#loss.abort(reason instanceof LostError ? reason : new LostError(String(reason)));
-    this.#line.abort();
+  #lose(loss: LostError): void {
+    if (!this.#isLive) return;
+    this.#stop();
+    this.#line.hangUp();
+    this.#tell(loss);
+  }
+
+  #tell(loss: LostError): void {
+    this.#loss ??= loss;
+    this.#controller?.abort(this.#loss);
+  }
+
+  #stop(): void {
+    this.#isLive = false;
+    this.#timer.stop();
+    this.#lastChance.stop();
+    this.#cancelResume?.();
+    this.#cancelKeepAlive?.();
+    this.#sidecar.onClose.delete(this.#onClose);
   }
 }
 
-/** When a grant runs out. `validFor` caps that in case the wall clock was set back. */
-function validUntil({ expireTime, validFor }: Partial<Grant> = {}): number {
-  if (!expireTime || !validFor) return 0;
-  // In this order, a pause between the clocks only shortens the hold. `Date.now()` rounds down.
-  const now = performance.now();
-  const left = expireTime.getTime() - Date.now() - 1;
-  return now + Math.min(left, validFor.seconds * 1000 + validFor.nanos / 1e6);
-}
+const ended = () => new LostError("the hold had already ended");

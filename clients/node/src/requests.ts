@@ -7,7 +7,8 @@ import {
   LockServiceService as locks,
   Mode,
 } from "./generated/sidelock/v1/lock.js";
-import type { Sidecar } from "./sidecar.js";
+import { ownerHeader } from "./owner.js";
+import type { Line, Listener, Sidecar, Unary } from "./sidecar.js";
 import type { CampaignOptions, LockOptions } from "./types.js";
 
 /** The RPCs behind a hold, which differ between a lock and an election. */
@@ -16,13 +17,13 @@ export interface Calls {
   ask(
     waitMs: number | undefined,
     withdrawing: boolean,
-    signal: AbortSignal,
-  ): AsyncIterable<HoldResponse>;
-  resume(handle: string, signal: AbortSignal): AsyncIterable<HoldResponse>;
-  release(request: () => { handle: string }, limitMs: number): Promise<{ wasHeld: boolean }>;
+    listener: Listener<HoldResponse>,
+  ): Line<HoldResponse>;
+  resume(handle: string, listener: Listener<HoldResponse>): Line<HoldResponse>;
+  release: Unary<{ handle: string }, { wasHeld: boolean }>;
 }
 
-const CAMPAIGN_OPTIONS = ["ttlMs", "waitMs", "releaseOnDisconnect", "signal"];
+const CAMPAIGN_OPTIONS = ["ttlMs", "waitMs", "releaseOnDisconnect", "signal", "onQueued", "owner"];
 const LOCK_OPTIONS = [
   ...CAMPAIGN_OPTIONS,
   ...["note", "mode", "limit", "extraNames", "reentryKey", "guard"],
@@ -36,11 +37,12 @@ const MODES = {
 
 export function lockCalls(sidecar: Sidecar, name: string, options: LockOptions): Calls {
   const attempt = attempts(name, options, LOCK_OPTIONS);
+  const header = ownerHeader(options.owner);
   return {
-    ask: (waitMs, withdrawing, signal) =>
-      sidecar.stream(locks.hold, { lock: attempt(waitMs, withdrawing) }, signal),
-    resume: (handle, signal) => sidecar.stream(locks.hold, { handle }, signal),
-    release: (request, limitMs) => sidecar.call(locks.unlock, request, limitMs),
+    ask: (waitMs, withdrawing, listener) =>
+      sidecar.open(locks.hold, { lock: attempt(waitMs, withdrawing) }, listener, header),
+    resume: (handle, listener) => sidecar.open(locks.hold, { handle }, listener, header),
+    release: locks.unlock,
   };
 }
 
@@ -51,15 +53,17 @@ export function campaignCalls(
   options: CampaignOptions,
 ): Calls {
   const attempt = attempts(name, options, CAMPAIGN_OPTIONS);
+  const header = ownerHeader(options.owner);
   return {
-    ask: (waitMs, withdrawing, signal) =>
-      sidecar.stream(
+    ask: (waitMs, withdrawing, listener) =>
+      sidecar.open(
         elections.campaign,
         { candidate: { ...attempt(waitMs, withdrawing), value } },
-        signal,
+        listener,
+        header,
       ),
-    resume: (handle, signal) => sidecar.stream(elections.campaign, { handle }, signal),
-    release: (request, limitMs) => sidecar.call(elections.resign, request, limitMs),
+    resume: (handle, listener) => sidecar.open(elections.campaign, { handle }, listener, header),
+    release: elections.resign,
   };
 }
 
@@ -77,6 +81,10 @@ function attempts(name: string, options: LockOptions, known: string[]) {
   if (!Object.hasOwn(MODES, mode)) throw new TypeError(`unknown mode "${mode}"`);
   if (!Array.isArray(extraNames)) throw new TypeError("extraNames must be an array");
   if (typeof name !== "string") throw new TypeError("name must be a string");
+  if (typeof (options.owner ?? "") !== "string") throw new TypeError("owner must be a string");
+  if (options.onQueued !== undefined && typeof options.onQueued !== "function") {
+    throw new TypeError("onQueued must be a function");
+  }
 
   const request = LockRequest.fromPartial({
     name,

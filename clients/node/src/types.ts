@@ -1,3 +1,8 @@
+export interface ClientOptions {
+  /** How long a call goes on while the sidecar or etcd is out of reach. By default 30 s. */
+  patienceMs?: number;
+}
+
 export interface CampaignOptions {
   /** How long the hold outlives its last renewal: 100 ms to 24 h, by default 10 s. */
   ttlMs?: number;
@@ -7,6 +12,21 @@ export interface CampaignOptions {
   releaseOnDisconnect?: boolean;
   /** Stops the wait. It has no effect after the grant. */
   signal?: AbortSignal;
+  /** Called at most once, if the call has to wait. If it throws or rejects, so does the call. */
+  onQueued?: (queued: Queued) => unknown;
+  /** Names the work that makes this call, in place of the default that `withOwner` describes. */
+  owner?: string;
+}
+
+/** Who a call is waiting for. */
+export interface Queued {
+  /** The name that is taken. */
+  name: string;
+  /** At least this many calls are ahead, holders included. */
+  ahead: number;
+  /** The `--id` of the sidecar at the front of the queue. Empty for another etcd client. */
+  holder: string;
+  holderNote: string;
 }
 
 export interface LockOptions extends CampaignOptions {

@@ -20,19 +20,26 @@ const OPTIONS = {
   min_hold: (ms) => ({ minHoldMs: Number(ms) }),
   lock_delay: (ms) => ({ lockDelayMs: Number(ms) }),
   guard: () => ({ guard: true }),
+  owner: (owner) => ({ owner }),
+  on_queued: (_, say) => ({ onQueued: ({ ahead, holder }) => say("queued", ahead, holder) }),
 };
 
 async function start(id, verb, words, say) {
-  const { addr, name, value, ...args } = Object.fromEntries(words.map((word) => word.split("=")));
-  if (!clients.has(addr)) clients.set(addr, new Client(addr));
+  const { addr, patience, name, value, ...args } = Object.fromEntries(
+    words.map((word) => word.split("=")),
+  );
+  const choice = `${addr} ${patience}`;
+  if (!clients.has(choice)) {
+    clients.set(choice, new Client(addr, { patienceMs: patience && Number(patience) }));
+  }
   cancels.set(id, new AbortController());
-  const client = clients.get(addr);
+  const client = clients.get(choice);
   const options = { signal: cancels.get(id).signal };
-  for (const [key, text] of Object.entries(args)) Object.assign(options, OPTIONS[key]?.(text));
+  for (const [key, text] of Object.entries(args)) Object.assign(options, OPTIONS[key]?.(text, say));
 
   const untilUnlock = (hold) => {
     say("granted", hold.fencingToken);
-    hold.signal.addEventListener("abort", () => say("lost"));
+    hold.signal.addEventListener("abort", () => say("lost", hold.signal.reason.cause));
     return new Promise((unlock) => holds.set(id, { hold, unlock }));
   };
   const sayState = (state, leader) =>
@@ -51,6 +58,8 @@ async function start(id, verb, words, say) {
   } else if (verb === "leader") {
     const leader = await client.leader(name);
     sayState(leader ? "led" : "vacant", leader);
+  } else if (verb === "check_token") {
+    say((await client.check(name, args.token)) ? "held" : "not_held");
   } else if (verb === "observe") {
     for await (const { state, leader } of client.observe(name, options)) sayState(state, leader);
   } else {
