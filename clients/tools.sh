@@ -12,12 +12,16 @@ need_sidelock() {
 
 # Puts the Node client's locked development tools on PATH.
 node_tools() {
-  local home=$ROOT/clients/node
+  npm_install "$ROOT/clients/node"
+  export PATH=$ROOT/clients/node/node_modules/.bin:$PATH
+}
+
+# npm_install DIRECTORY: installs what its lock file lists, unless that is there.
+npm_install() {
   need npm=nodejs
-  if [[ ! $home/node_modules/.package-lock.json -nt $home/package-lock.json ]]; then
-    (cd "$home" && npm ci --no-audit --no-fund --ignore-scripts --loglevel=error) >&2
+  if [[ ! $1/node_modules/.package-lock.json -nt $1/package-lock.json ]]; then
+    (cd "$1" && npm ci --no-audit --no-fund --ignore-scripts --loglevel=error) >&2
   fi
-  export PATH=$home/node_modules/.bin:$PATH
 }
 
 maven() {
