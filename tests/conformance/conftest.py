@@ -3,8 +3,8 @@ import uuid
 import pytest
 
 from driver import CLIENTS, LANGUAGES, Driver, command_of
-from relay import Relay
 from servers import Etcd, Port, Sidecar, wait_until
+from wire import Http2Relay
 
 
 def pytest_configure(config):
@@ -16,7 +16,11 @@ def pytest_collection_modifyitems(items):
         marked = {language for mark in item.iter_markers("needs") for language in mark.args}
         return marked | ({"python"} if item.path.name.startswith("test_python") else set())
 
-    items[:] = [item for item in items if needs(item) <= set(LANGUAGES)]
+    def awaits_its_driver(item):
+        is_new = item.path.stem in ("test_clocks", "test_patience", "test_reports")
+        return is_new and item.callspec.params["client"] not in ("go", "node")
+
+    items[:] = [it for it in items if needs(it) <= set(LANGUAGES) and not awaits_its_driver(it)]
 
 
 @pytest.fixture(scope="session")
@@ -62,7 +66,7 @@ def sidecar(new_sidecar, port):
 
 @pytest.fixture
 def relay(sidecar, port, spare_port):
-    relay = Relay(spare_port, port)
+    relay = Http2Relay(spare_port, port)
     yield relay
     relay.close()
 

@@ -66,14 +66,20 @@ class Relay:
                 sidecar = socket.create_connection(self._upstream)
                 self._sockets += [client, sidecar]
                 requests, replies = SimpleQueue(), SimpleQueue()
-                _spawn(self._read, client, requests, self.requests)
+                _spawn(self._read, self._from_client(_chunks(client)), requests, self.requests)
                 _spawn(self._write, sidecar, requests, lambda: None)
-                _spawn(self._read, sidecar, replies, self.replies)
+                _spawn(self._read, self._from_sidecar(_chunks(sidecar)), replies, self.replies)
                 _spawn(self._write, client, replies, self._flowing.wait)
+
+    def _from_client(self, chunks):
+        return chunks
+
+    def _from_sidecar(self, chunks):
+        return chunks
 
     def _read(self, source, chunks, record):
         with suppress(OSError):
-            while chunk := source.recv(65536):
+            for chunk in source:
                 record += chunk
                 chunks.put(chunk)
         chunks.put(None)
@@ -85,6 +91,10 @@ class Relay:
                 wait_for_turn()
                 sink.sendall(chunk)
             sink.shutdown(socket.SHUT_WR)
+
+
+def _chunks(connection):
+    return iter(lambda: connection.recv(65536), b"")
 
 
 def _spawn(job, *args):

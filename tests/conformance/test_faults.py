@@ -1,6 +1,7 @@
 """What a client does when the sidecar, the connection or the app itself fails."""
 
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -150,14 +151,18 @@ def test_a_frozen_sidecar_is_a_loss_before_the_successor_starts(
     successor.unlock()
 
 
-def test_renewals_that_a_paused_app_reads_late_do_not_revive_its_hold(app, sidecar):
-    holder = app.hold("a", ttl=1500)
+def test_renewals_that_ran_out_in_a_buffer_do_not_revive_a_hold(app, sidecar, relay):
+    holder = app.hold("a", ttl=1500, addr=relay.address)
 
-    with app.frozen():
-        holder.send("check")
-        time.sleep(2)  # The sidecar goes on renewing, into the socket's buffer.
+    with ExitStack() as thaw_at_last:
+        with app.frozen():
+            holder.send("check")
+            seen = relay.grants
+            wait_until(lambda: relay.grants > seen, "a renewal")
+            thaw_at_last.enter_context(sidecar.frozen())
+            time.sleep(1.6)  # That renewal runs out, and nothing tells the app.
 
-    assert sorted([holder.next()[0], holder.next()[0]]) == ["lost", "was_lost"]
+        assert sorted([holder.next()[0], holder.next()[0]]) == ["lost", "was_lost"]
     holder.send("unlock").expect("was_lost")
 
 

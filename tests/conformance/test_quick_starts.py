@@ -1,7 +1,9 @@
 """Runs the programs in docs/clients as written, on the default address, in a network of their own."""
 
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from servers import CLEAN_ENV, ROOT, setting
 
 pytestmark = pytest.mark.xdist_group("docs")
 
+PAGES = Path(os.environ.get("PAGES", ROOT / "docs/clients"))
 # The fence of each language's code, the file that a program goes in, and how to run that.
 LANGUAGES = {
     "go": ("go", "quick/main.go", ["go", "run", "-trimpath", "./quick"]),
@@ -55,7 +58,7 @@ def run_beside_a_sidecar(command, network, directory, tmp_path):
 )
 def test_the_documented_programs_run(language, tmp_path):
     fence, file, command = LANGUAGES[language]
-    page = (ROOT / f"docs/clients/{language}.md").read_text()
+    page = (PAGES / f"{language}.md").read_text()
     programs = re.findall(rf"^```{fence}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
 
     # A page has two programs, so each client also meets both networks.
@@ -82,3 +85,12 @@ def test_grpcurl_and_the_rust_client_reach_the_default_address(network, tmp_path
     command = [setting("SIDELOCK"), "run", "a", "--", *grpcurl]
 
     assert "fencingToken" in run_beside_a_sidecar(command, network, tmp_path, tmp_path)
+
+
+def test_the_examples_of_testing_are_those_that_the_clients_tests_run():
+    page = (PAGES / "testing.md").read_text()
+    examples = re.findall(r"\]\((\S+)\):\n\n```\w+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+
+    assert len(examples) == page.count("```") / 2 > 0
+    for path, example in examples:
+        assert example in (PAGES / path).read_text(), f"testing.md differs from {path}"
