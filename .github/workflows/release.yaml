@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, and the image's own binaries.
+# A tag such as v0.1.0 publishes the image, and attaches binaries, wheels and the clients' packages.
 name: Release
 
 on:
@@ -39,8 +39,61 @@ jobs:
             sidelock-*.tar.gz
             rootfs-*.tar
 
+  wheel:
+    strategy:
+      matrix:
+        include:
+          - {target: x86_64-unknown-linux-gnu, runner: ubuntu-24.04}
+          - {target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04-arm}
+          - {target: x86_64-apple-darwin, runner: macos-15-intel, archive: darwin-amd64}
+          - {target: aarch64-apple-darwin, runner: macos-15, archive: darwin-arm64}
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y protobuf-compiler libprotobuf-dev
+      - if: runner.os == 'macOS'
+        run: brew install protobuf
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: pip install maturin==1.16.0
+      - run: deploy/build-wheel dist --release --target ${{ matrix.target }}
+      - name: Install it, check the version, and take a lock
+        run: |
+          pip install dist/*.whl
+          test "$(sidelock --version)" = "sidelock ${GITHUB_REF_NAME#v}"
+          sidelock serve --dev &
+          sidelock run --wait 10s release -- true
+          kill $!
+      - name: Pack the wheel's binary, where there is no image to take one from
+        if: matrix.archive
+        run: |
+          tar -czf "dist/sidelock-$GITHUB_REF_NAME-${{ matrix.archive }}.tar.gz" \
+            LICENSE -C "$(dirname "$(command -v sidelock)")" sidelock
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: dist
+
+  clients:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: 17
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: deploy/build-clients dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: clients
+          path: dist
+
   publish:
-    needs: binary
+    needs: [binary, wheel, clients]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -52,17 +105,19 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
+          path: dist
       - name: Publish the image
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
           for arch in amd64 arm64; do
-            mkdir "$arch" && tar -xf "rootfs-$arch.tar" -C "$arch"
+            mkdir "$arch" && tar -xf "dist/rootfs-$arch.tar" -C "$arch"
             buildah build --file deploy/Dockerfile --platform "linux/$arch" \
               --build-context "rootfs=$arch" --manifest "$image" .
           done
           buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
           buildah manifest push --all "$image" "docker://$image"
-      - name: Publish the binaries
+      - name: Publish the files
+        working-directory: dist
         run: |
-          sha256sum sidelock-*.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes sidelock-*.tar.gz SHA256SUMS
+          sha256sum sidelock* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes sidelock* SHA256SUMS
