@@ -29,6 +29,7 @@ x-sidecar: &sidecar
   stop_grace_period: 30s
   environment:
     SIDELOCK_ENDPOINTS: etcd-0:2379,etcd-1:2379,etcd-2:2379
+    SIDELOCK_LISTEN: unix:/run/sidelock/api.sock
   depends_on:
     etcd-0: {condition: service_healthy}
     etcd-1: {condition: service_healthy}
@@ -36,6 +37,8 @@ x-sidecar: &sidecar
 
 x-worker: &worker
   build: {context: .., dockerfile: deploy/Dockerfile, target: example}
+  environment:
+    SIDELOCK_ADDR: unix:/run/sidelock/api.sock
   command:
     - sh
     - -c
@@ -45,6 +48,10 @@ x-worker: &worker
         sidelock run turns -- sh -c 'echo "my turn, with token $$SIDELOCK_FENCING_TOKEN"; sleep 1' &
         wait $$! || sleep 1
       done
+
+# In memory, and owned by the user that both images run as.
+x-socket: &socket
+  driver_opts: {type: tmpfs, device: tmpfs, o: "uid=65532,gid=65532,mode=0770,size=64k"}
 
 services:
   etcd-0:
@@ -60,22 +67,29 @@ services:
     command: [--name=etcd-2, "--advertise-client-urls=http://etcd-2:2379", "--initial-advertise-peer-urls=http://etcd-2:2380"]
     volumes: ["etcd-2:/var/lib/etcd"]
 
+  # A worker reaches its sidecar through a socket in a volume of their own. Sharing the sidecar's
+  # network would not do: a restarted container gets a new one, and the worker keeps the old.
   sidecar-a:
     <<: *sidecar
     command: [serve, --id=worker-a]
+    volumes: ["socket-a:/run/sidelock"]
+  worker-a:
+    <<: *worker
+    depends_on: [sidecar-a]
+    volumes: ["socket-a:/run/sidelock"]
+
   sidecar-b:
     <<: *sidecar
     command: [serve, --id=worker-b]
-
-  # A worker shares its sidecar's network, as in a pod, so the API stays on loopback.
-  worker-a:
-    <<: *worker
-    network_mode: service:sidecar-a
+    volumes: ["socket-b:/run/sidelock"]
   worker-b:
     <<: *worker
-    network_mode: service:sidecar-b
+    depends_on: [sidecar-b]
+    volumes: ["socket-b:/run/sidelock"]
 
 volumes:
   etcd-0:
   etcd-1:
   etcd-2:
+  socket-a: *socket
+  socket-b: *socket

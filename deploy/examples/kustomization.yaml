@@ -1,6 +1,6 @@
-# Every example, with an etcd to try them on:
-#   kubectl apply -k deploy/examples
+# Every example, for a namespace that is connected to an etcd as in docs/deploy-etcd.md:
+#   kubectl apply -n shop -k deploy/examples
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [etcd.yaml, deployment.yaml, migration.yaml, cronjob.yaml]
+resources: [deployment.yaml, migration.yaml, cronjob.yaml]
 components: [../kustomize]

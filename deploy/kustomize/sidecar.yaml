@@ -10,13 +10,19 @@ spec:
       restartPolicy: Always
       args: [serve, "--admin-listen=:7421"]
       env:
-        - name: POD_NAMESPACE
-          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - name: POD_NAME
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
-        # Unique to the pod, and the same after a restart, so that holds survive one.
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: POD_UID
+          valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+        # The sidecar takes no more tickets than fit in this.
+        - name: SIDELOCK_MEMORY_LIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory}}
+        # The same after the container restarts, so that holds survive that. The name alone would
+        # not be unique: a force-deleted StatefulSet pod may still run beside its namesake.
         - name: SIDELOCK_ID
-          value: $(POD_NAMESPACE)/$(POD_NAME)
+          value: $(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)
       envFrom:
         - configMapRef: {name: sidelock}
       ports:

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -5,20 +6,11 @@ from contextlib import ExitStack, closing
 import pytest
 import yaml
 
-from kubelet import Pod
-from network import Network, Process
-from support import (
-    DEPLOY,
-    ROOT,
-    documents,
-    eventually,
-    fetch,
-    find,
-    kustomize,
-    pod_of,
-    run,
-    until_it_works,
-)
+from cluster import Cluster
+from kubelet import NAMESPACE, Pod
+from network import Network
+from production import Etcd
+from support import DEPLOY, ROOT, bare_pod, documents, eventually, find, kustomize, pod_of, run
 
 
 @pytest.fixture(scope="session")
@@ -36,34 +28,51 @@ def examples():
 
 
 @pytest.fixture(scope="session")
-def config(examples):
-    return find(examples, "ConfigMap", "sidelock")
+def cluster(network, tmp_path_factory):
+    """Its default namespace enforces `restricted`."""
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.boot().add_namespace("trial")
+        yield cluster
 
 
 @pytest.fixture(scope="session")
-def etcd(network, examples, config):
-    """The three members of the example StatefulSet."""
-    workload = find(examples, "StatefulSet", "etcd")
-    domain = "." + workload["spec"]["serviceName"]
-    with ExitStack() as stack:
-        members = []
-        for index in range(workload["spec"]["replicas"]):
-            member = Pod(network, pod_of(workload, f"etcd-{index}"), config, domain)
-            members.append(stack.enter_context(closing(member)))
-        for member in members:
-            member.boot()
-        for member in members:
-            member.await_probe(member.spec["containers"][0]["readinessProbe"])
-        yield members
+def kubectl(cluster):
+    return cluster.kubectl
+
+
+@pytest.fixture(scope="session")
+def admit(kubectl):
+    """Returns a pod as the API server would store it, with the policy installed."""
+
+    def create(pod, *flags, strict=True):
+        pod["spec"]["automountServiceAccountToken"] = False
+        command = ["create", "--dry-run=server", "-ojson", "-f-", *flags]
+        return json.loads(kubectl(*command, manifests=[pod], strict=strict))
+
+    kubectl("apply", "-k", DEPLOY / "inject/v1beta1")
+    eventually(lambda: "initContainers" in create(bare_pod())["spec"])
+    return create
+
+
+@pytest.fixture(scope="session")
+def etcd(network, cluster, tmp_path_factory):
+    with Etcd(network, cluster, tmp_path_factory.mktemp("etcd")) as etcd:
+        yield etcd.boot()
+
+
+@pytest.fixture(scope="session")
+def sources(etcd):
+    """The ConfigMap and the Secret that lead the apps' namespace to etcd."""
+    return etcd.sources(NAMESPACE)
 
 
 @pytest.fixture
-def new_pod(network, examples, config, etcd):
+def new_pod(network, examples, sources):
     """Makes a pod of a rendered example, without starting it."""
     with ExitStack() as stack:
 
         def make(name, kind="Deployment", example="worker"):
-            pod = Pod(network, pod_of(find(examples, kind, example), name), config)
+            pod = Pod(network, pod_of(find(examples, kind, example), name), sources)
             return stack.enter_context(closing(pod))
 
         yield make
@@ -82,65 +91,21 @@ def sidecar_pod(new_pod):
 
 
 @pytest.fixture(scope="session")
-def helm(tmp_path_factory):
-    """Renders a chart that depends on the library chart."""
+def chart(tmp_path_factory):
+    """A chart that depends on the library chart."""
     directory = tmp_path_factory.mktemp("helm")
     shutil.copytree(DEPLOY / "helm/sidelock", directory / "sidelock")
     chart = shutil.copytree(ROOT / "tests/deploy/chart", directory / "app")
-    run("helm", "dependency", "update", "--skip-refresh", chart)
-
-    def render(**values):
-        values = yaml.safe_dump({"sidelock": values})
-        return documents(run("helm", "template", chart, "--values=-", input=values))[0]
-
-    return render
+    run(os.environ["HELM3"], "dependency", "update", "--skip-refresh", chart)
+    return chart
 
 
 @pytest.fixture(scope="session")
-def kubectl(network, tmp_path_factory):
-    """A real API server whose namespace `shop` enforces `restricted`. Warnings are errors."""
-    directory = tmp_path_factory.mktemp("apiserver")
-    key, tokens = directory / "key", directory / "tokens"
-    run("openssl", "genrsa", "-out", key, "2048")
-    tokens.write_text("token,admin,admin,system:masters\n")
-    server = "https://127.0.0.1:6443"
-    storage = ["etcd", f"--data-dir={directory}/etcd"]
-    apiserver = [
-        "kube-apiserver",
-        "--etcd-servers=http://127.0.0.1:2379",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",
-        f"--cert-dir={directory}",
-        f"--service-account-key-file={key}",
-        f"--service-account-signing-key-file={key}",
-        f"--service-account-issuer={server}",
-        f"--token-auth-file={tokens}",
-        "--service-cluster-ip-range=10.0.0.0/24",
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-    ]
-    client = [
-        "kubectl",
-        "--kubeconfig=/dev/null",
-        f"--server={server}",
-        f"--certificate-authority={directory}/apiserver.crt",
-        f"--cache-dir={directory}/cache",
-        "--token=token",
-        "--namespace=shop",
-        "--warnings-as-errors",
-    ]
+def helm(chart):
+    """Renders that chart."""
 
-    def call(*arguments, manifests=()):
-        return run(*client, *arguments, input=yaml.safe_dump_all(manifests))
+    def render(**values):
+        command = [os.environ["HELM4"], "template", chart, "--values=-"]
+        return documents(run(*command, input=yaml.safe_dump({"sidelock": values})))[0]
 
-    with closing(Process(storage, directory / "etcd.log")):
-        eventually(lambda: fetch("http://127.0.0.1:2379/health")[0] == 200)
-        with closing(Process(apiserver, directory / "apiserver.log")) as process:
-            process.says("Serving securely")
-            until_it_works(lambda: call("get", "--raw=/readyz"))
-            call("create", "namespace", "shop")
-            levels = [f"pod-security.kubernetes.io/{m}=restricted" for m in ("enforce", "warn")]
-            call("label", "namespace", "shop", *levels)
-            call("create", "serviceaccount", "default")
-            yield call
+    return render

@@ -3,21 +3,38 @@
 Images are not used: programs come from PATH.
 """
 
+import base64
 import re
+import uuid
 
-from network import Host
+from network import Host, relocate
 from support import PATIENCE, eventually, fetch
 
 NAMESPACE = "shop"
 
 
 class Pod(Host):
-    def __init__(self, network, manifest, config, domain=""):
-        self.name = manifest["metadata"]["name"]
+    """`sources` are the ConfigMaps and Secrets of the pod's namespace."""
+
+    def __init__(self, network, manifest, sources):
+        self.metadata = {"namespace": NAMESPACE, "uid": str(uuid.uuid4())} | manifest["metadata"]
+        self.name, self.spec = self.metadata["name"], manifest["spec"]
+        domain = self.spec.get("subdomain")
+        domain = f".{domain}.{self.metadata['namespace']}.svc" if domain else ""
         super().__init__(network, self.name + domain)
-        self.spec = manifest["spec"]
-        self.config = {config["metadata"]["name"]: config["data"]}
+        self.config = data_by_name(sources, "ConfigMap")
         self.containers = {}
+        self.volumes = {v["name"]: self.directory / v["name"] for v in self.spec["volumes"]}
+        self.mount_secrets(sources)
+
+    def mount_secrets(self, sources):
+        secrets = data_by_name(sources, "Secret")
+        for volume in self.spec["volumes"]:
+            directory = self.volumes[volume["name"]]
+            directory.mkdir(exist_ok=True)
+            if "secret" in volume:
+                for name, content in secrets[volume["secret"]["secretName"]].items():
+                    (directory / name).write_bytes(base64.b64decode(content))
 
     def boot(self):
         """Init containers in order, each started or finished before the next; then the rest."""
@@ -37,25 +54,39 @@ class Pod(Host):
         return self.containers["sidelock"].wait(PATIENCE)
 
     def start_container(self, container):
+        self.containers[container["name"]] = self.start(*self.invocation(container))
+        return self.containers[container["name"]]
+
+    def invocation(self, container):
+        """The container's command and variables."""
         env = self.environment(container)
         command = [*container.get("command", ["sidelock"]), *container.get("args", [])]
         command = [expand(word, env) for word in command]
-        for mount in container.get("volumeMounts", []):
-            path = mount["mountPath"]
-            command = [word.replace(path, f"{self.directory}{path}") for word in command]
-        self.containers[container["name"]] = self.start(command, env)
-        return self.containers[container["name"]]
+        mounts = container.get("volumeMounts", [])
+        return relocate(command, env, {m["mountPath"]: self.volumes[m["name"]] for m in mounts})
+
+    def exec_prefix(self):
+        """What `kubectl exec` puts before a command."""
+        _, env = self.invocation(self.spec["containers"][0])
+        return [*self.enter, "env", *(f"{name}={value}" for name, value in env.items())]
 
     def environment(self, container):
-        fields = {"metadata.name": self.name, "metadata.namespace": NAMESPACE}
         env = {}
         for source in container.get("envFrom", []):
             env |= self.config[source["configMapRef"]["name"]]
         for entry in container.get("env", []):
-            if "value" in entry:
-                env[entry["name"]] = expand(entry["value"], env)
-            else:
-                env[entry["name"]] = fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]
+            match entry.get("valueFrom"):
+                case None:
+                    env[entry["name"]] = expand(entry["value"], env)
+                case {"fieldRef": {"fieldPath": path}}:
+                    env[entry["name"]] = self.metadata[path.removeprefix("metadata.")]
+                case {"resourceFieldRef": {"resource": "limits.memory"}}:
+                    env[entry["name"]] = str(memory_limit(container))
+                case {"configMapKeyRef": {"name": name, "key": key, "optional": True}}:
+                    if name in self.config:
+                        env[entry["name"]] = self.config[name][key]
+                case other:
+                    raise NotImplementedError(other)
         return env
 
     def probe(self, probe):
@@ -71,3 +102,11 @@ class Pod(Host):
 
 def expand(text, env):
     return re.sub(r"\$\((\w+)\)", lambda match: env.get(match[1], match[0]), text)
+
+
+def data_by_name(sources, kind):
+    return {s["metadata"]["name"]: dict(s["data"]) for s in sources if s["kind"] == kind}
+
+
+def memory_limit(container):
+    return int(container["resources"]["limits"]["memory"].removesuffix("Mi")) << 20

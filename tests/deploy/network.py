@@ -104,3 +104,15 @@ class Process(subprocess.Popen):
                 pass
         self.wait()
         print(f"--- {self.args}\n{self.output()[-2000:]}")
+
+
+def relocate(command, env, mounts):
+    """Stands in for mounts: rewrites their paths in a command and its variables."""
+
+    def rewrite(text):
+        for path, directory in mounts.items():
+            if path in text:
+                return text.replace(path, str(directory))
+        return text
+
+    return [rewrite(word) for word in command], {k: rewrite(v) for k, v in env.items()}

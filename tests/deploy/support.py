@@ -77,11 +77,12 @@ def pod_of(workload, name="pod"):
     spec = workload["spec"].get("jobTemplate", workload)["spec"]
     pod = {"apiVersion": "v1", "kind": "Pod", **copy.deepcopy(spec["template"])}
     pod.setdefault("metadata", {})["name"] = name
-    for claim in spec.get("volumeClaimTemplates", []):
-        claim = claim["metadata"]["name"]
-        volume = {"name": claim, "persistentVolumeClaim": {"claimName": f"{claim}-{name}"}}
-        pod["spec"].setdefault("volumes", []).append(volume)
     return pod
+
+
+def bare_pod(example="deployment"):
+    """A labelled pod that has no sidecar yet."""
+    return pod_of(load(f"examples/{example}.yaml")[0])
 
 
 def names(items):

@@ -41,11 +41,12 @@ def test_the_image_runs_as_a_numeric_user_who_can_write_nothing(storage):
     assert (root / image["OCIv1"]["config"]["Entrypoint"][0].lstrip("/")).is_file()
 
 
-def test_the_static_binary_finds_etcd_by_dns_and_itself_as_localhost(
-    storage, etcd, config, tmp_path
-):
+def test_the_static_binary_finds_etcd_by_dns_and_itself_as_localhost(storage, new_pod, tmp_path):
+    pod = new_pod("in-image")
+    settings = [f"--env={name}={value}" for name, value in pod.config["sidelock"].items()]
+    mount = f"--volume={pod.volumes['sidelock']}:/etc/sidelock:ro"
     in_image = ["buildah", "run", "test", "--", "sidelock"]
-    serve = [*in_image, "serve", "--endpoints", config["data"]["SIDELOCK_ENDPOINTS"]]
+    serve = ["buildah", "run", *settings, mount, "test", "--", "sidelock", "serve"]
     with closing(Process(serve, tmp_path / "log", storage)) as server:
         server.says("listening")
         locks = run(*in_image, "run", "in-image", "--", "sidelock", "locks", env=storage)

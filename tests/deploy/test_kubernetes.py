@@ -1,51 +1,21 @@
 """The manifests, against a real API server."""
 
-import json
 import os
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import (
-    DEPLOY,
-    documents,
-    eventually,
-    find,
-    kustomize,
-    load,
-    names,
-    pod_of,
-    run,
-    until_it_works,
-)
+from support import DEPLOY, bare_pod, documents, find, load, pod_of, run, until_it_works
 
 LABEL = {"sidelock/sidecar": "true"}
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
 
 
-@pytest.fixture(scope="module")
-def admit(kubectl):
-    """Returns a pod's spec as the API server would store it, with the policy installed."""
-
-    def create(pod):
-        pod["spec"]["automountServiceAccountToken"] = False
-        stored = kubectl("create", "--dry-run=server", "-ojson", "-f-", manifests=[pod])
-        return json.loads(stored)["spec"]
-
-    kubectl("apply", "-k", DEPLOY / "inject/v1beta1")
-    eventually(lambda: "initContainers" in create(bare_pod("deployment")))
-    return create
-
-
-def bare_pod(example):
-    return pod_of(load(f"examples/{example}.yaml")[0])
-
-
 def test_the_examples_and_their_pods_pass_restricted(kubectl, examples):
     pods = [pod_of(m, m["metadata"]["name"]) for m in examples if m["kind"] in WORKLOADS]
     created = kubectl("create", "--dry-run=server", "-oname", "-f-", manifests=examples + pods)
-    assert len(created.split()) == len(examples) + 4
+    assert len(created.split()) == 2 * len(examples)
 
 
 def test_restricted_is_enforced_on_the_sidecar(kubectl, examples):
@@ -65,34 +35,10 @@ def test_the_monitoring_manifests_fit_the_operators_schemas(kubectl):
 
 
 def test_the_component_the_chart_and_the_policy_add_the_same_sidecar(admit, examples, helm):
-    component = admit(pod_of(find(examples, "Deployment", "worker")))
+    component = admit(pod_of(find(examples, "Deployment", "worker")))["spec"]
     for other in (admit(pod_of(helm())), admit(bare_pod("deployment"))):
-        assert other["initContainers"] == component["initContainers"]
-        assert other["volumes"] == component["volumes"]
-
-
-@pytest.mark.parametrize(
-    ("example", "expected"),
-    [
-        ("deployment", ["sidelock"]),
-        ("cronjob", ["sidelock"]),
-        ("migration", ["sidelock", "migrate"]),
-    ],
-)
-def test_the_sidecar_is_injected_first_and_only_once(admit, example, expected):
-    pod = bare_pod(example)
-    pod["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {}}]
-    injected = admit(pod)
-    assert names(injected["initContainers"]) == expected
-    assert sorted(names(injected["volumes"])) == ["scratch", "sidelock"]
-    assert admit({**pod, "spec": injected}) == injected
-
-
-@pytest.mark.parametrize("labels", [{}, {"sidelock/sidecar": "false"}])
-def test_a_pod_without_the_label_is_left_alone(admit, labels):
-    pod = bare_pod("deployment")
-    pod["metadata"]["labels"] = labels
-    assert "initContainers" not in admit(pod)
+        assert other["spec"]["initContainers"] == component["initContainers"]
+        assert other["spec"]["volumes"] == component["volumes"]
 
 
 @pytest.mark.parametrize("builder", [("kustomize", "build"), ("kubectl", "kustomize")])
@@ -129,24 +75,3 @@ def test_the_component_changes_labelled_workloads_of_every_kind_and_no_others(tm
         assert pod["spec"]["volumes"] == load("kustomize/sidecar.yaml")[0]["spec"]["volumes"]
         assert sidecar["image"].startswith("registry.example/sidelock:")
         assert sidecar["envFrom"] == [{"configMapRef": {"name": config["metadata"]["name"]}}]
-
-
-def test_the_charts_values_reach_the_sidecar_as_text(admit, helm):
-    env = {"SIDELOCK_MAX_TICKETS": 1000000, "SIDELOCK_PREFIX": 'a: "b"\n'}
-    spec = admit(pod_of(helm(image="mine:1", configMap="123", secret="tls", env=env)))
-    (sidecar,) = spec["initContainers"]
-    assert sidecar["image"] == "mine:1"
-    assert sidecar["envFrom"] == [{"configMapRef": {"name": "123"}}]
-    assert sidecar["env"][-2:] == [{"name": k, "value": str(v)} for k, v in env.items()]
-    assert spec["volumes"][0]["secret"]["secretName"] == "tls"
-
-
-def test_the_policys_image_can_be_set_as_documented(tmp_path):
-    patch = [{"op": "replace", "path": "/spec/variables/0/expression", "value": '"mine:1"'}]
-    kustomization = {
-        "resources": [os.path.relpath(DEPLOY / "inject/v1", tmp_path)],
-        "patches": [{"target": {"kind": "MutatingAdmissionPolicy"}, "patch": json.dumps(patch)}],
-    }
-    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
-    policy = find(kustomize(tmp_path), "MutatingAdmissionPolicy", "sidelock")
-    assert policy["spec"]["variables"] == [{"name": "image", "expression": '"mine:1"'}]

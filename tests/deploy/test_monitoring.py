@@ -71,7 +71,7 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, 
                 labels = eventually(lambda expr=expr: query(expr))[0]["metric"]
                 assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels.keys()
 
-        for member in etcd:
+        for member in etcd.members.values():
             pod.run("ip", "route", "add", "unreachable", member.address)
         pod.start(try_once)
         for selector in selectors(RULES):

@@ -1,14 +1,17 @@
 """The rendered examples as real processes, on the example etcd."""
 
+import json
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from support import PATIENCE, eventually
 
 
 def tickets(etcd, name):
-    keys = etcd[0].run("etcdctl", "get", "--prefix", "--keys-only", f"sidelock/{name}/")
+    keys = etcd.etcdctl("get", "--prefix", "--keys-only", f"sidelock/{name}/")
     return len(keys.split())
 
 
@@ -68,7 +71,7 @@ def test_a_deleted_worker_hands_over_to_the_other_replica(new_pod, etcd):
     first = new_pod("worker-0").boot()
     first_token = token(first.containers["worker"])
     second = new_pod("worker-1").boot()
-    # The id is the pod's namespace and name.
+    # The id starts with the pod's namespace and name.
     second.containers["worker"].says("shop/worker-0")
     assert "working" not in second.containers["worker"].output()
 
@@ -128,3 +131,33 @@ def test_a_hold_survives_a_restart_of_the_sidecars_container(sidecar_pod, etcd, 
     assert app.wait(PATIENCE) == 0
     # The hold is re-entrant, so once adopted it stays for its ttl.
     eventually(lambda: tickets(etcd, "restart") == 0)
+
+
+def call(pod, route, **request):
+    return json.loads(
+        pod.run("curl", "-s", f"localhost:7420/v1/{route}", "-d", json.dumps(request))
+    )
+
+
+@pytest.mark.parametrize("first_id", [None, "$(POD_NAMESPACE)/$(POD_NAME)"], ids=["now", "0.1.0"])
+def test_a_pod_and_its_namesake_cannot_take_over_each_others_holds(new_pod, first_id, request):
+    first, second = new_pod("web-0"), new_pod("web-0")
+    if first_id:
+        first.spec["initContainers"][0]["env"][-1] = {"name": "SIDELOCK_ID", "value": first_id}
+    for pod in (first, second):
+        pod.spec["containers"] = []
+        pod.boot()
+    name = request.node.name
+    handle = call(first, "lock", name=name, ttl="30s")["grant"]["handle"]
+
+    assert "shop/web-0" in call(second, "keepalive", handle=handle)["message"]
+    assert call(second, "lock", name=name, wait="0s")["reason"] == "LOCK_BUSY"
+    assert call(first, "unlock", handle=handle) == {"wasHeld": True}
+    assert "grant" in call(second, "lock", name=name, wait="10s")
+
+
+def test_a_pod_with_the_longest_names_takes_a_lock(new_pod):
+    pod = new_pod("n" * 253)
+    pod.metadata["namespace"] = "n" * 63
+    pod.spec["containers"] = []
+    pod.boot().run(*locked("long", "true"))

@@ -8,10 +8,11 @@ configMap: sidelock
 # Mounted at /etc/sidelock if it exists, for etcd's certificates or password.
 secret: sidelock
 
-# More variables for the sidecar, by name. They override the ConfigMap's.
+# Variables for the sidecar, by name: each a value, or {valueFrom: ...}. They override the
+# ConfigMap's and the chart's own.
 env: {}
 
-# No CPU limit: a throttled sidecar renews late.
+# No CPU limit: a throttled sidecar renews late. The most tickets follows from the memory limit.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 256Mi}

@@ -16,11 +16,28 @@ spec:
       expression: >-
         !object.spec.?initContainers.orValue([]).exists(c, c.name == "sidelock") &&
         !object.spec.containers.exists(c, c.name == "sidelock")
+    # It only reports a static pod, which runs as its file says.
+    - name: is-no-mirror
+      expression: '!object.metadata.?annotations["kubernetes.io/config.mirror"].hasValue()'
   variables:
+    # Users patch this one by its position.
     - name: image
       expression: '"sidelock:0.1.0"'
+    # Of these n + 1 names, the pod's n volumes leave at least one free.
+    - name: volume
+      expression: >-
+        (["sidelock"] + object.spec.?volumes.orValue([]).transformList(i, v, "sidelock-" + string(i)))
+        .filter(name, !object.spec.?volumes.orValue([]).exists(v, v.name == name))[0]
+    # The resources that an annotation sizes. Only a missing key lets CEL fail in words of ours.
+    - name: sized
+      expression: >-
+        ["cpu", "memory"].filter(name,
+          object.metadata.?annotations["sidelock/" + name].optMap(size,
+            isQuantity(size) || {"": false}["the annotation sidelock/" + name + " is no quantity, such as 250m or 256Mi"]
+          ).orValue(false))
   mutations:
-    # ApplyConfiguration can set neither the position nor capabilities.drop.
+    # Not ApplyConfiguration, which fails on a pod that repeats a variable or a port anywhere, and
+    # can set neither the position nor capabilities.drop.
     # A map literal may hold only scalars here; anything deeper needs its type's name.
     - patchType: JSONPatch
       jsonPatch:
@@ -33,14 +50,22 @@ spec:
             args: ["serve", "--admin-listen=:7421"],
             env: [
               Object.spec.initContainers.env{
+                name: "POD_NAME",
+                valueFrom: Object.spec.initContainers.env.valueFrom{fieldRef: {"fieldPath": "metadata.name"}}
+              },
+              Object.spec.initContainers.env{
                 name: "POD_NAMESPACE",
                 valueFrom: Object.spec.initContainers.env.valueFrom{fieldRef: {"fieldPath": "metadata.namespace"}}
               },
               Object.spec.initContainers.env{
-                name: "POD_NAME",
-                valueFrom: Object.spec.initContainers.env.valueFrom{fieldRef: {"fieldPath": "metadata.name"}}
+                name: "POD_UID",
+                valueFrom: Object.spec.initContainers.env.valueFrom{fieldRef: {"fieldPath": "metadata.uid"}}
               },
-              Object.spec.initContainers.env{name: "SIDELOCK_ID", value: "$(POD_NAMESPACE)/$(POD_NAME)"}
+              Object.spec.initContainers.env{
+                name: "SIDELOCK_MEMORY_LIMIT",
+                valueFrom: Object.spec.initContainers.env.valueFrom{resourceFieldRef: {"resource": "limits.memory"}}
+              },
+              Object.spec.initContainers.env{name: "SIDELOCK_ID", value: "$(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)"}
             ],
             envFrom: [Object.spec.initContainers.envFrom{configMapRef: {"name": "sidelock"}}],
             ports: [Object.spec.initContainers.ports{name: "sidelock-admin", containerPort: 7421}],
@@ -65,16 +90,37 @@ spec:
               seccompProfile: {"type": "RuntimeDefault"}
             },
             volumeMounts: [
-              Object.spec.initContainers.volumeMounts{name: "sidelock", mountPath: "/etc/sidelock", readOnly: true}
+              Object.spec.initContainers.volumeMounts{name: variables.volume, mountPath: "/etc/sidelock", readOnly: true}
             ]
-          }}]
-    - patchType: ApplyConfiguration
-      applyConfiguration:
-        expression: |
-          Object{spec: Object.spec{volumes: [Object.spec.volumes{
-            name: "sidelock",
+          }}] +
+
+          (has(object.spec.volumes) ? [] : [JSONPatch{op: "add", path: "/spec/volumes", value: []}]) +
+          [JSONPatch{op: "add", path: "/spec/volumes/-", value: Object.spec.volumes{
+            name: variables.volume,
             secret: Object.spec.volumes.secret{secretName: "sidelock", optional: true}
-          }]}}
+          }}] +
+
+          // The sidecar would inherit root, and the kubelet would then refuse to start it.
+          (object.spec.?securityContext.?runAsUser.orValue(-1) != 0 ? [] : [
+            JSONPatch{op: "add", path: "/spec/initContainers/0/securityContext/runAsUser", value: 65532}
+          ]) +
+
+          // A budget for the whole pod covers the sidecar, whose own figures might not fit in it.
+          (!has(object.spec.resources) ? [] : [
+            JSONPatch{op: "replace", path: "/spec/initContainers/0/resources/requests", value: {}},
+            JSONPatch{op: "replace", path: "/spec/initContainers/0/resources/limits", value: {}}
+          ]) +
+
+          variables.sized.map(name, JSONPatch{
+            op: "add",
+            path: "/spec/initContainers/0/resources/requests/" + name,
+            value: object.metadata.annotations["sidelock/" + name]
+          }) +
+          variables.sized.map(name, JSONPatch{
+            op: "add",
+            path: "/spec/initContainers/0/resources/limits/" + name,
+            value: object.metadata.annotations["sidelock/" + name]
+          })
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding

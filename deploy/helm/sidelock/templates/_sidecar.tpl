@@ -10,17 +10,7 @@ sidelock/sidecar: "true"
   restartPolicy: Always
   args: [serve, "--admin-listen=:7421"]
   env:
-    - name: POD_NAMESPACE
-      valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-    - name: POD_NAME
-      valueFrom: {fieldRef: {fieldPath: metadata.name}}
-    - name: SIDELOCK_ID
-      value: $(POD_NAMESPACE)/$(POD_NAME)
-    {{- range $name, $value := .Values.sidelock.env }}
-    - name: {{ $name | quote }}
-      {{- /* `quote` alone would print the number 1000000 as 1e+06. */}}
-      value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
-    {{- end }}
+    {{- include "sidelock.env" . | trim | nindent 4 }}
   envFrom:
     - configMapRef: {name: {{ .Values.sidelock.configMap | quote }}}
   ports:
@@ -47,4 +37,33 @@ sidelock/sidecar: "true"
 {{- define "sidelock.volume" -}}
 - name: sidelock
   secret: {secretName: {{ .Values.sidelock.secret | quote }}, optional: true}
+{{- end }}
+
+{{/* The sidecar's variables, each once: Helm 4 refuses a name that is repeated. */}}
+{{- define "sidelock.env" -}}
+{{- $env := include "sidelock.defaultEnv" . | fromYaml }}
+{{- range $name, $value := .Values.sidelock.env }}
+  {{- if not (kindIs "invalid" $value) }}{{ $_ := set $env $name $value }}{{ end }}
+{{- end }}
+{{- /* These come first, because $(NAME) in a value sees only earlier entries. */}}
+{{- range $name, $value := $env }}
+{{- if kindIs "map" $value }}
+- {{ merge (dict "name" $name) $value | toJson }}
+{{- end }}
+{{- end }}
+{{- range $name, $value := $env }}
+{{- if not (kindIs "map" $value) }}
+- name: {{ $name | quote }}
+  {{- /* `quote` alone would print the number 1000000 as 1e+06. */}}
+  value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "sidelock.defaultEnv" -}}
+POD_NAME: {valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+POD_NAMESPACE: {valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+POD_UID: {valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+SIDELOCK_MEMORY_LIMIT: {valueFrom: {resourceFieldRef: {resource: limits.memory}}}
+SIDELOCK_ID: $(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)
 {{- end }}

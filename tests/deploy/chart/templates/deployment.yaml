@@ -1,7 +1,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: app
+  name: {{ .Release.Name }}
 spec:
   selector:
     matchLabels: {app: app}
