@@ -20,7 +20,8 @@ class Network:
         interfaces = [name for _, name in socket.if_nameindex()]
         assert interfaces == ["lo"], "run scripts/test deploy, which makes a network namespace"
         run("ip", "link", "set", "lo", "up")
-        run("ip", "link", "add", "bridge", "up", "type", "bridge")
+        # Otherwise its address follows its ports', and hosts that knew the old one lose DNS.
+        run("ip", "link", "add", "bridge", "address", "02:00:00:00:00:01", "up", "type", "bridge")
         run("ip", "address", "add", f"{GATEWAY}/{SUBNET.prefixlen}", "dev", "bridge")
         self.directory = directory
         self.addresses = (str(address) for address in list(SUBNET.hosts())[1:])
