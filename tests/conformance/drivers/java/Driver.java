@@ -54,14 +54,15 @@ final class Driver extends Thread {
     try {
       var client =
           CLIENTS.computeIfAbsent(
-              args.getOrDefault("addr", ""),
-              addr -> addr.isEmpty() ? new Sidelock() : new Sidelock(addr));
+              args.get("addr") + " " + args.get("patience"), key -> newClient());
       String name = args.get("name");
       switch (verb) {
         case "lock" -> holdUntilUnlock(client.lock(name, options()));
         case "campaign" ->
             holdUntilUnlock(client.campaign(name, args.get("value").getBytes(UTF_8), options()));
         case "leader" -> sayState("vacant", client.leader(name));
+        case "check_token" ->
+            say(client.check(name, Long.parseLong(args.get("token"))) ? "held" : "not_held");
         case "observe" ->
             client.observe(
                 name,
@@ -76,10 +77,19 @@ final class Driver extends Thread {
     }
   }
 
+  private Sidelock newClient() {
+    String address = args.get("addr");
+    if (!args.containsKey("patience")) {
+      return address == null ? new Sidelock() : new Sidelock(address);
+    }
+    Duration patience = millis(args.get("patience"));
+    return address == null ? new Sidelock(patience) : new Sidelock(address, patience);
+  }
+
   private void holdUntilUnlock(Hold hold) throws InterruptedException {
     try (hold) {
       say("granted " + hold.fencingToken());
-      hold.lost().thenRun(() -> say("lost"));
+      hold.lost().thenAccept(loss -> say("lost " + loss.reason()));
       for (var words = commands.take(); !words[1].equals("unlock"); words = commands.take()) {
         try {
           say(answer(hold, words));
@@ -122,6 +132,9 @@ final class Driver extends Thread {
             case "min_hold" -> options.minHold(millis(value));
             case "lock_delay" -> options.lockDelay(millis(value));
             case "guard" -> options.guard();
+            case "owner" -> options.owner(value);
+            case "on_queued" ->
+                options.onQueued(it -> say("queued " + it.ahead() + " " + it.holder()));
             default -> options;
           };
     }

@@ -4,7 +4,8 @@ package io.sidelock;
 public final class BusyException extends SidelockException {
   private static final long serialVersionUID = 1;
 
-  BusyException(String message) {
+  /** For your own tests. */
+  public BusyException(String message) {
     super(message);
   }
 }

@@ -13,9 +13,9 @@ public sealed class Hold implements AutoCloseable permits Leadership {
   final Keeper keeper;
   private final Grant grant;
 
-  Hold(Keeper keeper) throws InterruptedException {
+  Hold(Keeper keeper) {
     this.keeper = keeper;
-    this.grant = keeper.acquire();
+    this.grant = keeper.grant;
   }
 
   /** Higher than the token of every earlier hold of the name. */
@@ -33,7 +33,7 @@ public sealed class Hold implements AutoCloseable permits Leadership {
 
   /** Completes with the reason when the hold is lost, and never if it is closed first. */
   public CompletableFuture<LostException> lost() {
-    return keeper.lost.copy();
+    return keeper.lost();
   }
 
   /** Throws {@link LostException} unless the hold is live. It reads the clock, so a pause shows. */
@@ -53,6 +53,6 @@ public sealed class Hold implements AutoCloseable permits Leadership {
 
   @Override
   public String toString() {
-    return "hold of \"" + keeper.name() + "\" with token " + fencingToken();
+    return "hold of \"" + keeper.name + "\" with token " + fencingToken();
   }
 }

@@ -2,276 +2,196 @@ package io.sidelock;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import io.grpc.Context;
-import io.grpc.Deadline;
-import io.grpc.StatusRuntimeException;
+import io.grpc.SynchronizationContext;
+import io.sidelock.Exchange.Reply;
+import io.sidelock.Protocol.Event;
 import io.sidelock.v1.Grant;
-import io.sidelock.v1.LockRequest;
-import java.time.Duration;
-import java.time.Instant;
-import java.util.Collections;
-import java.util.List;
-import java.util.UUID;
+import java.lang.System.Logger.Level;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
-import java.util.concurrent.Future;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.LockSupport;
 
-/** Waits for a grant, follows its renewals, and takes it over whenever a stream breaks. */
+/** Follows a hold's renewals, takes it over whenever its stream breaks, and releases it. */
 final class Keeper {
-  // Calls run here, out of reach of the caller's interrupts and gRPC context.
-  private static final ExecutorService WORKERS = Executors.newCachedThreadPool(Keeper::daemon);
-  private static final ScheduledThreadPoolExecutor TIMERS =
-      new ScheduledThreadPoolExecutor(1, Keeper::daemon);
+  final String name;
+  final Grant grant;
 
-  static {
-    TIMERS.setRemoveOnCancelPolicy(true);
-  }
-
-  final CompletableFuture<LostException> lost = new CompletableFuture<>();
-
+  private final Protocol protocol;
   private final Sidecar sidecar;
-  private final Calls calls;
-  private final LockRequest request;
-  private final Context.CancellableContext line = Context.ROOT.withCancellation();
-  private Deadline due;
-  // Before the grant, when to give up on the sidecar. After it, when validity ends.
-  private Deadline deadline;
-  private Future<?> timer;
-  private volatile Grant grant;
-  private SidelockException outage;
-  private SidelockException end;
-  private boolean abandoned;
-  private boolean released;
+  private final Validity validity;
+  private final AtomicBoolean isReleased = new AtomicBoolean();
 
-  Keeper(Sidecar sidecar, Calls calls, String name, Options options) {
-    this.sidecar = sidecar;
-    this.calls = calls;
-    this.request =
-        options.request.toBuilder()
-            .setName(name)
-            .setRequestId(UUID.randomUUID().toString())
-            .build();
+  // Runs one step at a time without a lock, which gRPC's callbacks could deadlock on.
+  private final SynchronizationContext steps = new SynchronizationContext(this::fail);
+  private Exchange<Event> stream;
+  // Null until a new stream has sent a grant.
+  private SidecarClock clock;
+  private boolean isAsking;
+
+  private Keeper(Protocol protocol, String name, Grant grant, SidecarClock clock) {
+    this.protocol = protocol;
+    this.sidecar = protocol.sidecar();
+    this.name = name;
+    this.grant = grant;
+    this.clock = clock;
+    this.validity = new Validity(clock.deadline(grant), this::hangUp);
   }
 
-  String name() {
-    return request.getName();
+  static Keeper start(
+      Protocol protocol, String name, Exchange<Event> stream, Grant grant, SidecarClock clock) {
+    var keeper = new Keeper(protocol, name, grant, clock);
+    keeper.steps.execute(() -> keeper.follow(stream));
+    return keeper;
   }
 
-  synchronized Grant acquire() throws InterruptedException {
-    if (Thread.interrupted()) {
-      throw new InterruptedException();
-    }
-    if (request.hasWait()) {
-      due = Sidecar.after(Options.fromProto(request.getWait()));
-      Duration limit = left(due).plus(Sidecar.GRACE);
-      endAt(Sidecar.after(Collections.max(List.of(limit, Sidecar.SHORT_PATIENCE))));
-    }
-    WORKERS.submit(this::follow);
-    try {
-      while (grant == null && end == null) {
-        wait();
-      }
-    } catch (InterruptedException interrupt) {
-      abandon(new SidelockException("the call was interrupted"));
-      throw interrupt;
-    }
-    if (grant == null) {
-      end.fillInStackTrace();
-      throw end;
-    }
-    return grant;
+  CompletableFuture<LostException> lost() {
+    return validity.lost();
   }
 
-  synchronized String liveHandle() {
-    if (hasEnded()) {
-      throw new LostException(end.getMessage());
+  String liveHandle() {
+    noticeClosing();
+    LostException loss = validity.settle();
+    if (loss != null) {
+      throw loss;
     }
     return grant.getHandle();
   }
 
   void release() {
-    String loss;
-    synchronized (this) {
-      if (released) {
-        return;
-      }
-      loss = hasEnded() ? end.getMessage() : null;
-      end = new LostException("the hold was closed");
-      released = true;
-      endAt(null);
+    if (isReleased.getAndSet(true)) {
+      return;
     }
-    boolean wasHeld = CompletableFuture.supplyAsync(() -> unlock(loss != null), WORKERS).join();
-    // Hanging up first would count as a disconnect, and start a lock delay.
-    line.cancel(null);
-    if (loss != null || !wasHeld) {
-      throw new LostException(loss != null ? loss : "the hold had already ended");
-    }
-  }
+    noticeClosing();
+    LostException loss = validity.release();
+    // A step under way may still renew the handle, which must not happen after its unlock.
+    var idle = new Semaphore(0);
+    steps.execute(idle::release);
+    idle.acquireUninterruptibly();
 
-  private boolean unlock(boolean isLost) {
-    var attempts = new AtomicInteger();
+    sidecar.unfinished.acquireUninterruptibly();
     try {
-      // On a retry, it may be the earlier attempt that freed the lock.
-      return sidecar.retry(
-          isLost ? Sidecar.GRACE : Sidecar.SHORT_PATIENCE,
-          limit -> {
-            boolean isRetry = attempts.getAndIncrement() > 0;
-            return calls.release(grant.getHandle(), limit) || isRetry;
-          });
-    } catch (SidelockException | InterruptedException error) {
+      if (!unlock(loss == null ? sidecar.shortPatience : 0) && loss == null) {
+        loss = new LostException("the hold had already ended", "ended");
+      }
+    } catch (SidelockException error) {
       // Throwing would look like "never got the lock" to the caller, whose work is done.
-      if (!isLost) {
+      if (loss == null) {
         System.getLogger("io.sidelock")
-            .log(
-                System.Logger.Level.WARNING,
-                "\"{0}\" stays taken until its ttl ends: {1}",
-                name(),
-                error.getMessage());
+            .log(Level.WARNING, "\"{0}\" stays taken until its ttl ends: {1}", name, error);
       }
-      return true;
+    } finally {
+      sidecar.unfinished.release();
+      // Hanging up first would count as a disconnect, and start a lock delay.
+      hangUp();
+    }
+    if (loss != null) {
+      throw loss;
     }
   }
 
-  private Void follow() throws InterruptedException {
-    while (!hasEnded()) {
-      try {
-        line.run(this::readStream);
-        finish(new LostException("the hold had already ended"));
-      } catch (StatusRuntimeException failure) {
-        SidelockException error = SidelockException.of(failure);
-        noteOutage(error);
-        if (!hasEnded() && !sidecar.pauseAfter(error)) {
-          finish(error);
-        }
+  /** Whether the hold was live. An interrupt is kept for later. */
+  private boolean unlock(long patience) {
+    long limit = Time.now() + patience;
+    for (boolean isRetry = false; ; isRetry = true) {
+      Exchange<Boolean> call = protocol.release(grant.getHandle());
+      Reply<Boolean> reply = call.nextUninterruptibly(Math.max(limit, Time.now() + Sidecar.GRACE));
+      if (reply == null) {
+        call.cancel();
+        throw Sidecar.silence();
+      }
+      if (reply.message() != null) {
+        // On a retry, it may be the earlier attempt that freed the lock.
+        return reply.message() || isRetry;
+      }
+      sidecar.retryOrThrow(reply.error(), limit);
+      boolean wasInterrupted = Thread.interrupted();
+      LockSupport.parkNanos(Sidecar.RETRY_PAUSE);
+      if (wasInterrupted) {
+        Thread.currentThread().interrupt();
       }
     }
-    if (abandoned) {
-      withdraw();
-    }
-    return null;
   }
 
-  private void readStream() {
-    if (grant != null) {
-      calls.resume(grant.getHandle(), this::accept);
-    } else if (due != null) {
-      calls.ask(request.toBuilder().setWait(Options.toProto(left(due))).build(), this::accept);
+  private void follow(Exchange<Event> next) {
+    stream = next;
+    next.forward(reply -> steps.execute(() -> read(next, reply)));
+  }
+
+  private void read(Exchange<Event> from, Reply<Event> reply) {
+    if (from != stream) {
+      return;
+    }
+    if (reply.message() == null) {
+      stream = null;
+      recover(reply);
+    } else if (reply.message().grant() != null) {
+      Grant renewal = reply.message().grant();
+      if (clock == null) {
+        clock = SidecarClock.of(from, renewal);
+      }
+      validity.extend(clock.deadline(renewal));
+      if (clock.isInDoubt(renewal) && !isAsking && !validity.hasEnded()) {
+        askAnew();
+      }
+    }
+  }
+
+  private void askAnew() {
+    isAsking = true;
+    Exchange<Grant> question = protocol.keepAlive(grant.getHandle());
+    question.forward(reply -> steps.execute(() -> learn(question, reply.message())));
+  }
+
+  /** A failure can be ignored: the stream will tell of it too. */
+  private void learn(Exchange<Grant> question, Grant answer) {
+    isAsking = false;
+    if (answer != null) {
+      clock = clock == null ? SidecarClock.of(question, answer) : clock.learn(question, answer);
+      validity.extend(clock.deadline(answer));
+    }
+  }
+
+  private void recover(Reply<Event> end) {
+    noticeClosing();
+    if (validity.hasEnded()) {
+      return;
+    }
+    SidelockException error = end.error();
+    if (error instanceof LostException loss) {
+      validity.lose(loss);
+    } else if (end.status().isOk()) {
+      validity.lose(new LostException("the hold had already ended", "ended"));
     } else {
-      calls.ask(request, this::accept);
+      sidecar.reconnect();
+      steps.schedule(this::takeOver, Sidecar.RETRY_PAUSE, NANOSECONDS, Background.RETRIES);
     }
   }
 
-  private synchronized void accept(Grant next) {
-    // A late renewal must not revive a hold whose timer has yet to run.
-    if (hasEnded()) {
-      return;
-    }
-    outage = null;
-    Deadline until = validUntil(next);
-    if (!until.isExpired()) {
-      endAt(until);
-      grant = grant == null ? next : grant;
-      notifyAll();
-    } else if (grant == null && due == null) {
-      // Queued. Or a grant went stale in a buffer, and a renewal or an error follows.
-      endAt(null);
+  private void takeOver() {
+    if (!validity.hasEnded()) {
+      clock = null;
+      follow(protocol.takeOver(grant.getHandle()));
     }
   }
 
-  private synchronized void noteOutage(SidelockException error) {
-    outage = error;
-    if (deadline == null && end == null) {
-      endAt(Sidecar.after(Sidecar.PATIENCE));
+  private void noticeClosing() {
+    if (sidecar.isClosed()) {
+      validity.lose(new LostException("the client was closed", "closed"));
     }
   }
 
-  private synchronized void abandon(SidelockException reason) {
-    abandoned = true;
-    finish(reason);
+  private void hangUp() {
+    steps.execute(
+        () -> {
+          if (stream != null) {
+            stream.cancel();
+            stream = null;
+          }
+        });
   }
 
-  /** Frees a grant that crossed a cancellation, which would otherwise stay for its ttl. */
-  private void withdraw() {
-    Deadline limit = Sidecar.after(Sidecar.SHORT_PATIENCE);
-    var once =
-        request.toBuilder()
-            .setWait(Options.toProto(Duration.ZERO))
-            .setReleaseOnDisconnect(true)
-            .build();
-    try (var bounded = Context.ROOT.withDeadline(limit, TIMERS)) {
-      bounded.run(
-          () ->
-              calls.ask(
-                  once,
-                  crossed -> {
-                    if (!crossed.getHandle().isEmpty()) {
-                      calls.release(crossed.getHandle(), limit);
-                    }
-                  }));
-    } catch (StatusRuntimeException expected) {
-      // Usually busy. Otherwise the sidecar frees the ticket on the disconnect or after its ttl.
-    }
-  }
-
-  /** Null means never. */
-  private synchronized void endAt(Deadline when) {
-    if (timer != null) {
-      timer.cancel(false);
-    }
-    deadline = when;
-    timer = when == null ? null : when.runOnExpiration(this::hasEnded, TIMERS);
-  }
-
-  private synchronized boolean hasEnded() {
-    if (end == null && deadline != null && deadline.isExpired()) {
-      if (grant != null) {
-        finish(new LostException("the hold's validity ran out"));
-      } else {
-        abandon(
-            outage != null
-                ? outage
-                : new UnavailableException("the sidecar did not answer in time"));
-      }
-    }
-    return end != null;
-  }
-
-  private synchronized void finish(SidelockException reason) {
-    if (end != null) {
-      return;
-    }
-    end = reason;
-    endAt(null);
-    notifyAll();
-    if (grant != null) {
-      // A slow callback must not hold up the timers of other holds.
-      lost.completeAsync(() -> new LostException(reason.getMessage()), WORKERS);
-    }
-    line.cancel(null);
-  }
-
-  /** When a grant runs out. Its `valid_for` caps that in case the wall clock was set back. */
-  private static Deadline validUntil(Grant grant) {
-    // Read first, so that a pause between the two clocks only shortens the hold.
-    Deadline now = Sidecar.after(Duration.ZERO);
-    var expiry = grant.getExpireTime();
-    Duration left =
-        Duration.between(
-            Instant.now(), Instant.ofEpochSecond(expiry.getSeconds(), expiry.getNanos()));
-    Duration cap = Options.fromProto(grant.getValidFor());
-    return now.offset(Math.min(left.toNanos(), cap.toNanos()), NANOSECONDS);
-  }
-
-  private static Duration left(Deadline deadline) {
-    return Duration.ofNanos(Math.max(deadline.timeRemaining(NANOSECONDS), 0));
-  }
-
-  private static Thread daemon(Runnable job) {
-    Thread thread = new Thread(job, "sidelock");
-    thread.setDaemon(true);
-    return thread;
+  private void fail(Thread thread, Throwable error) {
+    validity.lose(new LostException("the client cannot renew the hold: " + error, "closed"));
   }
 }

@@ -1,90 +1,160 @@
 package io.sidelock;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import static java.util.concurrent.TimeUnit.SECONDS;
 
-import io.grpc.Deadline;
-import io.grpc.Grpc;
-import io.grpc.InsecureChannelCredentials;
+import com.google.protobuf.Empty;
 import io.grpc.ManagedChannel;
-import io.grpc.StatusRuntimeException;
-import io.sidelock.v1.ElectionServiceGrpc;
-import io.sidelock.v1.LockServiceGrpc;
-import java.nio.file.Path;
+import io.grpc.Metadata;
+import io.grpc.MethodDescriptor;
+import io.grpc.protobuf.ProtoUtils;
 import java.time.Duration;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Function;
-import java.util.regex.Pattern;
+import java.util.function.Supplier;
 
 /** The connection, and when to try again. */
 final class Sidecar {
-  /** How long a call without a wait bears an unavailable sidecar. */
-  static final Duration PATIENCE = Duration.ofSeconds(30);
+  /** How long an answer that is due may take, however short the patience. */
+  static final long GRACE = Time.SECOND;
 
-  /** The limit for a release, and the least that a call with a wait gives the sidecar. */
-  static final Duration SHORT_PATIENCE = Duration.ofSeconds(5);
+  static final long RETRY_PAUSE = 100 * Time.MILLISECOND;
+  static final long PROBE_PERIOD = Time.SECOND;
 
-  /** How long an answer that is due may take. */
-  static final Duration GRACE = Duration.ofSeconds(1);
+  private static final MethodDescriptor<Empty, Empty> HEALTH_CHECK =
+      MethodDescriptor.newBuilder(
+              ProtoUtils.marshaller(Empty.getDefaultInstance()),
+              ProtoUtils.marshaller(Empty.getDefaultInstance()))
+          .setType(MethodDescriptor.MethodType.UNARY)
+          .setFullMethodName("grpc.health.v1.Health/Check")
+          .build();
 
-  private static final Duration RETRY_PAUSE = Duration.ofMillis(100);
-  private static final Pattern HOST_PORT = Pattern.compile("(?:http://)?([^/]+:\\d+)/?");
+  /** How long a call goes on through an outage. */
+  final long patience;
 
-  final ManagedChannel channel;
-  final LockServiceGrpc.LockServiceBlockingStub locks;
-  final ElectionServiceGrpc.ElectionServiceBlockingStub elections;
+  /** The limit for an unlock, and the least that a call with a wait gives the sidecar. */
+  final long shortPatience;
 
-  Sidecar(String address) {
-    channel =
-        Grpc.newChannelBuilder(target(address.strip()), InsecureChannelCredentials.create())
-            // The default for a Unix socket is its path, which HTTP/2 servers may refuse.
-            .overrideAuthority("localhost")
-            .proxyDetector(server -> null)
-            .keepAliveTime(10, SECONDS)
-            .keepAliveTimeout(10, SECONDS)
-            .build();
-    locks = LockServiceGrpc.newBlockingStub(channel);
-    elections = ElectionServiceGrpc.newBlockingStub(channel);
+  /** The streams of calls that wait for a grant, which {@link #close} ends first. */
+  final Set<Exchange<?>> waits = ConcurrentHashMap.newKeySet();
+
+  /** Whatever may yet have a grant to free has a permit, and {@link #close} waits for those. */
+  final Semaphore unfinished = new Semaphore(Integer.MAX_VALUE);
+
+  private final ManagedChannel channel;
+  private final AtomicLong probedAt = new AtomicLong(-PROBE_PERIOD);
+  private volatile boolean isProbing;
+  private volatile boolean isClosed;
+
+  Sidecar(String address, Duration patience) {
+    if (patience.isNegative()) {
+      throw new IllegalArgumentException("patience " + patience + " is negative");
+    }
+    this.patience = Time.nanos(patience);
+    this.shortPatience = Math.min(this.patience, 5 * Time.SECOND);
+    this.channel = Channels.open(address);
   }
 
-  /** Repeats the call while the sidecar is unavailable, for at most {@code limit}. */
-  <T> T retry(Duration limit, Function<Deadline, T> call) throws InterruptedException {
-    Deadline deadline = after(limit);
+  <Q, R, T> Exchange<T> start(MethodDescriptor<Q, R> method, Q request, Function<R, T> read) {
+    return start(method, new Metadata(), request, read);
+  }
+
+  <Q, R, T> Exchange<T> start(
+      MethodDescriptor<Q, R> method, Metadata headers, Q request, Function<R, T> read) {
+    return Exchange.start(channel, method, headers, request, read);
+  }
+
+  /** Repeats a call while the sidecar is unavailable, for as long as the patience lasts. */
+  <T> T call(Supplier<Exchange<T>> attempt) throws InterruptedException {
+    long started = Time.now();
     while (true) {
+      Exchange<T> exchange = attempt.get();
+      Exchange.Reply<T> reply = null;
       try {
-        return call.apply(deadline);
-      } catch (StatusRuntimeException failure) {
-        SidelockException error = SidelockException.of(failure);
-        if (!pauseAfter(error) || deadline.isExpired()) {
-          throw error;
+        reply = exchange.next(Math.max(started + patience, Time.now() + GRACE));
+      } finally {
+        if (reply == null) {
+          exchange.cancel();
         }
       }
+      if (reply != null && reply.message() != null) {
+        return reply.message();
+      }
+      pauseOrThrow(reply == null ? silence() : reply.error(), started + patience);
     }
   }
 
-  /** Whether to try again after the error. If so, it waits a moment first. */
-  boolean pauseAfter(SidelockException error) throws InterruptedException {
-    if (!(error instanceof UnavailableException) || channel.isShutdown()) {
+  /** Waits a moment if the error is an outage and there is time left to try again. */
+  void pauseOrThrow(SidelockException error, long limit) throws InterruptedException {
+    retryOrThrow(error, limit);
+    NANOSECONDS.sleep(RETRY_PAUSE);
+  }
+
+  void retryOrThrow(SidelockException error, long limit) {
+    requireOpen();
+    if (!(error instanceof UnavailableException) || Time.now() >= limit) {
+      throw error;
+    }
+    reconnect();
+  }
+
+  /** gRPC's back-off starts at a second and has no setting. */
+  void reconnect() {
+    channel.resetConnectBackoff();
+  }
+
+  /**
+   * Whether the last probe was answered, or is still young. Those who have no deadline to reveal a
+   * frozen sidecar ask every {@link #PROBE_PERIOD}, and share one probe.
+   */
+  boolean isAnswering() {
+    long last = probedAt.get();
+    long now = Time.now();
+    if (now - last < PROBE_PERIOD / 2) {
+      return true;
+    }
+    if (isProbing) {
       return false;
     }
-    // The back-off starts at a second and has no setting.
-    channel.resetConnectBackoff();
-    Thread.sleep(RETRY_PAUSE.toMillis());
+    if (probedAt.compareAndSet(last, now)) {
+      isProbing = true;
+      start(HEALTH_CHECK, Empty.getDefaultInstance(), any -> any).forward(any -> isProbing = false);
+    }
     return true;
   }
 
-  static Deadline after(Duration delay) {
-    return Deadline.after(NANOSECONDS.convert(delay), NANOSECONDS);
+  boolean isClosed() {
+    return isClosed;
   }
 
-  private static String target(String address) {
-    if (address.startsWith("unix:")) {
-      return "unix://" + Path.of(address.substring("unix:".length())).toUri().getRawPath();
+  void requireOpen() {
+    if (isClosed) {
+      throw new UnavailableException("the client is closed");
     }
-    var match = HOST_PORT.matcher(address);
-    if (!match.matches()) {
-      throw new IllegalArgumentException(
-          "address \"" + address + "\" is not host:port or unix:PATH");
+  }
+
+  void close() {
+    isClosed = true;
+    waits.forEach(Exchange::cancel);
+    // An interrupted call is often followed by this, and has just begun to free its grant.
+    boolean wasInterrupted = Thread.interrupted();
+    try {
+      if (unfinished.tryAcquire(Integer.MAX_VALUE, GRACE, NANOSECONDS)) {
+        unfinished.release(Integer.MAX_VALUE);
+      }
+    } catch (InterruptedException again) {
+      wasInterrupted = true;
     }
-    return "dns:///" + match.group(1).replace("[", "%5B").replace("]", "%5D");
+    channel.shutdownNow();
+    if (wasInterrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  static UnavailableException silence() {
+    return new UnavailableException(
+        "the sidecar did not answer in time: it is frozen, or cannot reach etcd");
   }
 }

@@ -1,14 +1,14 @@
 package io.sidelock;
 
 import com.google.protobuf.ByteString;
-import io.grpc.Context;
-import io.grpc.StatusRuntimeException;
+import io.sidelock.v1.CheckTokenRequest;
+import io.sidelock.v1.CheckTokenResponse;
+import io.sidelock.v1.ElectionServiceGrpc;
+import io.sidelock.v1.InspectServiceGrpc;
 import io.sidelock.v1.LeaderRequest;
-import io.sidelock.v1.ObserveRequest;
-import io.sidelock.v1.ObserveResponse;
-import java.util.Iterator;
+import io.sidelock.v1.LeaderResponse;
+import java.time.Duration;
 import java.util.Optional;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
 
 /**
@@ -16,19 +16,36 @@ import java.util.function.Consumer;
  * thread-safe; make one per process. Interrupt a thread to cancel its call.
  */
 public final class Sidelock implements AutoCloseable {
+  private static final Duration DEFAULT_PATIENCE = Duration.ofSeconds(30);
+
   private final Sidecar sidecar;
 
   /** Talks to the sidecar at $SIDELOCK_ADDR, or else at localhost:7420. */
   public Sidelock() {
+    this(DEFAULT_PATIENCE);
+  }
+
+  /** As {@link #Sidelock()}, with a patience as in {@link #Sidelock(String, Duration)}. */
+  public Sidelock(Duration patience) {
     this(
         Optional.ofNullable(System.getenv("SIDELOCK_ADDR"))
             .filter(address -> !address.isEmpty())
-            .orElse("localhost:7420"));
+            .orElse("localhost:7420"),
+        patience);
   }
 
   /** Talks to the sidecar at "host:port" or "unix:PATH". */
   public Sidelock(String address) {
-    sidecar = new Sidecar(address);
+    this(address, DEFAULT_PATIENCE);
+  }
+
+  /**
+   * Talks to the sidecar at "host:port" or "unix:PATH".
+   *
+   * @param patience how long a call goes on through an outage; by default 30 s
+   */
+  public Sidelock(String address, Duration patience) {
+    sidecar = new Sidecar(address, patience);
   }
 
   /** Waits for an exclusive lock, for as long as it takes. */
@@ -38,7 +55,7 @@ public final class Sidelock implements AutoCloseable {
 
   /** Waits for the lock, and keeps it renewed until the hold is closed. */
   public Hold lock(String name, Options options) throws InterruptedException {
-    return new Hold(new Keeper(sidecar, new Calls.Lock(sidecar), name, options));
+    return new Hold(new Acquisition(new Protocol.Lock(sidecar), name, options).acquire());
   }
 
   /** Waits to lead the election, for as long as it takes. Observers see {@code value}. */
@@ -52,19 +69,28 @@ public final class Sidelock implements AutoCloseable {
     var others = options.request.toBuilder().clearTtl().clearWait().clearReleaseOnDisconnect();
     if (!others.getAllFields().isEmpty()) {
       throw new IllegalArgumentException(
-          "a campaign takes only ttl, waitAtMost and releaseOnDisconnect");
+          "a campaign takes only ttl, waitAtMost, releaseOnDisconnect, onQueued and owner");
     }
-    var calls = new Calls.Campaign(sidecar, ByteString.copyFrom(value));
-    return new Leadership(sidecar, new Keeper(sidecar, calls, name, options));
+    var protocol = new Protocol.Campaign(sidecar, ByteString.copyFrom(value));
+    return new Leadership(sidecar, new Acquisition(protocol, name, options).acquire());
   }
 
   /** The leader of the election, if there is one. */
   public Optional<Leader> leader(String name) throws InterruptedException {
     var request = LeaderRequest.newBuilder().setName(name).build();
-    var reply =
-        sidecar.retry(
-            Sidecar.PATIENCE, limit -> sidecar.elections.withDeadline(limit).leader(request));
+    LeaderResponse reply =
+        sidecar.call(() -> sidecar.start(ElectionServiceGrpc.getLeaderMethod(), request, it -> it));
     return reply.hasLeader() ? Optional.of(Leader.of(reply.getLeader())) : Optional.empty();
+  }
+
+  /** Whether that token holds the lock now. The hold can end right after the answer. */
+  public boolean check(String name, long fencingToken) throws InterruptedException {
+    var request =
+        CheckTokenRequest.newBuilder().setName(name).setFencingToken(fencingToken).build();
+    return sidecar.call(
+        () ->
+            sidecar.start(
+                InspectServiceGrpc.getCheckTokenMethod(), request, CheckTokenResponse::getHeld));
   }
 
   /**
@@ -72,54 +98,15 @@ public final class Sidelock implements AutoCloseable {
    * and calls the listener on this thread, until that is interrupted or the client is closed.
    */
   public void observe(String name, Consumer<Observation> listener) throws InterruptedException {
-    var request = ObserveRequest.newBuilder().setName(name).build();
-    var last = new AtomicReference<Observation>();
-    Consumer<Observation> report =
-        next -> {
-          if (!next.equals(last.getAndSet(next))) {
-            listener.accept(next);
-          }
-        };
-    SidelockException error;
-    do {
-      error = follow(request, report);
-      if (Thread.interrupted()) {
-        throw new InterruptedException();
-      }
-      if (!(error instanceof UnavailableException)) {
-        throw error;
-      }
-      report.accept(Observation.UNSURE);
-    } while (sidecar.pauseAfter(error));
+    new Observer(sidecar, listener).observe(name);
   }
 
-  /** Ends all calls. Holds that are still live are lost, not freed. */
+  /**
+   * Ends all calls, and gives them up to a second to leave their queues. Holds that are still live
+   * are lost, not freed.
+   */
   @Override
   public void close() {
-    sidecar.channel.shutdownNow();
-  }
-
-  /** Reports the states on one stream, and returns why it ended. */
-  private SidelockException follow(ObserveRequest request, Consumer<Observation> report) {
-    try (var call = Context.ROOT.withCancellation()) {
-      Iterator<ObserveResponse> replies;
-      Context caller = call.attach();
-      try {
-        replies = sidecar.elections.observe(request);
-      } finally {
-        call.detach(caller);
-      }
-      while (true) {
-        try {
-          if (!replies.hasNext()) {
-            return new UnavailableException("the stream ended");
-          }
-        } catch (StatusRuntimeException failure) {
-          return SidelockException.of(failure);
-        }
-        // The listener may make gRPC calls too, whose errors and context are not this stream's.
-        report.accept(Observation.of(replies.next()));
-      }
-    }
+    sidecar.close();
   }
 }

@@ -1,27 +1,45 @@
 package io.sidelock;
 
-import io.grpc.StatusRuntimeException;
+import com.google.protobuf.Any;
+import com.google.protobuf.InvalidProtocolBufferException;
+import com.google.rpc.ErrorInfo;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import io.grpc.protobuf.StatusProto;
 
 /** The base of all errors, and itself the refusal of a bad request or one past a limit. */
 public class SidelockException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
-  SidelockException(String message) {
+  /** For your own tests. */
+  public SidelockException(String message) {
     super(message);
   }
 
-  static SidelockException of(StatusRuntimeException failure) {
-    String message = failure.getStatus().getDescription();
-    return switch (failure.getStatus().getCode()) {
+  static SidelockException of(Status status, Metadata trailers) {
+    String message = status.getDescription();
+    return switch (status.getCode()) {
+      case OK -> new UnavailableException("the sidecar ended the stream");
       case ABORTED -> new BusyException(message);
-      case FAILED_PRECONDITION -> new LostException(message);
+      case FAILED_PRECONDITION -> new LostException(message, causeOfLoss(status, trailers));
       // A broken connection shows as any of these.
       case UNAVAILABLE, UNKNOWN, INTERNAL, CANCELLED, DEADLINE_EXCEEDED ->
           new UnavailableException(
-              failure.getCause() == null
+              status.getCause() == null
                   ? message
-                  : message + ": " + failure.getCause().getMessage());
-      default -> new SidelockException(message);
+                  : message + ": " + status.getCause().getMessage());
+      default -> new SidelockException(message != null ? message : status.getCode().name());
     };
+  }
+
+  private static String causeOfLoss(Status status, Metadata trailers) {
+    for (Any detail : StatusProto.fromStatusAndTrailers(status, trailers).getDetailsList()) {
+      try {
+        return detail.unpack(ErrorInfo.class).getMetadataOrDefault("cause", "");
+      } catch (InvalidProtocolBufferException anotherKind) {
+        // Later versions may add other details.
+      }
+    }
+    return "";
   }
 }

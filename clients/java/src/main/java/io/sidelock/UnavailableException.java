@@ -4,7 +4,8 @@ package io.sidelock;
 public final class UnavailableException extends SidelockException {
   private static final long serialVersionUID = 1;
 
-  UnavailableException(String message) {
+  /** For your own tests. */
+  public UnavailableException(String message) {
     super(message);
   }
 }
