@@ -2,12 +2,12 @@
 
 use std::{collections::HashMap, io, thread, time::Duration};
 
-use sidelock::client::{Candidate, Client, Election, Error, Guard, Leadership, Lock};
+use sidelock::client::{Candidate, Client, Election, Error, Guard, Leadership, Lock, Queued};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 type Args = HashMap<String, String>;
 
-struct Call {
+struct Conversation {
     id: String,
     commands: UnboundedReceiver<String>,
 }
@@ -28,14 +28,15 @@ fn main() -> io::Result<()> {
         let (verb, words) = command.split_once(' ').expect("arguments follow the verb");
         let pairs = words.split(' ').filter_map(|word| word.split_once('='));
         let args: Args = pairs.map(|(key, value)| (key.into(), value.into())).collect();
-        let address = args.get("addr");
-        let client = clients
-            .entry(address.cloned())
-            .or_insert_with(|| address.map_or_else(Client::from_env, |to| Client::new(to)));
+        let (address, patience) = (args.get("addr"), args.get("patience"));
+        let client = clients.entry((address.cloned(), patience.cloned())).or_insert_with(|| {
+            let client = address.map_or_else(Client::from_env, |to| Client::new(to))?;
+            Ok(patience.map(|it| millis(it)).into_iter().fold(client, Client::patience))
+        });
         let (sender, commands) = unbounded_channel();
         calls.insert(id.to_owned(), sender);
         let (client, verb) = (client.clone(), verb.to_owned());
-        let mut call = Call { id: id.to_owned(), commands };
+        let mut call = Conversation { id: id.to_owned(), commands };
         tasks.spawn(async move {
             if let Err(error) = call.run(client, &verb, &args).await {
                 call.report(Err(error));
@@ -45,7 +46,7 @@ fn main() -> io::Result<()> {
     Ok(())
 }
 
-impl Call {
+impl Conversation {
     async fn run(
         &mut self,
         client: Result<Client, Error>,
@@ -55,18 +56,25 @@ impl Call {
         let (client, name) = (client?, &args["name"]);
         match verb {
             "lock" => {
-                if let Some(guard) = self.unless_cancelled(client.lock(lock(args))).await {
+                if let Some(guard) = self.unless_cancelled(client.lock(lock(&self.id, args))).await
+                {
                     let guard = guard?;
                     self.hold_until_unlock(&guard, None).await;
                     self.report(guard.unlock().await);
                 }
             }
             "campaign" => {
-                if let Some(lead) = self.unless_cancelled(client.campaign(candidate(args))).await {
+                if let Some(lead) =
+                    self.unless_cancelled(client.campaign(candidate(&self.id, args))).await
+                {
                     let lead = lead?;
                     self.hold_until_unlock(&lead, Some(&lead)).await;
                     self.report(lead.resign().await);
                 }
+            }
+            "check_token" => {
+                let held = client.check(name, args["token"].parse().expect("a token")).await?;
+                self.say(if held { "held" } else { "not_held" });
             }
             "leader" => {
                 self.state(client.leader(name).await?.map_or(Election::Vacant, Election::Led))
@@ -94,16 +102,17 @@ impl Call {
         let mut lost = false;
         loop {
             let command = tokio::select! {
-                biased;
-                _ = guard.lost(), if !lost => {
-                    lost = true;
-                    self.say("lost");
-                    continue;
-                }
-                command = self.commands.recv() => command.unwrap_or_default(),
-            };
+                            biased;
+                            loss = guard.lost(), if !lost => {
+                                lost = true;
+                                let Error::Lost { cause, .. } = loss else { unreachable!("{loss}") };
+            self.say(&format!("lost {cause}"));
+                                continue;
+                            }
+                            command = self.commands.recv() => command.unwrap_or_default(),
+                        };
             match (command.as_str(), lead, guard.etcd_guard()) {
-                ("check", ..) => self.report(guard.valid_for().map(drop)),
+                ("check", ..) => self.report(guard.protect(async {}).await),
                 ("show", ..) => self.say(&format!("shown {guard:?} {lead:?}")),
                 ("guard", _, Some(etcd)) => {
                     self.say(&format!("guard {} {}", etcd.create_revision, etcd.keys.join(" ")));
@@ -143,7 +152,7 @@ impl Call {
     }
 }
 
-fn lock(args: &Args) -> Lock {
+fn lock(id: &str, args: &Args) -> Lock {
     args.iter().fold(Lock::new(&args["name"]), |lock, (key, value)| match key.as_str() {
         "ttl" => lock.ttl(millis(value)),
         "wait" => lock.wait(millis(value)),
@@ -157,18 +166,27 @@ fn lock(args: &Args) -> Lock {
         "min_hold" => lock.min_hold(millis(value)),
         "lock_delay" => lock.lock_delay(millis(value)),
         "guard" => lock.etcd_guard(true),
+        "owner" => lock.owner(value),
+        "on_queued" => lock.on_queued(say_queued(id)),
         _ => lock,
     })
 }
 
-fn candidate(args: &Args) -> Candidate {
+fn candidate(id: &str, args: &Args) -> Candidate {
     let candidate = Candidate::new(&args["name"], args["value"].as_str());
     args.iter().fold(candidate, |candidate, (key, value)| match key.as_str() {
         "ttl" => candidate.ttl(millis(value)),
         "wait" => candidate.wait(millis(value)),
         "release_on_disconnect" => candidate.release_on_disconnect(true),
+        "owner" => candidate.owner(value),
+        "on_queued" => candidate.on_queued(say_queued(id)),
         _ => candidate,
     })
+}
+
+fn say_queued(id: &str) -> impl Fn(Queued) + use<> {
+    let id = id.to_owned();
+    move |queued| println!("{id} queued {} {}", queued.ahead, queued.holder)
 }
 
 fn millis(value: &str) -> Duration {

@@ -3,108 +3,137 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use uuid::Uuid;
+use tonic::Status;
 
 use super::{
     Error, Guard, Queued,
+    clean_up::{CleanUp, Leftover},
+    clock::{SidecarClock, after, by},
+    owner,
     request::Waiting,
-    sidecar::{ANSWER_LIMIT, RETRY_PAUSE, Sidecar},
-    stream::{Event, Target, valid_until},
+    sidecar::{GRACE, RETRY_PAUSE, Sidecar},
+    stream::{Event, Goal, Stream, Target},
 };
-use crate::proto;
+use crate::proto::{self, Grant};
 
-/// The sidecar gives etcd this long, however short the `wait`.
-const SHORTEST_ATTEMPT: Duration = Duration::from_secs(2);
-/// For the sidecar to say that `wait` ran out. Only a frozen one uses it up.
-const VERDICT_LIMIT: Duration = Duration::from_secs(2);
-
-pub async fn acquire(sidecar: &Sidecar, target: Target, waiting: Waiting) -> Result<Guard, Error> {
-    let mut call = Call {
-        sidecar,
-        target,
-        waiting,
-        request_id: Uuid::new_v4().to_string(),
-        started: Instant::now(),
-        last_served: Instant::now(),
-        is_over: false,
-    };
+pub async fn acquire(sidecar: &Sidecar, goal: Goal, mut waiting: Waiting) -> Result<Guard, Error> {
+    let target = Target::new(goal, &waiting.owner.take().unwrap_or_else(owner::current));
+    let withdrawal = CleanUp::new(sidecar.clone(), Leftover::Wait(target.clone().into()));
+    let started = Instant::now();
+    let mut call =
+        Acquisition { sidecar, target, waiting, started, outage_began: started, outage: None };
     loop {
-        match call.attempt().await {
-            Err(Error::Unavailable(_)) if call.may_retry() => sleep(RETRY_PAUSE).await,
-            outcome => {
-                call.is_over = true;
-                return outcome;
+        let outcome = match call.attempt().await {
+            Ok(guard) => Ok(guard),
+            Err(Setback::Silence) => return Err(call.outage.unwrap_or_else(|| sidecar.silence())),
+            Err(Setback::Error(outage @ Error::Unavailable(_)))
+                if Instant::now() < call.limit() =>
+            {
+                call.outage = Some(outage);
+                sleep(RETRY_PAUSE).await;
+                continue;
             }
-        }
+            Err(Setback::Error(error)) => Err(error),
+        };
+        // A verdict leaves no ticket, and what an outage leaves is out of reach.
+        withdrawal.dismiss();
+        return outcome;
     }
 }
 
-struct Call<'a> {
+struct Acquisition<'a> {
     sidecar: &'a Sidecar,
     target: Target,
     waiting: Waiting,
-    /// The same for every attempt, so that a retry finds the ticket of the one before.
-    request_id: String,
     started: Instant,
-    /// When the present outage began.
-    last_served: Instant,
-    is_over: bool,
+    outage_began: Instant,
+    /// What the present outage last looked like.
+    outage: Option<Error>,
 }
 
-impl Drop for Call<'_> {
-    /// A grant may be on its way to a cancelled call, and would block others for its whole `ttl`.
-    fn drop(&mut self) {
-        if !self.is_over {
-            let (target, request_id) = (self.target.clone(), self.request_id.clone());
-            self.sidecar.clean_up(target.withdraw(self.sidecar.channel(), request_id));
-        }
-    }
+enum Setback {
+    Error(Error),
+    /// Time is up and the request is still open, so it may yet be granted.
+    Silence,
 }
 
-impl Call<'_> {
-    async fn attempt(&mut self) -> Result<Guard, Error> {
-        let open = async {
-            let (target, request_id) = (self.target.clone(), self.request_id.clone());
-            let mut stream = target.open(self.sidecar.channel(), request_id, self.left()).await?;
-            Ok((stream.next().await?, stream))
-        };
-        let limit = self.silence_limit().min(ANSWER_LIMIT);
-        let (mut event, mut stream) = self.sidecar.answer_within(limit, open).await?;
+impl Acquisition<'_> {
+    async fn attempt(&mut self) -> Result<Guard, Setback> {
+        let asked_at = Instant::now();
+        let open = self.target.clone().open(self.sidecar.channel(), self.left());
+        let mut stream = self.answer(open).await?;
+        let mut event = self.answer(stream.next()).await?;
         loop {
+            (self.outage_began, self.outage) = (Instant::now(), None);
             match event {
+                Event::Grant(grant) => return self.accept(stream, grant, asked_at).await,
                 Event::Queued(queued) => self.notify(queued),
-                // After a stale grant comes either a fresh one or word of the loss.
-                Event::Grant(grant) => {
-                    if let Some(until) = valid_until(&grant) {
-                        let handle = self.target.handle(&grant);
-                        return Ok(Guard::new(self.sidecar.clone(), stream, handle, grant, until));
-                    }
-                }
             }
-            let next = self.sidecar.answer_within(self.silence_limit(), stream.next()).await;
-            self.last_served = Instant::now();
+            let next = self.turn(&mut stream).await;
+            self.outage_began = Instant::now();
             event = next?;
         }
     }
 
-    fn may_retry(&self) -> bool {
-        let patient = self.last_served.elapsed() < self.sidecar.patience;
-        match self.left() {
-            Some(left) => !left.is_zero() || (patient && !self.sidecar.has_answered()),
-            None => patient,
+    async fn turn(&self, stream: &mut Stream) -> Result<Event, Setback> {
+        if self.waiting.limit.is_some() {
+            return self.answer(stream.next()).await;
         }
+        tokio::select! {
+            biased;
+            event = stream.next() => self.sidecar.heard(event).map_err(Setback::Error),
+            () = self.sidecar.frozen() => Err(Setback::Silence),
+        }
+    }
+
+    async fn accept(
+        &self,
+        stream: Stream,
+        mut grant: Grant,
+        asked_at: Instant,
+    ) -> Result<Guard, Setback> {
+        let handle = self.target.handle(&grant);
+        let mut clock = SidecarClock::new(asked_at, &grant);
+        // After a long wait, nothing says how long ago the grant was sent.
+        let mut should_ask = clock.is_in_doubt(&grant);
+        while should_ask {
+            let asked_at = Instant::now();
+            grant = self.answer(handle.clone().keep_alive(self.sidecar.channel())).await?;
+            clock.learn(asked_at, &grant);
+            should_ask = clock.deadline(&grant) <= Instant::now();
+            if should_ask && Instant::now() >= self.limit() {
+                return Err(Setback::Silence);
+            }
+        }
+        Ok(Guard::new(self.sidecar.clone(), stream, handle, grant, clock))
+    }
+
+    async fn answer<T>(
+        &self,
+        answer: impl Future<Output = Result<T, Status>>,
+    ) -> Result<T, Setback> {
+        let shortest = if self.outage.is_some() { RETRY_PAUSE } else { GRACE };
+        let answer = by(self.limit().max(Instant::now() + shortest), answer).await;
+        self.sidecar.heard(answer.ok_or(Setback::Silence)?).map_err(Setback::Error)
+    }
+
+    /// When to give up on a sidecar that has given no verdict.
+    fn limit(&self) -> Instant {
+        let Some(wait) = self.waiting.limit else {
+            return after(self.outage_began, self.sidecar.patience);
+        };
+        // One that has never answered may be starting, as beside a cron job that tries once.
+        let is_known = self.sidecar.has_answered();
+        let least = if is_known { self.sidecar.short_patience() } else { self.sidecar.patience };
+        after(self.started, wait.saturating_add(GRACE).max(least))
     }
 
     fn left(&self) -> Option<Duration> {
         Some(self.waiting.limit?.saturating_sub(self.started.elapsed()))
     }
 
-    fn silence_limit(&self) -> Duration {
-        self.left().unwrap_or(Duration::MAX).max(SHORTEST_ATTEMPT).saturating_add(VERDICT_LIMIT)
-    }
-
-    fn notify(&self, proto::Queued { name, ahead, holder, holder_note }: proto::Queued) {
-        if let Some(notify) = &self.waiting.on_queued {
+    fn notify(&mut self, proto::Queued { name, ahead, holder, holder_note }: proto::Queued) {
+        if let Some(notify) = self.waiting.on_queued.take() {
             notify(Queued { name, ahead, holder, holder_note });
         }
     }

@@ -12,8 +12,8 @@ pub enum Error {
     #[error("{message}")]
     #[non_exhaustive]
     Lost {
-        /// The sidecar's word for why, such as `key_removed`, or `expired` if the client's own
-        /// deadline came first.
+        /// The sidecar's word for why, such as `key_removed`; `expired` if the client's own
+        /// deadline came first; or `closed` if the runtime that renewed the hold has shut down.
         cause: String,
         /// The same as a sentence.
         message: String,
@@ -30,6 +30,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Makes an [`Error::Lost`], as for a test. The other variants need no constructor.
+    pub fn lost(cause: &str, why: &str) -> Self {
+        Self::Lost { cause: cause.to_owned(), message: format!("the lock is lost: {why}") }
+    }
+
     pub(super) fn from_status(status: &Status, address: &str) -> Self {
         let message = status.message().to_owned();
         let info = status.get_details_error_info();
@@ -56,12 +61,12 @@ impl Error {
         Self::Unavailable(format!("cannot reach the sidecar at {address}: {why}"))
     }
 
-    pub(super) fn lost(cause: &str, why: &str) -> Self {
-        Self::Lost { cause: cause.to_owned(), message: format!("the lock is lost: {why}") }
-    }
-
-    pub(super) fn expired() -> Self {
-        Self::lost("expired", "its validity ran out without a renewal")
+    pub(super) fn expired(was_paused: bool) -> Self {
+        let why = match was_paused {
+            true => "its validity ran out while this process was paused or its runtime was blocked",
+            false => "its validity ran out without a renewal",
+        };
+        Self::lost("expired", why)
     }
 }
 

@@ -1,32 +1,27 @@
-use std::{fmt, time::Duration};
-
-use tokio::{
-    sync::{oneshot, watch},
-    task::JoinHandle,
-    time::{Instant, timeout_at},
-};
+use std::{fmt, future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use super::{
     Error,
-    keeper::{Keeper, Validity},
+    clean_up::{CleanUp, Leftover},
+    clock::SidecarClock,
+    keeper::Kept,
     sidecar::Sidecar,
     stream::{Handle, Stream},
+    validity::Validity,
 };
 use crate::proto::Grant;
 
 /// A held lock. A background task keeps it renewed, also through a restart of the sidecar.
 ///
-/// Dropping the guard releases the lock in the background. If the runtime ends first, the lock
-/// stays taken for up to its `ttl`, so call [`unlock`](Self::unlock) before the program exits.
+/// Dropping the guard releases the lock in the background. A runtime that shuts down waits up to a
+/// second for that. Only [`unlock`](Self::unlock) tells you whether the lock was held to the end.
 #[must_use = "dropping the guard releases the lock"]
 pub struct Guard {
     token: i64,
     etcd_guard: Option<EtcdGuard>,
     pub(super) handle: String,
-    validity: watch::Receiver<Validity>,
-    /// Dropping this tells the keeper to release.
-    in_use: oneshot::Sender<()>,
-    keeper: JoinHandle<Result<(), Error>>,
+    pub(crate) validity: Validity,
+    release: CleanUp,
 }
 
 /// What to compare in your own etcd transaction, so that it applies only under the lock.
@@ -52,55 +47,48 @@ impl Guard {
 
     /// How much longer the lock is held if no renewal comes, or why it is lost.
     ///
-    /// This reads the clock, so it is right even after the process was paused. A loss is final.
+    /// This reads the clock, so it is right even after the process was paused. It cannot wait for
+    /// renewals that a blocked runtime has yet to read, as the other methods do. A loss is final.
     pub fn valid_for(&self) -> Result<Duration, Error> {
-        Ok(self.validity.borrow().until()?.saturating_duration_since(Instant::now()))
+        self.validity.left()
     }
 
     /// Resolves with [`Error::Lost`] when the sidecar reports a loss or the validity runs out,
     /// whichever is first. Cancel safe.
     pub async fn lost(&self) -> Error {
-        let mut validity = self.validity.clone();
-        loop {
-            let until = match validity.borrow_and_update().until() {
-                Ok(until) => until,
-                Err(loss) => return loss,
-            };
-            if let Ok(Err(_)) = timeout_at(until, validity.changed()).await {
-                return runtime_ended();
-            }
-        }
+        self.validity.ended().await
     }
 
-    /// Runs `work` for as long as the lock is held. On a loss, `work` is dropped unfinished.
+    /// Runs `work` for as long as the lock is held. On a loss, `work` is dropped. It succeeds only
+    /// if the lock was still held when `work` ended.
     pub async fn protect<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let mut work = std::pin::pin!(work);
-        // After a pause, `work` may wake before the timer does.
-        let checked = std::future::poll_fn(|context| {
-            self.valid_for()?;
-            work.as_mut().poll(context).map(Ok)
-        });
-        tokio::select! {
-            loss = self.lost() => Err(loss),
-            output = checked => output,
+        let mut work = pin!(work);
+        loop {
+            // After a pause, `work` may wake before the timer does.
+            let checked = poll_fn(|context| match self.validity.is_current() {
+                true => work.as_mut().poll(context).map(Some),
+                false => Poll::Ready(None),
+            });
+            let output = tokio::select! {
+                biased;
+                loss = self.lost() => return Err(loss),
+                output = checked => output,
+            };
+            self.validity.settled().await?;
+            if let Some(output) = output {
+                return Ok(output);
+            }
         }
     }
 
     /// Releases the lock, and returns once etcd has recorded that. Stop the work first.
     ///
     /// [`Error::Lost`] means that the lock was lost before this call. After
-    /// [`Error::Unavailable`], it runs out by itself.
+    /// [`Error::Unavailable`], it runs out by itself. Dropping the future still releases.
     pub async fn unlock(self) -> Result<(), Error> {
-        let held = self.valid_for();
-        drop(self.in_use);
-        let released = self.keeper.await.unwrap_or_else(|_| Err(runtime_ended()));
+        let held = self.validity.settled().await;
+        let released = self.release.finish().await;
         held.and(released)
-    }
-
-    /// Resolves on a renewal or a loss.
-    #[cfg(feature = "server")]
-    pub(crate) async fn changed(&mut self) {
-        self.validity.changed().await.expect("the keeper outlives its guard");
     }
 
     pub(super) fn new(
@@ -108,10 +96,10 @@ impl Guard {
         stream: Stream,
         handle: Handle,
         grant: Grant,
-        until: Instant,
+        clock: SidecarClock,
     ) -> Self {
-        let (validity, watched) = watch::channel(Validity::Until(until));
-        let (in_use, dropped) = oneshot::channel();
+        let validity = Validity::new(clock.deadline(&grant));
+        let kept = Kept::start(sidecar.clone(), handle, validity.clone(), stream, clock);
         Self {
             token: grant.fencing_token,
             etcd_guard: grant.guard.map(|guard| EtcdGuard {
@@ -119,9 +107,8 @@ impl Guard {
                 create_revision: guard.create_revision,
             }),
             handle: grant.handle,
-            validity: watched,
-            in_use,
-            keeper: tokio::spawn(Keeper { sidecar, handle, validity }.run(stream, dropped)),
+            validity,
+            release: CleanUp::new(sidecar, Leftover::Hold(kept)),
         }
     }
 }
@@ -131,8 +118,4 @@ impl fmt::Debug for Guard {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Guard").field("token", &self.token).finish_non_exhaustive()
     }
-}
-
-fn runtime_ended() -> Error {
-    Error::lost("ended", "the runtime that renewed it has shut down")
 }

@@ -1,118 +1,72 @@
-//! The task behind a guard: follows renewals, takes the hold over after a break, and releases it.
+//! The task behind a guard, which follows renewals and takes the hold over after a break.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{oneshot, watch},
-    time::{Instant, sleep, timeout, timeout_at},
+    sync::{Mutex, oneshot},
+    time::{Instant, sleep, timeout},
 };
+use tonic::Status;
 
 use super::{
     Error,
-    sidecar::{RETRY_PAUSE, Sidecar},
-    stream::{Event, Handle, Stream, valid_until},
+    clock::SidecarClock,
+    sidecar::{GRACE, RETRY_PAUSE, Sidecar},
+    stream::{Event, Handle, Stream},
+    validity::Validity,
 };
+use crate::proto::Grant;
 
-/// A hold that looks lost from here may linger in the sidecar, so its release gets a short try.
-const SHORTEST_RELEASE: Duration = Duration::from_secs(2);
-
-pub enum Validity {
-    Until(Instant),
-    Lost(Error),
+/// A hold, from its guard's side.
+pub struct Kept {
+    handle: Handle,
+    validity: Validity,
+    renewing: Arc<Mutex<()>>,
+    /// Dropping this ends the keeper, and so the stream.
+    _stream: oneshot::Sender<()>,
 }
 
-pub struct Keeper {
-    pub sidecar: Sidecar,
-    pub handle: Handle,
-    pub validity: watch::Sender<Validity>,
+struct Keeper {
+    sidecar: Sidecar,
+    handle: Handle,
+    validity: Validity,
+    /// Held for each call that renews the handle, since none may follow its unlock.
+    renewing: Arc<Mutex<()>>,
+    stream: Stream,
+    clock: SidecarClock,
 }
 
-impl Validity {
-    /// Readers and the keeper call this under the channel's lock, so once one of them has seen the
-    /// deadline pass, no late renewal can revive the hold.
-    pub fn until(&self) -> Result<Instant, Error> {
-        match self {
-            Self::Until(until) if Instant::now() < *until => Ok(*until),
-            Self::Until(_) => Err(Error::expired()),
-            Self::Lost(loss) => Err(loss.clone()),
-        }
-    }
-
-    fn extend(&mut self, renewed: Instant) {
-        if let Ok(until) = self.until() {
-            *self = Self::Until(until.max(renewed));
-        }
-    }
-}
-
-impl Keeper {
-    pub async fn run(
-        self,
+impl Kept {
+    pub fn start(
+        sidecar: Sidecar,
+        handle: Handle,
+        validity: Validity,
         stream: Stream,
-        mut guard_dropped: oneshot::Receiver<()>,
-    ) -> Result<(), Error> {
-        // The stream stays open during the release, or the sidecar would see a disconnect first.
-        let mut stream = Some(stream);
-        tokio::select! {
-            biased;
-            _ = &mut guard_dropped => {}
-            loss = self.keep(&mut stream) => {
-                self.validity.send_replace(Validity::Lost(loss));
-                stream.take();
-                // The work may not have stopped yet, so the release still waits for the guard.
-                let _ = guard_dropped.await;
-            }
-        }
-        self.release().await
+        clock: SidecarClock,
+    ) -> Self {
+        let (_stream, released) = oneshot::channel();
+        let kept = Self { handle, validity, renewing: Arc::default(), _stream };
+        let (handle, validity, renewing) =
+            (kept.handle.clone(), kept.validity.clone(), kept.renewing.clone());
+        tokio::spawn(Keeper { sidecar, handle, validity, renewing, stream, clock }.run(released));
+        kept
     }
 
-    /// Returns why the hold ended.
-    async fn keep(&self, stream: &mut Option<Stream>) -> Error {
-        loop {
-            let until = match self.validity.borrow().until() {
-                Ok(until) => until,
-                Err(loss) => return loss,
-            };
-            match timeout_at(until, self.next_event(stream)).await {
-                Ok(Ok(Event::Grant(grant))) => {
-                    if let Some(renewed) = valid_until(&grant) {
-                        self.validity.send_modify(|validity| validity.extend(renewed));
-                    }
-                }
-                Ok(Err(loss @ Error::Lost { .. })) => return loss,
-                Ok(Err(_)) => sleep(RETRY_PAUSE).await,
-                Ok(Ok(Event::Queued(_))) | Err(_) => {}
-            }
-        }
-    }
-
-    async fn next_event(&self, stream: &mut Option<Stream>) -> Result<Event, Error> {
-        let next = async {
-            let open = match stream {
-                Some(open) => open,
-                None => stream.insert(self.handle.clone().take_over(self.sidecar.channel()).await?),
-            };
-            open.next().await
+    pub async fn release(&self, sidecar: &Sidecar) -> Result<(), Error> {
+        // A hold that looks lost from here may linger in the sidecar, so it gets one try.
+        let mut sidecar = sidecar.clone();
+        sidecar.patience =
+            if self.validity.release() { sidecar.short_patience() } else { Duration::ZERO };
+        let Ok(_no_renewal) = timeout(GRACE, self.renewing.lock()).await else {
+            return Err(Error::Unavailable("the runtime that took the lock is not running".into()));
         };
-        next.await.map_err(|status| {
-            *stream = None;
-            self.sidecar.error(&status)
-        })
-    }
-
-    /// Tries no longer than the hold would last anyway.
-    async fn release(&self) -> Result<(), Error> {
-        let until = self.validity.borrow().until();
-        let left = until.map_or(Duration::ZERO, |until| until - Instant::now());
         let mut attempts = 0;
-        let release = self.sidecar.call(|channel| {
+        let release = sidecar.call(|channel| {
             attempts += 1;
             self.handle.clone().release(channel)
         });
-        let outcome = timeout(left.max(SHORTEST_RELEASE), release).await;
-        let was_held = outcome.map_err(|_| self.sidecar.silence())??;
         // An earlier attempt may have worked and lost only its answer.
-        if was_held || attempts > 1 {
+        if release.await? || attempts > 1 {
             Ok(())
         } else {
             Err(Error::lost("ended", "it was gone before the unlock"))
@@ -120,16 +74,82 @@ impl Keeper {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_late_renewal_does_not_revive_a_hold() {
-        let mut validity = Validity::Until(Instant::now());
-
-        validity.extend(Instant::now() + Duration::from_secs(60));
-
-        assert_eq!(validity.until(), Err(Error::expired()));
+impl Keeper {
+    async fn run(mut self, released: oneshot::Receiver<()>) {
+        let validity = self.validity.clone();
+        tokio::select! {
+            biased;
+            _ = validity.ended() => {}
+            loss = self.keep() => validity.lose(loss),
+        }
+        // The stream stays open during the release, or the sidecar would see a disconnect first.
+        if validity.is_released() {
+            let _ = released.await;
+        }
     }
+
+    /// Returns the loss that the sidecar reports.
+    async fn keep(&mut self) -> Error {
+        let mut next = self.stream.next().await;
+        loop {
+            match next {
+                Ok(Event::Grant(renewal)) => self.accept(&renewal).await,
+                Ok(Event::Queued(_)) => {}
+                Err(status) => {
+                    if let loss @ Error::Lost { .. } = self.sidecar.error(&status) {
+                        return loss;
+                    }
+                    sleep(RETRY_PAUSE).await;
+                    next = self.take_over().await;
+                    continue;
+                }
+            }
+            next = self.stream.next().await;
+        }
+    }
+
+    async fn accept(&mut self, renewal: &Grant) {
+        self.validity.extend(self.clock.deadline(renewal));
+        if !self.clock.is_in_doubt(renewal) {
+            return;
+        }
+        let asked_at = Instant::now();
+        let question = self.handle.clone().keep_alive(self.sidecar.channel());
+        // A failure can be ignored: the stream will tell of it too.
+        if let Ok(answer) = renew(&self.renewing, &self.validity, question).await {
+            self.clock.learn(asked_at, &answer);
+            self.validity.extend(self.clock.deadline(&answer));
+        }
+    }
+
+    async fn take_over(&mut self) -> Result<Event, Status> {
+        let asked_at = Instant::now();
+        let open = self.handle.clone().take_over(self.sidecar.channel());
+        self.stream = renew(&self.renewing, &self.validity, open).await?;
+        let first = self.stream.next().await?;
+        if let Event::Grant(grant) = &first {
+            self.clock = SidecarClock::new(asked_at, grant);
+        }
+        Ok(first)
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if !self.validity.has_ended() {
+            self.validity.lose(Error::lost("closed", "the runtime that renewed it has shut down"));
+        }
+    }
+}
+
+async fn renew<T>(
+    renewing: &Mutex<()>,
+    validity: &Validity,
+    call: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let _turn = renewing.lock().await;
+    if validity.has_ended() {
+        return Err(Status::cancelled("the hold has ended"));
+    }
+    call.await
 }

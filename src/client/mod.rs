@@ -12,13 +12,19 @@
 //! ```
 
 mod acquire;
+mod clean_up;
+mod clock;
 mod election;
 mod error;
 mod guard;
 mod keeper;
+mod owner;
 mod request;
 pub(crate) mod sidecar;
-pub(crate) mod stream;
+mod stream;
+pub mod testing;
+mod validity;
+pub(crate) mod wire;
 
 use std::{env, time::Duration};
 
@@ -28,8 +34,11 @@ pub use self::{
     guard::{EtcdGuard, Guard},
     request::{Candidate, Lock, Queued},
 };
-use self::{sidecar::Sidecar, stream::Target};
-use crate::proto::{LeaderRequest, election_service_client::ElectionServiceClient};
+use self::{sidecar::Sidecar, stream::Goal};
+use crate::proto::{
+    CheckTokenRequest, LeaderRequest, election_service_client::ElectionServiceClient,
+    inspect_service_client::InspectServiceClient,
+};
 
 pub(crate) const DEFAULT_ADDRESS: &str = "localhost:7420";
 
@@ -50,27 +59,34 @@ impl Client {
         Ok(Self { sidecar: Sidecar::new(address)? })
     }
 
-    /// How long a call keeps trying a sidecar that is starting, restarting or without etcd before
-    /// it fails with [`Error::Unavailable`]. By default 10 s.
+    /// How long a call keeps trying a sidecar that is starting, frozen or without etcd before it
+    /// fails with [`Error::Unavailable`]. By default 30 s.
     ///
-    /// A call with a `wait` keeps trying until that has passed instead. Only a sidecar that has
-    /// never answered this client gets the longer of the two.
+    /// A call with a `wait` gives up 1 s after that ends instead, but not in its first 5 s, and an
+    /// unlock tries for 5 s. A shorter patience shortens both. A sidecar that has never answered
+    /// this client gets the whole patience.
     #[must_use]
-    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.sidecar.patience = timeout;
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.sidecar.patience = patience;
         self
+    }
+
+    /// Another name for [`Self::patience`].
+    #[must_use]
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        self.patience(timeout)
     }
 
     /// Waits for a lock, given by its name or as a [`Lock`]. Dropping the future leaves the queue.
     pub async fn lock(&self, lock: impl Into<Lock>) -> Result<Guard, Error> {
         let Lock { request, waiting } = lock.into();
-        acquire::acquire(&self.sidecar, Target::Lock(request), waiting).await
+        acquire::acquire(&self.sidecar, Goal::Lock(request), waiting).await
     }
 
     /// Waits to lead an election. Dropping the future withdraws the candidate.
     pub async fn campaign(&self, candidate: Candidate) -> Result<Leadership, Error> {
         let Candidate { request, waiting } = candidate;
-        let guard = acquire::acquire(&self.sidecar, Target::Candidate(request), waiting).await?;
+        let guard = acquire::acquire(&self.sidecar, Goal::Lead(request), waiting).await?;
         Ok(Leadership::new(guard, self.sidecar.clone()))
     }
 
@@ -80,6 +96,15 @@ impl Client {
             ElectionServiceClient::new(channel).leader(LeaderRequest { name: name.into() }).await
         };
         Ok(self.sidecar.call(ask).await?.leader.map(Leader::new))
+    }
+
+    /// Whether that fencing token holds the lock now. The hold can end right after the answer.
+    pub async fn check(&self, name: &str, token: i64) -> Result<bool, Error> {
+        let ask = |channel| async move {
+            let request = CheckTokenRequest { name: name.into(), fencing_token: token };
+            InspectServiceClient::new(channel).check_token(request).await
+        };
+        Ok(self.sidecar.call(ask).await?.held)
     }
 
     /// Follows an election.

@@ -43,6 +43,7 @@ pub struct Queued {
 #[derive(Clone, Default)]
 pub(super) struct Waiting {
     pub limit: Option<Duration>,
+    pub owner: Option<String>,
     pub on_queued: Option<Arc<dyn Fn(Queued) + Send + Sync>>,
 }
 
@@ -126,7 +127,13 @@ impl Lock {
         self
     }
 
-    /// Calls `notify` if the call has to wait, and again if it rejoins the queue after a retry.
+    /// Public text that names who is asking. By default the process and its task or thread.
+    pub fn owner(mut self, owner: impl Into<String>) -> Self {
+        self.waiting.owner = Some(owner.into());
+        self
+    }
+
+    /// Calls `notify` once if the call has to wait. If it panics, the call leaves the queue.
     pub fn on_queued(mut self, notify: impl Fn(Queued) + Send + Sync + 'static) -> Self {
         self.waiting.on_queued = Some(Arc::new(notify));
         self
@@ -156,6 +163,12 @@ impl Candidate {
     /// As [`Lock::release_on_disconnect`].
     pub fn release_on_disconnect(mut self, release: bool) -> Self {
         self.request.release_on_disconnect = release;
+        self
+    }
+
+    /// As [`Lock::owner`].
+    pub fn owner(mut self, owner: impl Into<String>) -> Self {
+        self.waiting.owner = Some(owner.into());
         self
     }
 

@@ -1,129 +1,122 @@
-//! The connection, and what every call does when it breaks.
+//! The sidecar as a client sees it, and what every call does through an outage.
 
 use std::{
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
-use tokio::{
-    runtime,
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
-use tonic::{
-    Response, Status,
-    transport::{Channel, Endpoint},
-};
+use tokio::time::{Instant, sleep};
+use tonic::{Response, Status};
 
-use super::{DEFAULT_ADDRESS, Error};
+use super::{
+    DEFAULT_ADDRESS, Error,
+    clean_up::CleanUps,
+    clock::{after, by},
+    wire::{Destination, PROBE_PERIOD, Switchboard, Wire},
+};
 
 /// The sidecar is on this host, so a steady pace costs little and finds it soon after a restart.
-pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
-/// A running sidecar answers within 5 s, if only to say that etcd does not.
-pub const ANSWER_LIMIT: Duration = Duration::from_secs(8);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How long an answer that is due may take, however short the patience.
+pub const GRACE: Duration = Duration::from_secs(1);
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
-const PING_PERIOD: Duration = Duration::from_secs(2);
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+const SHORT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Sidecar {
     /// How long an outage may last before a call gives up.
     pub patience: Duration,
-    link: Arc<Link>,
+    /// The least time that [`Self::call`] gives each attempt.
+    pub answer_limit: Duration,
+    shared: Arc<Contact>,
 }
 
 #[derive(Debug)]
-struct Link {
+struct Contact {
     address: String,
-    endpoint: Endpoint,
-    /// Made on first use, because that takes a runtime.
-    channel: OnceLock<Channel>,
-    pinged_channel: OnceLock<Channel>,
+    switchboard: Switchboard,
     has_answered: AtomicBool,
-    /// Each clean-up that is under way holds a receiver.
-    clean_ups: watch::Sender<()>,
+    clean_ups: CleanUps,
 }
 
 impl Sidecar {
     pub fn new(address: &str) -> Result<Self, Error> {
         let address = Some(address.trim()).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_ADDRESS);
-        let endpoint = endpoint(address).ok_or_else(|| {
+        let destination = Destination::parse(address).ok_or_else(|| {
             Error::Invalid(format!("the address {address:?} is neither HOST:PORT nor unix:PATH"))
         })?;
-        let link = Link {
+        Ok(Self::at(address, destination))
+    }
+
+    pub(super) fn at(address: &str, destination: Destination) -> Self {
+        let contact = Contact {
             address: address.to_owned(),
-            endpoint,
-            channel: OnceLock::new(),
-            pinged_channel: OnceLock::new(),
+            switchboard: Switchboard::new(destination),
             has_answered: AtomicBool::new(false),
-            clean_ups: watch::Sender::new(()),
+            clean_ups: CleanUps::default(),
         };
-        Ok(Self { patience: DEFAULT_PATIENCE, link: Arc::new(link) })
+        Self { patience: DEFAULT_PATIENCE, answer_limit: GRACE, shared: Arc::new(contact) }
     }
 
     pub fn address(&self) -> &str {
-        &self.link.address
+        &self.shared.address
     }
 
-    pub fn channel(&self) -> Channel {
-        self.link.channel.get_or_init(|| self.link.endpoint.connect_lazy()).clone()
+    pub fn channel(&self) -> Wire {
+        self.shared.switchboard.plain()
     }
 
-    /// For watchers, who have no deadline to reveal a frozen sidecar. Holds stay off it: hanging
-    /// up would cost a waiter its place and trigger `release_on_disconnect`.
-    pub fn pinged_channel(&self) -> Channel {
-        let connect = || {
-            let endpoint = self.link.endpoint.clone().http2_keep_alive_interval(PING_PERIOD);
-            endpoint.keep_alive_timeout(PING_PERIOD).connect_lazy()
-        };
-        self.link.pinged_channel.get_or_init(connect).clone()
+    /// For watchers, who have no deadline to reveal a frozen sidecar, and lose nothing by hanging up.
+    pub fn pinged_channel(&self) -> Wire {
+        self.shared.switchboard.pinged()
     }
 
     pub fn has_answered(&self) -> bool {
-        self.link.has_answered.load(Ordering::Relaxed)
+        self.shared.has_answered.load(Ordering::Relaxed)
     }
 
-    /// Runs `call` in the background, if there is still a runtime.
-    pub fn clean_up(&self, call: impl Future + Send + 'static) {
-        let Ok(runtime) = runtime::Handle::try_current() else { return };
-        let under_way = self.link.clean_ups.subscribe();
-        runtime.spawn(async move {
-            let _ = timeout(ANSWER_LIMIT, call).await;
-            drop(under_way);
-        });
+    /// The limit for an unlock, and the least that a call with a `wait` gives the sidecar.
+    pub fn short_patience(&self) -> Duration {
+        self.patience.min(SHORT_PATIENCE)
+    }
+
+    pub(super) fn clean_ups(&self) -> &CleanUps {
+        &self.shared.clean_ups
     }
 
     /// Gives the clean-ups a moment, for a process that is about to exit.
     #[cfg(feature = "server")]
     pub async fn finish_clean_ups(&self) {
-        let _ = timeout(Duration::from_secs(1), self.link.clean_ups.closed()).await;
+        self.clean_ups().finish().await;
     }
 
     /// Makes a call that is safe to repeat, until it is answered or patience runs out.
-    pub async fn call<T, F>(&self, call: impl FnMut(Channel) -> F) -> Result<T, Error>
+    pub async fn call<T, F>(&self, call: impl FnMut(Wire) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        self.call_within(ANSWER_LIMIT, call).await
+        self.call_within(self.answer_limit, call).await
     }
 
-    /// As [`Self::call`], with `limit` for each attempt.
+    /// As [`Self::call`], with at least `limit` for each attempt.
     pub async fn call_within<T, F>(
         &self,
         limit: Duration,
-        mut call: impl FnMut(Channel) -> F,
+        mut call: impl FnMut(Wire) -> F,
     ) -> Result<T, Error>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        let started = Instant::now();
+        let give_up_at = after(Instant::now(), self.patience);
         loop {
-            match self.answer_within(limit, call(self.channel())).await {
-                Err(Error::Unavailable(_)) if started.elapsed() < self.patience => {
-                    sleep(RETRY_PAUSE).await;
+            let left = give_up_at.saturating_duration_since(Instant::now());
+            match self.answer_within(left.max(limit), call(self.channel())).await {
+                Err(Error::Unavailable(_)) if Instant::now() < give_up_at => {
+                    sleep(RETRY_PAUSE).await
                 }
                 outcome => return outcome.map(Response::into_inner),
             }
@@ -135,14 +128,27 @@ impl Sidecar {
         limit: Duration,
         answer: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, Error> {
-        let Ok(answer) = timeout(limit, answer).await else {
-            return Err(self.silence());
-        };
+        let answer = by(after(Instant::now(), limit), answer).await;
+        self.heard(answer.ok_or_else(|| self.silence())?)
+    }
+
+    pub fn heard<T>(&self, answer: Result<T, Status>) -> Result<T, Error> {
         // Only a failure of the connection has a source.
         if answer.as_ref().err().and_then(std::error::Error::source).is_none() {
-            self.link.has_answered.store(true, Ordering::Relaxed);
+            self.shared.has_answered.store(true, Ordering::Relaxed);
         }
         answer.map_err(|status| self.error(&status))
+    }
+
+    /// Resolves once the sidecar has answered no probe for as long as the patience lasts.
+    pub async fn frozen(&self) {
+        // Counted in periods, so that a pause of this process is not held against the sidecar.
+        let mut silence = Duration::ZERO;
+        while silence.is_zero() || silence < self.patience {
+            sleep(PROBE_PERIOD).await;
+            let is_answering = self.shared.switchboard.is_answering();
+            silence = if is_answering { Duration::ZERO } else { silence + PROBE_PERIOD };
+        }
     }
 
     pub fn error(&self, status: &Status) -> Error {
@@ -150,40 +156,6 @@ impl Sidecar {
     }
 
     pub fn silence(&self) -> Error {
-        Error::unreachable(self.address(), "it does not answer")
-    }
-}
-
-fn endpoint(address: &str) -> Option<Endpoint> {
-    if let Some(path) = address.strip_prefix("unix:") {
-        return address.parse().ok().filter(|_| !path.is_empty());
-    }
-    let authority = address.strip_prefix("http://").unwrap_or(address).trim_end_matches('/');
-    let (host, port) = authority.rsplit_once(':')?;
-    let port: u16 = port.parse().ok()?;
-    let host = if host.is_empty() { "localhost" } else { host };
-    format!("http://{host}:{port}").parse().ok().filter(|_| !host.contains('/'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn addresses_are_taken_as_people_type_them() {
-        for address in ["localhost:7", " http://localhost:7/ ", ":7"] {
-            let sidecar = Sidecar::new(address).unwrap();
-            assert_eq!(sidecar.link.endpoint.uri(), "http://localhost:7/");
-        }
-        for address in ["[::1]:7", "unix:/run/s.sock", "unix:///run/s.sock", "unix:s.sock", ""] {
-            assert!(Sidecar::new(address).is_ok(), "{address}");
-        }
-    }
-
-    #[test]
-    fn a_bad_address_is_refused_before_any_call() {
-        for address in ["localhost", "https://localhost:7", "a b:7", "localhost:70000", "unix:"] {
-            assert!(matches!(Sidecar::new(address), Err(Error::Invalid(_))), "{address}");
-        }
+        Error::unreachable(self.address(), "it does not answer; it is frozen, or waits for etcd")
     }
 }

@@ -1,22 +1,29 @@
 //! `Hold` and `Campaign` as one kind of stream.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use tokio::time::Instant;
-use tonic::{Response, Status, Streaming, transport::Channel};
+use tonic::{Request, Response, Status, Streaming, metadata::AsciiMetadataValue};
+use uuid::Uuid;
 
-use super::request::to_proto;
+use super::{owner, request::to_proto, wire::Wire};
 use crate::proto::{
-    CampaignRequest, CampaignResponse, Candidate, Grant, HoldRequest, HoldResponse, LockRequest,
-    Queued, ResignRequest, UnlockRequest, campaign_request, campaign_response,
-    election_service_client::ElectionServiceClient, hold_request, hold_response,
+    CampaignRequest, CampaignResponse, Candidate, Grant, HoldRequest, HoldResponse,
+    KeepAliveRequest, LockRequest, Queued, ResignRequest, UnlockRequest, campaign_request,
+    campaign_response, election_service_client::ElectionServiceClient, hold_request, hold_response,
     lock_service_client::LockServiceClient,
 };
 
+/// One call's request, as each of its attempts sends it.
 #[derive(Clone)]
-pub enum Target {
+pub struct Target {
+    goal: Goal,
+    owner: AsciiMetadataValue,
+}
+
+#[derive(Clone)]
+pub enum Goal {
     Lock(LockRequest),
-    Candidate(Candidate),
+    Lead(Candidate),
 }
 
 #[derive(Clone)]
@@ -37,32 +44,36 @@ pub enum Event {
 }
 
 impl Target {
-    pub async fn open(
-        self,
-        channel: Channel,
-        request_id: String,
-        wait: Option<Duration>,
-    ) -> Result<Stream, Status> {
+    pub fn new(mut goal: Goal, owner: &str) -> Self {
+        let (Goal::Lock(LockRequest { request_id, .. }) | Goal::Lead(Candidate { request_id, .. })) =
+            &mut goal;
+        // The same for every attempt, so that a retry finds the ticket of the one before.
+        *request_id = Uuid::new_v4().to_string();
+        Self { goal, owner: owner::encode(owner) }
+    }
+
+    pub async fn open(self, channel: Wire, wait: Option<Duration>) -> Result<Stream, Status> {
         let wait = wait.map(to_proto);
-        match self {
-            Self::Lock(lock) => {
-                let lock = LockRequest { request_id, wait, ..lock };
-                Stream::hold(channel, hold_request::Target::Lock(lock)).await
+        let mut request = Request::new(());
+        request.metadata_mut().insert(owner::HEADER, self.owner);
+        match self.goal {
+            Goal::Lock(lock) => {
+                let target = hold_request::Target::Lock(LockRequest { wait, ..lock });
+                Stream::hold(channel, request.map(|()| target)).await
             }
-            Self::Candidate(candidate) => {
-                let candidate = Candidate { request_id, wait, ..candidate };
-                Stream::campaign(channel, campaign_request::Target::Candidate(candidate)).await
+            Goal::Lead(candidate) => {
+                let target = campaign_request::Target::Candidate(Candidate { wait, ..candidate });
+                Stream::campaign(channel, request.map(|()| target)).await
             }
         }
     }
 
     /// Takes a request's ticket over without waiting, and frees it if it was granted.
-    pub async fn withdraw(mut self, channel: Channel, request_id: String) -> Result<(), Status> {
-        let (Self::Lock(LockRequest { release_on_disconnect, .. })
-        | Self::Candidate(Candidate { release_on_disconnect, .. })) = &mut self;
+    pub async fn withdraw(mut self, channel: Wire) -> Result<(), Status> {
+        let (Goal::Lock(LockRequest { release_on_disconnect, .. })
+        | Goal::Lead(Candidate { release_on_disconnect, .. })) = &mut self.goal;
         *release_on_disconnect = true;
-        let mut stream =
-            self.clone().open(channel.clone(), request_id, Some(Duration::ZERO)).await?;
+        let mut stream = self.clone().open(channel.clone(), Some(Duration::ZERO)).await?;
         if let Event::Grant(grant) = stream.next().await? {
             self.handle(&grant).release(channel).await?;
         }
@@ -70,25 +81,34 @@ impl Target {
     }
 
     pub fn handle(&self, grant: &Grant) -> Handle {
-        match self {
-            Self::Lock(_) => Handle::Lock(grant.handle.clone()),
-            Self::Candidate(_) => Handle::Lead(grant.handle.clone()),
+        match self.goal {
+            Goal::Lock(_) => Handle::Lock(grant.handle.clone()),
+            Goal::Lead(_) => Handle::Lead(grant.handle.clone()),
         }
     }
 }
 
 impl Handle {
-    pub async fn take_over(self, channel: Channel) -> Result<Stream, Status> {
+    pub async fn take_over(self, channel: Wire) -> Result<Stream, Status> {
         match self {
-            Self::Lock(handle) => Stream::hold(channel, hold_request::Target::Handle(handle)).await,
+            Self::Lock(handle) => {
+                Stream::hold(channel, Request::new(hold_request::Target::Handle(handle))).await
+            }
             Self::Lead(handle) => {
-                Stream::campaign(channel, campaign_request::Target::Handle(handle)).await
+                Stream::campaign(channel, Request::new(campaign_request::Target::Handle(handle)))
+                    .await
             }
         }
     }
 
+    pub async fn keep_alive(self, channel: Wire) -> Result<Grant, Status> {
+        let (Self::Lock(handle) | Self::Lead(handle)) = self;
+        let reply = LockServiceClient::new(channel).keep_alive(KeepAliveRequest { handle }).await?;
+        Ok(reply.into_inner().grant.unwrap_or_default())
+    }
+
     /// Answers `was_held`.
-    pub async fn release(self, channel: Channel) -> Result<Response<bool>, Status> {
+    pub async fn release(self, channel: Wire) -> Result<Response<bool>, Status> {
         Ok(match self {
             Self::Lock(handle) => {
                 let reply =
@@ -128,58 +148,18 @@ impl Stream {
         }
     }
 
-    async fn hold(channel: Channel, target: hold_request::Target) -> Result<Self, Status> {
-        let request = HoldRequest { target: Some(target) };
+    async fn hold(channel: Wire, target: Request<hold_request::Target>) -> Result<Self, Status> {
+        let request = target.map(|target| HoldRequest { target: Some(target) });
         Ok(Self::Hold(LockServiceClient::new(channel).hold(request).await?.into_inner()))
     }
 
-    async fn campaign(channel: Channel, target: campaign_request::Target) -> Result<Self, Status> {
-        let request = CampaignRequest { target: Some(target) };
+    async fn campaign(
+        channel: Wire,
+        target: Request<campaign_request::Target>,
+    ) -> Result<Self, Status> {
+        let request = target.map(|target| CampaignRequest { target: Some(target) });
         Ok(Self::Campaign(
             ElectionServiceClient::new(channel).campaign(request).await?.into_inner(),
         ))
-    }
-}
-
-pub fn valid_until(grant: &Grant) -> Option<Instant> {
-    deadline(grant.expire_time?.try_into().ok()?, grant.valid_for?.try_into().ok()?)
-}
-
-/// When a grant runs out on the monotonic clock, or `None` if it has already.
-///
-/// `expire_time` discounts the time that the message spent in a buffer, and `valid_for` caps the
-/// result in case the wall clock was set back meanwhile.
-pub fn deadline(expire_time: SystemTime, valid_for: Duration) -> Option<Instant> {
-    // Read first, so that a pause between the two clocks can only shorten the validity.
-    let now = Instant::now();
-    now.checked_add(expire_time.duration_since(SystemTime::now()).ok()?.min(valid_for))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MINUTE: Duration = Duration::from_secs(60);
-
-    fn grant(expire_time: SystemTime) -> Grant {
-        let (expire_time, valid_for) = (Some(expire_time.into()), Some(to_proto(MINUTE)));
-        Grant { expire_time, valid_for, ..Grant::default() }
-    }
-
-    #[test]
-    fn a_grant_that_ran_out_in_a_buffer_is_not_valid() {
-        assert_eq!(valid_until(&grant(SystemTime::now() - MINUTE)), None);
-    }
-
-    #[test]
-    fn time_in_a_buffer_counts_against_a_grant() {
-        let until = valid_until(&grant(SystemTime::now() + MINUTE / 2)).unwrap();
-        assert!(until <= Instant::now() + MINUTE / 2);
-    }
-
-    #[test]
-    fn a_clock_that_was_set_back_does_not_stretch_a_grant() {
-        let until = valid_until(&grant(SystemTime::now() + 60 * MINUTE)).unwrap();
-        assert!(until <= Instant::now() + MINUTE);
     }
 }

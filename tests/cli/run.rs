@@ -64,6 +64,20 @@ async fn a_busy_lock_exits_75_after_the_whole_wait_and_names_the_holder() {
 }
 
 #[tokio::test]
+async fn skip_if_busy_is_silent_when_busy_and_hides_no_other_failure() {
+    let (sidecar, nobody) = (Sidecar::dev().await, Port::claim());
+    let _held = client(&sidecar).lock("taken").await.unwrap();
+
+    for flags in ["--skip-if-busy", "--skip-if-busy --wait 200ms"] {
+        let skipped = finish(cli(&sidecar, &format!("run {flags} taken echo ran"))).await;
+        assert_eq!((skipped.code, &*skipped.stdout, &*skipped.stderr), (0, "", ""));
+    }
+    assert_eq!(finish(wrapping(&sidecar, "run --skip-if-busy free", "exit 75")).await.code, 75);
+    let away = format!("run --skip-if-busy --addr {} --connect-timeout 0 a true", nobody.address());
+    finish(cli(&sidecar, &away)).await.failure(69, "cannot reach");
+}
+
+#[tokio::test]
 async fn an_unreachable_sidecar_exits_69() {
     let (sidecar, nobody) = (Sidecar::dev().await, Port::claim());
     let words = format!("run --addr {} --connect-timeout 200ms job echo ran", nobody.address());
@@ -183,6 +197,7 @@ async fn max_hold_stops_the_command_and_lock_delay_follows() {
         finish(wrapping(&sidecar, "run --max-hold 2s --lock-delay 1h job", WORKER)).await;
 
     assert_eq!(survivors(&finished.stdout), [0; 0]);
+    assert!(finished.stderr.contains("--max-hold 2s is near"), "{finished:#?}");
     finished.failure(76, "stopping the command");
     let inspect = async || finish(cli(&sidecar, "inspect job")).await.success();
     eventually("the name lingers", async || inspect().await.contains("lingering")).await;

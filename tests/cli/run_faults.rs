@@ -29,6 +29,20 @@ async fn a_frozen_sidecar_means_term_then_kill_before_the_successor() {
 
     assert_stopped_before_a_successor(&run, &other).await;
     assert_eq!(exit_code(&mut run).await, 76);
+    assert!(run.logs().contains("cannot reach the sidecar"), "{}", run.logs());
+}
+
+#[tokio::test]
+async fn a_lost_quorum_is_named_as_the_cause() {
+    let mut etcd = Etcd::cluster().await;
+    let sidecar = Sidecar::start(&etcd).await;
+    let mut run = start(wrapping(&sidecar, "run --ttl 4s job", WORKER)).await;
+
+    etcd.kill(0);
+    etcd.kill(1);
+
+    assert_eq!(exit_code(&mut run).await, 76);
+    assert!(run.logs().contains("no quorum") && !run.logs().contains("max-hold"), "{}", run.logs());
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ use super::{
     supervise::{Holding, Job, Timing},
     waiting::Reporter,
 };
-use crate::client::Lock;
+use crate::client::{Error, Lock};
 
 const EXAMPLES: &str = "\
 The command gets SIDELOCK_NAME and SIDELOCK_FENCING_TOKEN. If the lock is in danger, the command \
@@ -25,7 +25,7 @@ or etcd cannot be reached.
 
 Examples:
   sidelock run migrate -- ./migrate.sh
-  sidelock run --wait 0 --min-hold 1h nightly -- ./report.sh
+  sidelock run --skip-if-busy --min-hold 1h nightly -- ./report.sh
   sidelock run --semaphore 5 vendor -- ./call-vendor.sh
   sidelock run account/1 --also account/2 -- ./transfer.sh";
 
@@ -46,6 +46,14 @@ pub struct Args {
     /// Text for whoever inspects or waits for the lock [default: the program's name and the pid]
     #[arg(long, env = "SIDELOCK_NOTE")]
     note: Option<String>,
+
+    /// Public text that names who is asking [default: the pid and the program's name]
+    #[arg(long, env = "SIDELOCK_OWNER")]
+    owner: Option<String>,
+
+    /// Exit with 0 and say nothing if the lock is busy; tries once unless --wait is given
+    #[arg(long, env = "SIDELOCK_SKIP_IF_BUSY", value_parser = BoolishValueParser::new())]
+    skip_if_busy: bool,
 
     /// Hold the lock together with other shared holders
     #[arg(long, env = "SIDELOCK_SHARED", value_parser = BoolishValueParser::new())]
@@ -85,18 +93,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let hold = nest.enter(args.hold())?;
     let longest_validity = hold.ttl.min(hold.max_hold.unwrap_or(Duration::MAX));
     let timing = Timing::new(longest_validity, args.holding.grace.map(Into::into))?;
-    let reporter = Reporter::new(args.holding.quiet);
+    let reporter = Reporter::new(args.holding.quiet || args.skip_if_busy);
     let lock = args.lock(&hold).on_queued(reporter.on_queued());
     let mut job = Job::new(args.command, timing, &args.name, &client)?;
     job.env(nesting::VARIABLE, nest.to_variable());
+    job.max_hold = hold.max_hold;
     job.release_after_loss = hold.lock_delay.is_none();
 
     let mut signals = Signals::catch()?;
     let code = tokio::select! {
         biased;
-        guard = reporter.during(&client, &hold.names, client.lock(lock)) => {
-            job.run(guard?, &mut signals).await?
-        }
+        guard = reporter.during(&client, &hold.names, client.lock(lock)) => match guard {
+            Err(Error::Busy(_)) if args.skip_if_busy => 0,
+            guard => job.run(guard?, &mut signals).await?,
+        },
         signal = signals.next() => exit::by_signal(signal.number),
     };
     client.sidecar.finish_clean_ups().await;
@@ -122,12 +132,14 @@ impl Args {
     }
 
     fn lock(&self, hold: &Hold) -> Lock {
+        let (program, pid) = (self.program(), std::process::id());
         let lock = Lock::new(&hold.names[0])
             .extra_names(&hold.names[1..])
             .ttl(hold.ttl)
             .etcd_guard(hold.guard)
             .reentry_key(&hold.reentry_key)
-            .note(self.note.clone().unwrap_or_else(|| self.default_note()));
+            .note(self.note.clone().unwrap_or_else(|| format!("{program}, pid {pid}")))
+            .owner(self.owner.clone().unwrap_or_else(|| format!("pid {pid}/{program}")));
         let lock = match hold.mode {
             Mode::Exclusive => lock,
             Mode::Shared => lock.shared(),
@@ -136,12 +148,13 @@ impl Args {
         let lock = hold.max_hold.into_iter().fold(lock, Lock::max_hold);
         let lock = hold.min_hold.into_iter().fold(lock, Lock::min_hold);
         let lock = hold.lock_delay.into_iter().fold(lock, Lock::lock_delay);
-        self.holding.wait.map(Into::into).into_iter().fold(lock, Lock::wait)
+        let once = self.skip_if_busy.then_some(Duration::ZERO);
+        self.holding.wait.map(Into::into).or(once).into_iter().fold(lock, Lock::wait)
     }
 
     /// Leaves the arguments out, because they may hold secrets.
-    fn default_note(&self) -> String {
+    fn program(&self) -> String {
         let program = Path::new(&self.command[0]).file_name().unwrap_or_default();
-        format!("{:.200}, pid {}", program.to_string_lossy(), std::process::id())
+        format!("{:.200}", program.to_string_lossy())
     }
 }

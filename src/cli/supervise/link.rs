@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines},
     net::UnixStream,
+    time::Instant,
 };
 
 use crate::client::Guard;
@@ -19,7 +20,7 @@ use crate::client::Guard;
 /// From the wrapper.
 #[derive(Deserialize, Serialize)]
 pub enum Order {
-    /// As in a grant, so that the order is safe however late it is read.
+    /// By the clock that both share, so that the order is safe however late it is read.
     Work {
         expire_time: SystemTime,
         valid_for: Duration,
@@ -40,7 +41,7 @@ pub enum Report {
     Ended(u8),
 }
 
-pub struct Link<Out, In> {
+pub struct Tether<Out, In> {
     lines: Lines<BufReader<UnixStream>>,
     messages: PhantomData<(Out, In)>,
 }
@@ -55,8 +56,18 @@ impl Order {
     }
 }
 
-impl<Out: Serialize, In: DeserializeOwned> Link<Out, In> {
-    /// A link, and its far end for the next child to inherit.
+/// When an order to work runs out on the monotonic clock, or `None` if it has already.
+///
+/// `expire_time` discounts the time that the order spent in a buffer, and `valid_for` caps the
+/// result in case the wall clock was set back meanwhile.
+pub fn deadline(expire_time: SystemTime, valid_for: Duration) -> Option<Instant> {
+    // Read first, so that a pause between the two clocks can only shorten the validity.
+    let now = Instant::now();
+    now.checked_add(expire_time.duration_since(SystemTime::now()).ok()?.min(valid_for))
+}
+
+impl<Out: Serialize, In: DeserializeOwned> Tether<Out, In> {
+    /// A tether, and its far end for the next child to inherit.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         let (near, far) = StdStream::pair()?;
         fcntl_setfd(&far, FdFlags::empty())?;
@@ -80,5 +91,25 @@ impl<Out: Serialize, In: DeserializeOwned> Link<Out, In> {
     /// `None` once the other side is gone. Cancel safe.
     pub async fn receive(&mut self) -> Option<In> {
         serde_json::from_str(&self.lines.next_line().await.ok()??).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    #[test]
+    fn time_in_a_buffer_counts_against_an_order() {
+        assert_eq!(deadline(SystemTime::now() - MINUTE, MINUTE), None);
+        let until = deadline(SystemTime::now() + MINUTE / 2, MINUTE).unwrap();
+        assert!(until <= Instant::now() + MINUTE / 2);
+    }
+
+    #[test]
+    fn a_clock_that_was_set_back_does_not_stretch_an_order() {
+        let until = deadline(SystemTime::now() + 60 * MINUTE, MINUTE).unwrap();
+        assert!(until <= Instant::now() + MINUTE);
     }
 }

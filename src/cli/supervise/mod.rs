@@ -10,6 +10,7 @@
 //! treat it as if it had no wrapper. Because the deadline is kept by a process outside that group,
 //! it holds even if the wrapper is killed, suspended or blocked on its stderr.
 
+mod danger;
 mod family;
 mod link;
 mod timing;
@@ -19,13 +20,14 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     os::{fd::AsRawFd as _, unix::process::ExitStatusExt as _},
+    time::{Duration, Instant},
 };
 
 use anyhow::Context as _;
 use clap::{CommandFactory as _, builder::BoolishValueParser};
 use tokio::process::{Child, Command};
 
-use self::link::{Link, Order, Report};
+use self::link::{Order, Report, Tether};
 pub use self::timing::Timing;
 use super::{exit, output, signals::Signals};
 use crate::client::{Client, Error, Guard};
@@ -56,6 +58,9 @@ pub struct Holding {
 pub struct Job {
     /// An unlock would cancel a `lock_delay`.
     pub release_after_loss: bool,
+    pub max_hold: Option<Duration>,
+    name: String,
+    client: Client,
     command: Vec<OsString>,
     timing: Timing,
     warden: Command,
@@ -85,7 +90,8 @@ impl Job {
             warden.env_remove(variable);
         }
         warden.env("SIDELOCK_NAME", name).env("SIDELOCK_ADDR", client.sidecar.address());
-        Ok(Self { release_after_loss: true, command, timing, warden })
+        let (name, client) = (name.to_owned(), client.clone());
+        Ok(Self { release_after_loss: true, max_hold: None, name, client, command, timing, warden })
     }
 
     pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) {
@@ -93,8 +99,8 @@ impl Job {
     }
 
     /// Runs the command to its end, then releases the lock. Returns the exit code.
-    pub async fn run(mut self, mut guard: Guard, signals: &mut Signals) -> anyhow::Result<u8> {
-        let ending = self.supervise(&mut guard, signals).await;
+    pub async fn run(mut self, guard: Guard, signals: &mut Signals) -> anyhow::Result<u8> {
+        let ending = self.supervise(&guard, signals).await;
         let cut_short = ending.as_ref().is_ok_and(|ending| ending.cut_short);
         if cut_short && !self.release_after_loss {
             std::mem::forget(guard);
@@ -113,14 +119,12 @@ impl Job {
         Ok(code)
     }
 
-    async fn supervise(
-        &mut self,
-        guard: &mut Guard,
-        signals: &mut Signals,
-    ) -> anyhow::Result<Ending> {
+    async fn supervise(&mut self, guard: &Guard, signals: &mut Signals) -> anyhow::Result<Ending> {
+        let granted_at = Instant::now();
+        let mut renewals = guard.validity.subscribe();
         // A grant made while etcd is in trouble can be too short to start on.
         while guard.valid_for()? <= self.timing.warning() {
-            guard.changed().await;
+            renewals.changed().await?;
         }
         let (mut warden, mut link) = self.start_warden(guard).context("cannot start the warden")?;
         link.send(&Order::new(guard)).await;
@@ -138,7 +142,8 @@ impl Job {
                     Some(Report::Leftovers) => output::say("stopping what the command left running"),
                     Some(Report::Stopping) => {
                         cut_short = true;
-                        output::say(format_args!("stopping the command: {}", danger(guard)));
+                        let why = self.danger(guard, granted_at).await;
+                        output::say(format_args!("stopping the command: {why}"));
                     }
                     Some(Report::Ended(code)) => {
                         warden.wait().await?;
@@ -146,19 +151,19 @@ impl Job {
                     }
                     None => return Ok(Ending { code: stand_in_for(warden).await?, cut_short }),
                 },
-                () = guard.changed() => link.send(&Order::new(guard)).await,
+                _ = renewals.changed() => link.send(&Order::new(guard)).await,
             }
         }
     }
 
-    fn start_warden(&mut self, guard: &Guard) -> std::io::Result<(Child, Link<Order, Report>)> {
+    fn start_warden(&mut self, guard: &Guard) -> std::io::Result<(Child, Tether<Order, Report>)> {
         self.env("SIDELOCK_FENCING_TOKEN", guard.token().to_string());
         self.warden.env_remove("SIDELOCK_GUARD_KEY").env_remove("SIDELOCK_GUARD_REVISION");
         if let Some(etcd) = guard.etcd_guard() {
             self.env("SIDELOCK_GUARD_KEY", etcd.keys.join("\n"));
             self.env("SIDELOCK_GUARD_REVISION", etcd.create_revision.to_string());
         }
-        let (link, far_end) = Link::pair()?;
+        let (link, far_end) = Tether::pair()?;
         self.warden.args(warden::arguments(far_end.as_raw_fd(), self.timing)).args(&self.command);
         Ok((self.warden.spawn()?, link))
     }
@@ -172,16 +177,6 @@ fn flag_variables() -> Vec<OsString> {
         .filter(|flag| !INHERITED_FLAGS.contains(&flag.get_id().as_str()))
         .filter_map(|flag| Some(flag.get_env()?.to_owned()))
         .collect()
-}
-
-fn danger(guard: &Guard) -> String {
-    match guard.valid_for() {
-        Ok(left) => format!(
-            "the hold ends in {}: no renewal came, or --max-hold is near",
-            output::elapsed(left)
-        ),
-        Err(loss) => loss.to_string(),
-    }
 }
 
 /// The warden was killed, and its orphans are ours now.

@@ -18,12 +18,9 @@ use tokio::{
 
 use super::{
     Timing, family,
-    link::{Link, Order, Report},
+    link::{Order, Report, Tether, deadline},
 };
-use crate::{
-    cli::{exit, output, signals::Signals},
-    client::stream::deadline,
-};
+use crate::cli::{exit, output, signals::Signals};
 
 /// The program name under which the binary is a warden. A subcommand would be a public promise.
 pub const NAME: &str = "sidelock-warden";
@@ -42,7 +39,7 @@ struct Args {
 }
 
 struct Warden<'a> {
-    link: &'a mut Link<Report, Order>,
+    link: &'a mut Tether<Report, Order>,
     timing: Timing,
     until: Instant,
     child_ended: unix::Signal,
@@ -68,7 +65,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     let args = Args::parse();
     // SAFETY: the wrapper left this descriptor open for us, and nothing else here knows of it.
     #[expect(unsafe_code)]
-    let mut link = Link::new(unsafe { OwnedFd::from_raw_fd(args.link) })?;
+    let mut link = Tether::new(unsafe { OwnedFd::from_raw_fd(args.link) })?;
     // Until it has started the command, the warden gets the signals of the caller's process group.
     // They are caught and not ignored, or the command would inherit that.
     let mut signals = Signals::catch()?;

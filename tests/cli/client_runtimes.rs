@@ -1,0 +1,190 @@
+//! What an application's futures and runtimes can do to the Rust client.
+
+use std::{
+    env, fs,
+    future::{pending, poll_fn},
+    pin::pin,
+    sync::mpsc,
+    task::Poll,
+    thread,
+    time::Duration,
+};
+
+use futures_util::{StreamExt as _, stream};
+use sidelock::client::{Client, Error, Lock};
+use tokio::{runtime::Runtime, task::spawn_blocking};
+
+use crate::{
+    harness::*,
+    support::{Sidecar, eventually, in_time},
+};
+
+/// A grant that is left behind outlasts the test.
+fn long(name: &str) -> Lock {
+    Lock::new(name).ttl(3600 * SECOND)
+}
+
+fn runtime() -> Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+/// Runs an app that makes its own runtimes.
+async fn app<T: Send + 'static>(
+    sidecar: &Sidecar,
+    main: impl FnOnce(Client) -> T + Send + 'static,
+) -> T {
+    let client = client(sidecar);
+    let app = thread::spawn(|| main(client));
+    in_time("the app ends", spawn_blocking(|| app.join())).await.unwrap().unwrap()
+}
+
+#[tokio::test]
+async fn a_cycle_that_is_dropped_at_any_step_leaves_no_lock() {
+    let sidecar = Sidecar::dev().await;
+    let client = client(&sidecar);
+
+    for steps in 1.. {
+        let name = format!("job{steps}");
+        let mut cycle = Box::pin(async { client.lock(long(&name)).await?.unlock().await });
+        let mut polls = 0..steps;
+        let ending = poll_fn(|context| match polls.next() {
+            Some(_) => cycle.as_mut().poll(context).map(Some),
+            None => Poll::Ready(None),
+        });
+        let ending = ending.await;
+        drop(cycle);
+
+        wait_for_queue(&sidecar, &name, 0).await;
+        if let Some(outcome) = ending {
+            return outcome.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_callback_that_panics_leaves_the_queue() {
+    let sidecar = Sidecar::dev().await;
+    let client = client(&sidecar);
+    let _held = client.lock("job").await.unwrap();
+
+    let lock = long("job").on_queued(|_| panic!("on purpose"));
+    let call = tokio::spawn(async move { client.lock(lock).await });
+
+    assert!(call.await.unwrap_err().is_panic());
+    wait_for_queue(&sidecar, "job", 1).await;
+}
+
+#[tokio::test]
+async fn a_runtime_that_shuts_down_frees_what_main_and_its_tasks_held() {
+    let sidecar = Sidecar::dev().await;
+
+    app(&sidecar, |client| {
+        runtime().block_on(async {
+            let _of_main = client.lock(long("main")).await.unwrap();
+            let of_task = client.lock(long("task")).await.unwrap();
+            tokio::spawn(async move { of_task.protect(pending::<()>()).await });
+        });
+    })
+    .await;
+
+    wait_for_queue(&sidecar, "main", 0).await;
+    wait_for_queue(&sidecar, "task", 0).await;
+}
+
+#[tokio::test]
+async fn a_guard_that_outlives_its_runtime_says_so_and_keeps_the_name_until_it_is_dropped() {
+    let sidecar = Sidecar::dev().await;
+
+    let guard = app(&sidecar, |client| runtime().block_on(client.lock(long("job")))).await.unwrap();
+
+    let loss = guard.valid_for().unwrap_err();
+    assert_eq!(loss, Error::lost("closed", "the runtime that renewed it has shut down"));
+    assert_eq!(queue(&sidecar, "job").await.len(), 1);
+    thread::spawn(|| drop(guard));
+    wait_for_queue(&sidecar, "job", 0).await;
+}
+
+#[tokio::test]
+async fn one_client_serves_runtimes_that_are_idle_or_gone() {
+    let sidecar = Sidecar::dev().await;
+
+    app(&sidecar, |client| {
+        let cycle = async || client.lock(long("a")).await?.unlock().await;
+        runtime().block_on(cycle()).unwrap();
+        let idle = runtime();
+        let guard = idle.block_on(client.lock(long("b"))).unwrap();
+
+        runtime().block_on(cycle()).unwrap();
+        runtime().block_on(guard.unlock()).unwrap();
+    })
+    .await;
+
+    assert_eq!(queue(&sidecar, "b").await, []);
+}
+
+#[tokio::test]
+async fn renewals_that_arrive_while_the_runtime_is_blocked_count() {
+    let sidecar = Sidecar::dev().await;
+    let guard = client(&sidecar).lock(Lock::new("job").ttl(2 * SECOND)).await.unwrap();
+
+    guard.protect(async { thread::sleep(2 * SECOND) }).await.unwrap();
+
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn blocking_work_that_outlasts_its_hold_was_not_protected() {
+    let sidecar = Sidecar::dev().await;
+    let guard = client(&sidecar).lock(Lock::new("job").max_hold(SECOND)).await.unwrap();
+
+    let work = guard.protect(async { thread::sleep(SECOND) }).await;
+
+    assert!(matches!(work, Err(Error::Lost { .. })), "{work:?}");
+}
+
+#[tokio::test]
+async fn a_queued_call_gives_up_on_a_frozen_sidecar_after_its_patience() {
+    let sidecar = Sidecar::dev().await;
+    let _held = client(&sidecar).lock(long("job")).await.unwrap();
+    let (client, (queued, is_queued)) = (client(&sidecar).patience(2 * SECOND), mpsc::channel());
+    let lock = Lock::new("job").on_queued(move |it| queued.send(it.ahead).unwrap());
+    let mut call = pin!(client.lock(lock));
+    tokio::select! {
+        outcome = &mut call => panic!("{outcome:?}"),
+        () = eventually("the call is queued", async || is_queued.try_recv() == Ok(1)) => {}
+    }
+
+    sidecar.freeze();
+
+    assert!(matches!(in_time("the call ends", call).await, Err(Error::Unavailable(_))));
+}
+
+/// `HOLDS=10000` is the full size.
+#[tokio::test]
+async fn threads_do_not_grow_with_holds() {
+    let count = env::var("HOLDS").map_or(300, |count| count.parse().unwrap());
+    let ttl = Duration::from_secs(if count > 1000 { 30 } else { 3 });
+    let sidecar = Sidecar::dev().await;
+    let client = &client(&sidecar);
+    // Other tests run in this process too. A thread has its parent's name, or else one of ours.
+    let own_name = fs::read_to_string("/proc/thread-self/comm").unwrap();
+    let threads = || {
+        let threads = fs::read_dir("/proc/self/task").unwrap().flatten();
+        let names = threads.filter_map(|it| fs::read_to_string(it.path().join("comm")).ok());
+        let is_ours = |name: &String| name.starts_with("tokio") || name.starts_with("sidelock");
+        names.filter(|name| *name == own_name || is_ours(name)).count()
+    };
+    let before = threads();
+
+    let take = |n| async move { client.lock(Lock::new(format!("job{n}")).ttl(ttl)).await.unwrap() };
+    let guards: Vec<_> = stream::iter(0..count).map(take).buffered(50).collect().await;
+    // Only renewals carry a hold through this.
+    assert!(matches!(client.lock(Lock::new("job0").wait(ttl)).await, Err(Error::Busy(_))));
+    let extra = threads().saturating_sub(before);
+    let free = async |guard: sidelock::client::Guard| guard.unlock().await.unwrap();
+    stream::iter(guards).for_each_concurrent(50, free).await;
+
+    println!("{count} holds took {extra} more threads");
+    assert!(extra <= 20);
+    assert_eq!(finish(cli(&sidecar, "locks --json")).await.success(), "");
+}
