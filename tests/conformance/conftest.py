@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(items):
 
     def awaits_its_driver(item):
         is_new = item.path.stem in ("test_clocks", "test_patience", "test_reports")
-        return is_new and item.callspec.params["client"] not in ("go", "node")
+        return is_new and item.callspec.params["client"] not in ("java", "rust", "go", "node")
 
     items[:] = [it for it in items if needs(it) <= set(LANGUAGES) and not awaits_its_driver(it)]
 
