@@ -38,6 +38,7 @@ pub fn hold(request: proto::LockRequest) -> Result<LockRequest, Refusal> {
         reentry_key: Some(request.reentry_key).filter(|key| !key.is_empty()),
         release_on_disconnect: request.release_on_disconnect,
         note: request.note,
+        owner: String::new(),
         value: None,
     })
 }

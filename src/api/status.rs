@@ -134,13 +134,17 @@ fn invalid(field: &str, message: &impl ToString) -> Status {
 }
 
 fn busy(blocker: &Blocker) -> Status {
-    let note = clip(&blocker.note, MAX_QUOTED_NOTE_BYTES).to_owned();
-    let error = Error::Busy(Box::new(Blocker { note, ..blocker.clone() }));
+    let holder = blocker.holder.as_ref();
+    let mut quoted = blocker.clone();
+    if let Some(label) = &mut quoted.holder {
+        label.note = clip(&label.note, MAX_QUOTED_NOTE_BYTES).to_owned();
+    }
+    let error = Error::Busy(Box::new(quoted));
     let metadata = [
         ("name", blocker.name.as_str()),
         ("ahead", &blocker.ahead.to_string()),
-        ("holder", clip(blocker.holder.as_deref().unwrap_or_default(), MAX_ID_BYTES)),
-        ("holder_note", clip(&blocker.note, MAX_NOTE_BYTES)),
+        ("holder", clip(holder.map_or("", |label| &label.sidecar), MAX_ID_BYTES)),
+        ("holder_note", clip(holder.map_or("", |label| &label.note), MAX_NOTE_BYTES)),
     ];
     status(Code::Aborted, "LOCK_BUSY", &error, &metadata)
 }

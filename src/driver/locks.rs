@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::Message;
 use crate::engine::{
-    Answer, Blocker, Call, CallId, Error, Grant, Input, LockRequest, format::Handle,
+    Answer, Blocker, Call, CallId, Error, Extension, Grant, Input, LockRequest, format::Handle,
 };
 
 /// The engine, as async calls. Dropping a call cancels it.
@@ -76,6 +76,10 @@ impl Locks {
 
     pub async fn keep_alive(&self, handle: Handle) -> Result<Grant, Error> {
         self.grant(Call::KeepAlive(handle)).await
+    }
+
+    pub async fn extend(&self, handle: Handle, extension: Extension) -> Result<Grant, Error> {
+        self.grant(Call::Extend(handle, extension)).await
     }
 
     /// Says whether the hold was live.

@@ -153,6 +153,7 @@ impl Metrics {
             Report::HandedOff => _ = self.hand_offs.inc(),
             Report::Adopted { .. } => _ = self.adoptions.inc(),
             Report::Restored => _ = self.restores.inc(),
+            Report::History(_) | Report::LimitsDisagree { .. } => {}
             Report::Lost { loss, .. } => {
                 _ = self.losses.get_or_create(&[("reason", loss.cause())]).inc()
             }

@@ -180,6 +180,15 @@ fn log(report: &Report) {
             "etcd was restored from a snapshot or replaced, so every hold has ended; fencing tokens \
              may repeat unless it was restored with --bump-revision and --mark-compacted"
         ),
-        Report::Granted { .. } | Report::HandedOff | Report::HoldEnded { .. } => {}
+        Report::LimitsDisagree { name, asked, found } => tracing::warn!(
+            ?name,
+            asked,
+            found,
+            "callers of this semaphore disagree on its limit, so they take turns"
+        ),
+        Report::Granted { .. }
+        | Report::HandedOff
+        | Report::HoldEnded { .. }
+        | Report::History(_) => {}
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 pub use super::format::MAX_NAMES;
-use super::format::{Handle, LockName, Terms};
+use super::format::{Handle, Label, LockName, Terms};
 use crate::store::{Key, Revision};
 
 pub const MAX_REENTRIES: usize = 1000;
@@ -27,6 +27,17 @@ pub enum Call {
     Unlock(Handle),
     /// Answered once, with [`Answer::Done`].
     Proclaim(Handle, Bytes),
+    /// Answered once, with [`Answer::Granted`], when etcd has the new durations.
+    Extend(Handle, Extension),
+}
+
+/// New durations for a live hold, within the limits of a request. What is `None` stays as it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Extension {
+    /// A shorter one withdraws no validity that was already promised.
+    pub ttl: Option<Duration>,
+    /// Counts from now, and replaces what was left of the earlier one.
+    pub min_hold: Option<Duration>,
 }
 
 /// A request whose fields are within the limits that the proto states.
@@ -40,6 +51,7 @@ pub struct LockRequest {
     pub reentry_key: Option<String>,
     pub release_on_disconnect: bool,
     pub note: String,
+    pub owner: String,
     /// Makes this a candidate in an election. A candidate has one name and plain terms.
     pub value: Option<Bytes>,
 }
@@ -74,9 +86,10 @@ pub struct Guard {
 pub struct Blocker {
     pub name: String,
     pub ahead: usize,
-    /// The sidecar at the front of the queue. `None` for another etcd client.
-    pub holder: Option<String>,
-    pub note: String,
+    /// The ticket at the front of the queue. `None` for another etcd client.
+    pub holder: Option<Label>,
+    /// The `limit` of a semaphore ticket ahead, if the call has another.
+    pub other_limit: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -116,6 +129,8 @@ pub enum Loss {
     Restored,
     #[error("another process with this sidecar's --id took it over")]
     TakenOver,
+    #[error("an operator asked for it, and it is freed as soon as you unlock")]
+    Recalled,
     #[error("a later call took it over from this one")]
     Detached,
     #[error("it was unlocked, ran out or was removed earlier")]
@@ -135,7 +150,7 @@ pub enum Limit {
 }
 
 impl Loss {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Expired,
         Self::Unconfirmed,
         Self::MaxHold,
@@ -143,6 +158,7 @@ impl Loss {
         Self::LeaseGone,
         Self::Restored,
         Self::TakenOver,
+        Self::Recalled,
         Self::Detached,
         Self::Ended,
     ];
@@ -157,6 +173,7 @@ impl Loss {
             Self::LeaseGone => "lease_gone",
             Self::Restored => "restored",
             Self::TakenOver => "taken_over",
+            Self::Recalled => "recalled",
             Self::Detached => "detached",
             Self::Ended => "ended",
         }
@@ -179,12 +196,10 @@ impl std::fmt::Display for Blocker {
     /// Quotes every text, because another client may have written it.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{:?} is held by ", self.name)?;
-        match &self.holder {
-            Some(sidecar) => write!(formatter, "{sidecar:?}")?,
-            None => write!(formatter, "another etcd client")?,
-        }
-        if !self.note.is_empty() {
-            write!(formatter, " ({:?})", self.note)?;
+        let Some(holder) = &self.holder else { return write!(formatter, "another etcd client") };
+        write!(formatter, "{:?}", holder.sidecar)?;
+        if !holder.note.is_empty() {
+            write!(formatter, " ({:?})", holder.note)?;
         }
         Ok(())
     }

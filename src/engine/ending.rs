@@ -5,6 +5,8 @@ use std::{
     mem,
 };
 
+use bytes::Bytes;
+
 use super::{
     Answer, CallId, Engine, Error, Loss, Report,
     format::{Digest, Handle},
@@ -189,6 +191,20 @@ impl Engine {
             }
             Phase::Held(hold) => {
                 self.report(Report::HoldEnded { held: self.now - hold.since });
+                if self.config.history {
+                    let name = |queue: &Bytes| self.config.layout.name(queue).into_owned();
+                    self.report(Report::History(Box::new(super::HoldRecord {
+                        names: ticket.queues.iter().map(name).collect(),
+                        token: ticket.position.map_or(0, |position| position.token()),
+                        label: ticket.label.clone(),
+                        waited: Some(std::time::Duration::from_millis(
+                            hold.granted_at.saturating_sub(ticket.label.asked_at),
+                        )),
+                        granted_at: hold.granted_at,
+                        seen_at: self.unix_millis,
+                        end: Some("unlocked"),
+                    })));
+                }
                 if let Some(reentry) = ticket
                     .reentry
                     .filter(|reentry| self.by_reentry.get(reentry) == Some(&ticket.id))

@@ -96,6 +96,8 @@ pub struct Config {
     pub max_waiters: usize,
     /// Keys in one page of a queue: [`PAGE_SIZE`], except in the simulation.
     pub page_size: usize,
+    /// Whether to make [`Report::History`].
+    pub history: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -132,12 +134,46 @@ pub enum Effect {
 /// For logs and metrics.
 #[derive(Debug)]
 pub enum Report {
-    Granted { waited: Duration },
+    Granted {
+        waited: Duration,
+    },
     HandedOff,
-    Adopted { name: String, token: i64 },
-    HoldEnded { held: Duration },
-    Lost { name: String, token: Option<i64>, loss: Loss },
+    Adopted {
+        name: String,
+        token: i64,
+    },
+    HoldEnded {
+        held: Duration,
+    },
+    Lost {
+        name: String,
+        token: Option<i64>,
+        loss: Loss,
+    },
     Restored,
+    /// When a hold has lasted a second, every minute after that, and when it ends.
+    History(Box<HoldRecord>),
+    /// A call waits for a semaphore ticket that has another `limit`.
+    LimitsDisagree {
+        name: String,
+        asked: u32,
+        found: u32,
+    },
+}
+
+/// One hold so far. Times are Unix milliseconds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HoldRecord {
+    pub names: Vec<String>,
+    pub token: i64,
+    pub label: format::Label,
+    /// `None` for a hold that an earlier process granted.
+    pub waited: Option<Duration>,
+    pub granted_at: u64,
+    /// When it ended, or the time of this record if it lasts.
+    pub seen_at: u64,
+    /// `unlocked`, `disconnected`, `abandoned` if no grant left the sidecar, or a [`Loss::cause`].
+    pub end: Option<&'static str>,
 }
 
 impl Engine {
@@ -187,6 +223,10 @@ impl Engine {
             Input::Call(call, Call::Proclaim(handle, value)) => {
                 self.present(call, handle, Intent::Proclaim(value));
             }
+            Input::Call(call, Call::Extend(..)) => {
+                let problem = "cannot be given new durations".into();
+                self.fail(call, Error::Invalid { field: "handle", problem });
+            }
             Input::Hangup { call, told } => self.hang_up(call, told),
             Input::Reply(request, result) => self.on_reply(request, result),
             Input::Watch(event) => self.on_watch_event(event),
@@ -230,6 +270,15 @@ impl Engine {
 
     pub fn waiters(&self) -> usize {
         self.waiters
+    }
+
+    /// How long the oldest of the waiting calls has waited.
+    pub fn oldest_wait(&self) -> Duration {
+        let asked = self.tickets.values().find_map(|ticket| match &ticket.phase {
+            Phase::Waiting(waiter) => Some(waiter.asked),
+            _ => None,
+        });
+        asked.map_or(Duration::ZERO, |asked| self.now - asked)
     }
 
     /// Whether a shutdown would cut no hold, waiter or release short.

@@ -59,10 +59,15 @@ impl Engine {
             asked_at: self.unix_millis,
             terms: request.terms,
             note: request.note,
+            owner: request.owner,
             other_names: (queues.len() - 1) as u8,
             reentrant: reentry.is_some(),
             ended: false,
             candidate: request.value.is_some(),
+            granted_at: None,
+            until: None,
+            recallable: false,
+            recalled: false,
         };
         let mut ticket = Ticket::new(self.next_serial(), label, claim, queues, self.now);
         ticket.reentry = reentry;
@@ -209,8 +214,8 @@ impl Engine {
         Blocker {
             name: self.config.layout.name(name).into_owned(),
             ahead,
-            holder: label.map(|label| label.sidecar.to_string()),
-            note: label.map(|label| label.note.clone()).unwrap_or_default(),
+            holder: label.cloned(),
+            other_limit: None,
         }
     }
 }

@@ -59,11 +59,14 @@ prop_compose! {
         ],
         (ttl, min_hold, lock_delay) in (millis(100), millis(0), millis(0)),
         max_hold in option::of(millis(100)),
+        (owner, granted_at, until) in any::<(String, Option<u64>, Option<u64>)>(),
+        [recallable, recalled] in any::<[bool; 2]>(),
     ) -> Label {
         let terms = Terms { ttl, mode, max_hold, min_hold, lock_delay, guard };
         Label {
             sidecar: sidecar.into(),
             place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
+            owner, granted_at, until, recallable, recalled,
         }
     }
 }

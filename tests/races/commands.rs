@@ -72,6 +72,7 @@ impl World {
             },
             wait: line.duration("wait")?,
             request_id: line.setting("request_id")?,
+            owner: String::new(),
             reentry_key: line.setting("reentry_key")?,
             release_on_disconnect: line.flag("release_on_disconnect"),
             note: String::new(),

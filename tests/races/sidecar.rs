@@ -18,6 +18,7 @@ pub struct Sidecar {
 impl Sidecar {
     pub fn start(&mut self, name: &str, page_size: usize, now: Now) {
         let config = Config {
+            history: true,
             id: name.into(),
             layout: Layout::new(PREFIX),
             max_tickets: 1000,

@@ -232,6 +232,7 @@ impl World {
                 .unwrap()
                 .map(millis),
             request_id: self.chance(0.8).then(|| format!("request {serial}")),
+            owner: String::new(),
             reentry_key: (reentry && !election).then(|| "owner".into()),
             release_on_disconnect: streaming && self.chance(0.3),
             note: format!("job {serial}"),

@@ -80,6 +80,7 @@ impl World {
 
     pub fn start_sidecar(&mut self, sidecar: usize) {
         let config = Config {
+            history: true,
             id: format!("sidecar-{sidecar}").into(),
             layout: Layout::new(PREFIX),
             max_tickets: 1000,

@@ -75,11 +75,12 @@ impl From<Grant> for proto::Grant {
 
 impl From<Blocker> for proto::Queued {
     fn from(blocker: Blocker) -> Self {
+        let holder = blocker.holder.as_ref();
         Self {
             name: blocker.name,
             ahead: blocker.ahead as u32,
-            holder: blocker.holder.unwrap_or_default(),
-            holder_note: blocker.note,
+            holder: holder.map(|label| label.sidecar.to_string()).unwrap_or_default(),
+            holder_note: holder.map(|label| label.note.clone()).unwrap_or_default(),
         }
     }
 }

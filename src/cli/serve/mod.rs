@@ -53,6 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         max_tickets: args.max_tickets(),
         max_waiters: args.max_waiters,
         page_size: PAGE_SIZE,
+        history: false,
     };
     let version = env!("CARGO_PKG_VERSION");
     let max_tickets = config.max_tickets;

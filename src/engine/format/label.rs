@@ -22,11 +22,21 @@ pub struct Label {
     pub asked_at: u64,
     pub terms: Terms,
     pub note: String,
+    /// The thread, task or command behind the call. It means something only within `sidecar`.
+    pub owner: String,
     pub other_names: u8,
     pub reentrant: bool,
     /// The hold is over, and the key stays only for `min_hold` or `lock_delay`.
     pub ended: bool,
     pub candidate: bool,
+    /// In Unix milliseconds. Written only for a hold that waited and has lasted a second.
+    pub granted_at: Option<u64>,
+    /// In Unix milliseconds: how long an `ended` key has to stay.
+    pub until: Option<u64>,
+    /// Its sidecar acts on `recalled`.
+    pub recallable: bool,
+    /// An operator has asked its sidecar to end the hold.
+    pub recalled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,10 +156,15 @@ impl Label {
                 guard: stored.guard,
             },
             note: stored.note,
+            owner: stored.owner,
             other_names: stored.other_names,
             reentrant: stored.reentrant,
             ended: stored.ended,
             candidate,
+            granted_at: stored.granted,
+            until: stored.until,
+            recallable: stored.recallable,
+            recalled: stored.recalled,
         })
     }
 }
@@ -184,6 +199,16 @@ struct Stored {
     reentrant: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     ended: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    owner: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    granted: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    until: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    recallable: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    recalled: bool,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -223,6 +248,11 @@ impl From<&Label> for Stored {
             guard: label.terms.guard,
             reentrant: label.reentrant,
             ended: label.ended,
+            owner: label.owner.clone(),
+            granted: label.granted_at,
+            until: label.until,
+            recallable: label.recallable,
+            recalled: label.recalled,
         }
     }
 }
