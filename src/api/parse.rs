@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::status::Refusal;
 use crate::{
     engine::{
-        LockRequest, MAX_NAMES,
+        Extension, LockRequest, MAX_NAMES,
         format::{Handle, LockName, Mode, Terms},
     },
     proto,
@@ -24,6 +24,8 @@ const DEFAULT_TTL: Duration = Duration::from_secs(10);
 const SHORTEST: Duration = Duration::from_millis(100);
 const DAY: Duration = Duration::from_hours(24);
 const MONTH: Duration = Duration::from_hours(30 * 24);
+const TTL: RangeInclusive<Duration> = SHORTEST..=DAY;
+const MIN_HOLD: RangeInclusive<Duration> = Duration::ZERO..=MONTH;
 const LONGEST_IN_PROTOBUF: Duration = Duration::from_secs(315_576_000_000);
 
 /// A request for `Hold`.
@@ -63,6 +65,13 @@ pub fn candidate(candidate: proto::Candidate) -> Result<LockRequest, Refusal> {
         ..Default::default()
     })?;
     Ok(LockRequest { value: Some(value(candidate.value)?), ..request })
+}
+
+pub fn extension(request: &proto::ExtendRequest) -> Result<Extension, Refusal> {
+    Ok(Extension {
+        ttl: duration("ttl", request.ttl, TTL)?,
+        min_hold: duration("min_hold", request.min_hold, MIN_HOLD)?,
+    })
 }
 
 pub fn name(text: &str) -> Result<LockName, Refusal> {
@@ -106,13 +115,13 @@ fn names(first: &str, extra: &[String]) -> Result<Vec<LockName>, Refusal> {
 }
 
 fn terms(request: &proto::LockRequest) -> Result<Terms, Refusal> {
-    let up_to = |field, given, most| duration(field, given, Duration::ZERO..=most);
     Ok(Terms {
-        ttl: duration("ttl", request.ttl, SHORTEST..=DAY)?.unwrap_or(DEFAULT_TTL),
+        ttl: duration("ttl", request.ttl, TTL)?.unwrap_or(DEFAULT_TTL),
         mode: mode(request.mode, request.limit)?,
         max_hold: duration("max_hold", request.max_hold, SHORTEST..=MONTH)?,
-        min_hold: up_to("min_hold", request.min_hold, MONTH)?.unwrap_or_default(),
-        lock_delay: up_to("lock_delay", request.lock_delay, DAY)?.unwrap_or_default(),
+        min_hold: duration("min_hold", request.min_hold, MIN_HOLD)?.unwrap_or_default(),
+        lock_delay: duration("lock_delay", request.lock_delay, Duration::ZERO..=DAY)?
+            .unwrap_or_default(),
         guard: request.guard,
     })
 }

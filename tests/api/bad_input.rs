@@ -119,7 +119,9 @@ async fn a_bad_handle_is_refused_and_leaves_the_hold_alone() {
     for handle in ["", "nonsense", &grant.handle[..grant.handle.len() - 2]] {
         let mut locks = sidecar.locks();
         let resume = HoldRequest { target: Some(hold_request::Target::Handle(handle.into())) };
+        let extension = ExtendRequest { handle: handle.into(), ttl: millis(500), min_hold: None };
         let results = [
+            locks.extend(extension).await.map(drop),
             locks.unlock(UnlockRequest { handle: handle.into() }).await.map(drop),
             locks.keep_alive(KeepAliveRequest { handle: handle.into() }).await.map(drop),
             locks.hold(resume).await.map(drop),
@@ -129,6 +131,24 @@ async fn a_bad_handle_is_refused_and_leaves_the_hold_alone() {
         }
     }
     assert!(unlock(&sidecar, &grant).await);
+}
+
+#[tokio::test]
+async fn an_extension_has_the_limits_of_a_lock_request_and_no_unknown_field() {
+    let sidecar = Sidecar::dev().await;
+    let handle = lock(&sidecar, request("a")).await.handle;
+
+    for (reason, ttl, min_hold) in [
+        ("TTL", millis(99), None),
+        ("TTL", millis(DAY + 1), None),
+        ("MIN_HOLD", None, millis(30 * DAY + 1)),
+    ] {
+        let extension = ExtendRequest { handle: handle.clone(), ttl, min_hold };
+        failure(sidecar.locks().extend(extension).await, Code::InvalidArgument, reason);
+    }
+    let later_version = stream::iter([Stranger { name: handle.into(), future: true }]);
+    let refusal = send(&sidecar, "LockService/Extend", later_version).await;
+    failure(refusal, Code::InvalidArgument, "UNKNOWN_FIELD");
 }
 
 #[tokio::test]

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use sidelock::internals::proto::{
-    Grant, HoldRequest, HoldResponse, KeepAliveRequest, KeepAliveResponse, LockRequest,
-    LockResponse, UnlockRequest, UnlockResponse,
+    ExtendRequest, ExtendResponse, Grant, HoldRequest, HoldResponse, KeepAliveRequest,
+    KeepAliveResponse, LockRequest, LockResponse, UnlockRequest, UnlockResponse,
     hold_response::Event,
     lock_service_client::LockServiceClient,
     lock_service_server::{LockService, LockServiceServer},
@@ -86,6 +86,10 @@ impl LockService for Relay {
         let mut reply = self.sidecar.clone().keep_alive(request.into_inner()).await?.into_inner();
         shift(reply.grant.as_mut().unwrap(), self.skew_seconds);
         Ok(Response::new(reply))
+    }
+
+    async fn extend(&self, _: Request<ExtendRequest>) -> Reply<ExtendResponse> {
+        Err(Status::unimplemented("`run` never extends"))
     }
 
     async fn unlock(&self, request: Request<UnlockRequest>) -> Reply<UnlockResponse> {

@@ -447,7 +447,7 @@ func (x *LockResponse) GetGrant() *Grant {
 	return nil
 }
 
-// The hold to extend.
+// The hold to renew.
 type KeepAliveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the grant. Only the sidecar that issued it accepts it.
@@ -539,6 +539,120 @@ func (x *KeepAliveResponse) GetGrant() *Grant {
 	return nil
 }
 
+// A hold's new durations. One that is unset stays as it is. A request with an
+// unknown field is refused.
+type ExtendRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the grant. Only the sidecar that issued it accepts it.
+	Handle string `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	// For this renewal and all later ones: 100 ms to 24 h. A shorter one
+	// withdraws no validity that was already granted.
+	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// The name stays taken this long from now, even past `Unlock`. It replaces
+	// what was left of the earlier `min_hold`, so zero gives that up. At most 30
+	// days.
+	MinHold       *durationpb.Duration `protobuf:"bytes,3,opt,name=min_hold,json=minHold,proto3" json:"min_hold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExtendRequest) Reset() {
+	*x = ExtendRequest{}
+	mi := &file_sidelock_v1_lock_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExtendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExtendRequest) ProtoMessage() {}
+
+func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_lock_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
+func (*ExtendRequest) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ExtendRequest) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *ExtendRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *ExtendRequest) GetMinHold() *durationpb.Duration {
+	if x != nil {
+		return x.MinHold
+	}
+	return nil
+}
+
+// The answer to `Extend`.
+type ExtendResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same hold, with its new validity.
+	Grant         *Grant `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExtendResponse) Reset() {
+	*x = ExtendResponse{}
+	mi := &file_sidelock_v1_lock_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExtendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExtendResponse) ProtoMessage() {}
+
+func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_lock_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
+func (*ExtendResponse) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ExtendResponse) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
 // The hold to free.
 type UnlockRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -550,7 +664,7 @@ type UnlockRequest struct {
 
 func (x *UnlockRequest) Reset() {
 	*x = UnlockRequest{}
-	mi := &file_sidelock_v1_lock_proto_msgTypes[6]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +676,7 @@ func (x *UnlockRequest) String() string {
 func (*UnlockRequest) ProtoMessage() {}
 
 func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_lock_proto_msgTypes[6]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +689,7 @@ func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockRequest.ProtoReflect.Descriptor instead.
 func (*UnlockRequest) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{6}
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UnlockRequest) GetHandle() string {
@@ -596,7 +710,7 @@ type UnlockResponse struct {
 
 func (x *UnlockResponse) Reset() {
 	*x = UnlockResponse{}
-	mi := &file_sidelock_v1_lock_proto_msgTypes[7]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +722,7 @@ func (x *UnlockResponse) String() string {
 func (*UnlockResponse) ProtoMessage() {}
 
 func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_lock_proto_msgTypes[7]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +735,7 @@ func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockResponse.ProtoReflect.Descriptor instead.
 func (*UnlockResponse) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{7}
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UnlockResponse) GetWasHeld() bool {
@@ -647,7 +761,7 @@ type HoldRequest struct {
 
 func (x *HoldRequest) Reset() {
 	*x = HoldRequest{}
-	mi := &file_sidelock_v1_lock_proto_msgTypes[8]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +773,7 @@ func (x *HoldRequest) String() string {
 func (*HoldRequest) ProtoMessage() {}
 
 func (x *HoldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_lock_proto_msgTypes[8]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +786,7 @@ func (x *HoldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldRequest.ProtoReflect.Descriptor instead.
 func (*HoldRequest) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{8}
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HoldRequest) GetTarget() isHoldRequest_Target {
@@ -737,7 +851,7 @@ type HoldResponse struct {
 
 func (x *HoldResponse) Reset() {
 	*x = HoldResponse{}
-	mi := &file_sidelock_v1_lock_proto_msgTypes[9]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +863,7 @@ func (x *HoldResponse) String() string {
 func (*HoldResponse) ProtoMessage() {}
 
 func (x *HoldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_lock_proto_msgTypes[9]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +876,7 @@ func (x *HoldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldResponse.ProtoReflect.Descriptor instead.
 func (*HoldResponse) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{9}
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HoldResponse) GetEvent() isHoldResponse_Event {
@@ -842,7 +956,7 @@ type Queued struct {
 
 func (x *Queued) Reset() {
 	*x = Queued{}
-	mi := &file_sidelock_v1_lock_proto_msgTypes[10]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +968,7 @@ func (x *Queued) String() string {
 func (*Queued) ProtoMessage() {}
 
 func (x *Queued) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_lock_proto_msgTypes[10]
+	mi := &file_sidelock_v1_lock_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +981,7 @@ func (x *Queued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queued.ProtoReflect.Descriptor instead.
 func (*Queued) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{10}
+	return file_sidelock_v1_lock_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Queued) GetName() string {
@@ -938,6 +1052,12 @@ const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\x10KeepAliveRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\"=\n" +
 	"\x11KeepAliveResponse\x12(\n" +
+	"\x05grant\x18\x01 \x01(\v2\x12.sidelock.v1.GrantR\x05grant\"\x8a\x01\n" +
+	"\rExtendRequest\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x124\n" +
+	"\bmin_hold\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\aminHold\":\n" +
+	"\x0eExtendResponse\x12(\n" +
 	"\x05grant\x18\x01 \x01(\v2\x12.sidelock.v1.GrantR\x05grant\"'\n" +
 	"\rUnlockRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\"+\n" +
@@ -962,10 +1082,11 @@ const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eMODE_EXCLUSIVE\x10\x01\x12\x0f\n" +
 	"\vMODE_SHARED\x10\x02\x12\x12\n" +
-	"\x0eMODE_SEMAPHORE\x10\x032\x98\x02\n" +
+	"\x0eMODE_SEMAPHORE\x10\x032\xdb\x02\n" +
 	"\vLockService\x12;\n" +
 	"\x04Lock\x12\x18.sidelock.v1.LockRequest\x1a\x19.sidelock.v1.LockResponse\x12J\n" +
 	"\tKeepAlive\x12\x1d.sidelock.v1.KeepAliveRequest\x1a\x1e.sidelock.v1.KeepAliveResponse\x12A\n" +
+	"\x06Extend\x12\x1a.sidelock.v1.ExtendRequest\x1a\x1b.sidelock.v1.ExtendResponse\x12A\n" +
 	"\x06Unlock\x12\x1a.sidelock.v1.UnlockRequest\x1a\x1b.sidelock.v1.UnlockResponse\x12=\n" +
 	"\x04Hold\x12\x18.sidelock.v1.HoldRequest\x1a\x19.sidelock.v1.HoldResponse0\x01B\x12\n" +
 	"\x0eio.sidelock.v1P\x01b\x06proto3"
@@ -983,7 +1104,7 @@ func file_sidelock_v1_lock_proto_rawDescGZIP() []byte {
 }
 
 var file_sidelock_v1_lock_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sidelock_v1_lock_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_sidelock_v1_lock_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_sidelock_v1_lock_proto_goTypes = []any{
 	(Mode)(0),                     // 0: sidelock.v1.Mode
 	(*LockRequest)(nil),           // 1: sidelock.v1.LockRequest
@@ -992,43 +1113,50 @@ var file_sidelock_v1_lock_proto_goTypes = []any{
 	(*LockResponse)(nil),          // 4: sidelock.v1.LockResponse
 	(*KeepAliveRequest)(nil),      // 5: sidelock.v1.KeepAliveRequest
 	(*KeepAliveResponse)(nil),     // 6: sidelock.v1.KeepAliveResponse
-	(*UnlockRequest)(nil),         // 7: sidelock.v1.UnlockRequest
-	(*UnlockResponse)(nil),        // 8: sidelock.v1.UnlockResponse
-	(*HoldRequest)(nil),           // 9: sidelock.v1.HoldRequest
-	(*HoldResponse)(nil),          // 10: sidelock.v1.HoldResponse
-	(*Queued)(nil),                // 11: sidelock.v1.Queued
-	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*ExtendRequest)(nil),         // 7: sidelock.v1.ExtendRequest
+	(*ExtendResponse)(nil),        // 8: sidelock.v1.ExtendResponse
+	(*UnlockRequest)(nil),         // 9: sidelock.v1.UnlockRequest
+	(*UnlockResponse)(nil),        // 10: sidelock.v1.UnlockResponse
+	(*HoldRequest)(nil),           // 11: sidelock.v1.HoldRequest
+	(*HoldResponse)(nil),          // 12: sidelock.v1.HoldResponse
+	(*Queued)(nil),                // 13: sidelock.v1.Queued
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_sidelock_v1_lock_proto_depIdxs = []int32{
-	12, // 0: sidelock.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
-	12, // 1: sidelock.v1.LockRequest.wait:type_name -> google.protobuf.Duration
+	14, // 0: sidelock.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
+	14, // 1: sidelock.v1.LockRequest.wait:type_name -> google.protobuf.Duration
 	0,  // 2: sidelock.v1.LockRequest.mode:type_name -> sidelock.v1.Mode
-	12, // 3: sidelock.v1.LockRequest.max_hold:type_name -> google.protobuf.Duration
-	12, // 4: sidelock.v1.LockRequest.min_hold:type_name -> google.protobuf.Duration
-	12, // 5: sidelock.v1.LockRequest.lock_delay:type_name -> google.protobuf.Duration
-	12, // 6: sidelock.v1.Grant.valid_for:type_name -> google.protobuf.Duration
-	13, // 7: sidelock.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	14, // 3: sidelock.v1.LockRequest.max_hold:type_name -> google.protobuf.Duration
+	14, // 4: sidelock.v1.LockRequest.min_hold:type_name -> google.protobuf.Duration
+	14, // 5: sidelock.v1.LockRequest.lock_delay:type_name -> google.protobuf.Duration
+	14, // 6: sidelock.v1.Grant.valid_for:type_name -> google.protobuf.Duration
+	15, // 7: sidelock.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
 	3,  // 8: sidelock.v1.Grant.guard:type_name -> sidelock.v1.Guard
 	2,  // 9: sidelock.v1.LockResponse.grant:type_name -> sidelock.v1.Grant
 	2,  // 10: sidelock.v1.KeepAliveResponse.grant:type_name -> sidelock.v1.Grant
-	1,  // 11: sidelock.v1.HoldRequest.lock:type_name -> sidelock.v1.LockRequest
-	11, // 12: sidelock.v1.HoldResponse.queued:type_name -> sidelock.v1.Queued
-	2,  // 13: sidelock.v1.HoldResponse.granted:type_name -> sidelock.v1.Grant
-	2,  // 14: sidelock.v1.HoldResponse.renewed:type_name -> sidelock.v1.Grant
-	1,  // 15: sidelock.v1.LockService.Lock:input_type -> sidelock.v1.LockRequest
-	5,  // 16: sidelock.v1.LockService.KeepAlive:input_type -> sidelock.v1.KeepAliveRequest
-	7,  // 17: sidelock.v1.LockService.Unlock:input_type -> sidelock.v1.UnlockRequest
-	9,  // 18: sidelock.v1.LockService.Hold:input_type -> sidelock.v1.HoldRequest
-	4,  // 19: sidelock.v1.LockService.Lock:output_type -> sidelock.v1.LockResponse
-	6,  // 20: sidelock.v1.LockService.KeepAlive:output_type -> sidelock.v1.KeepAliveResponse
-	8,  // 21: sidelock.v1.LockService.Unlock:output_type -> sidelock.v1.UnlockResponse
-	10, // 22: sidelock.v1.LockService.Hold:output_type -> sidelock.v1.HoldResponse
-	19, // [19:23] is the sub-list for method output_type
-	15, // [15:19] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	14, // 11: sidelock.v1.ExtendRequest.ttl:type_name -> google.protobuf.Duration
+	14, // 12: sidelock.v1.ExtendRequest.min_hold:type_name -> google.protobuf.Duration
+	2,  // 13: sidelock.v1.ExtendResponse.grant:type_name -> sidelock.v1.Grant
+	1,  // 14: sidelock.v1.HoldRequest.lock:type_name -> sidelock.v1.LockRequest
+	13, // 15: sidelock.v1.HoldResponse.queued:type_name -> sidelock.v1.Queued
+	2,  // 16: sidelock.v1.HoldResponse.granted:type_name -> sidelock.v1.Grant
+	2,  // 17: sidelock.v1.HoldResponse.renewed:type_name -> sidelock.v1.Grant
+	1,  // 18: sidelock.v1.LockService.Lock:input_type -> sidelock.v1.LockRequest
+	5,  // 19: sidelock.v1.LockService.KeepAlive:input_type -> sidelock.v1.KeepAliveRequest
+	7,  // 20: sidelock.v1.LockService.Extend:input_type -> sidelock.v1.ExtendRequest
+	9,  // 21: sidelock.v1.LockService.Unlock:input_type -> sidelock.v1.UnlockRequest
+	11, // 22: sidelock.v1.LockService.Hold:input_type -> sidelock.v1.HoldRequest
+	4,  // 23: sidelock.v1.LockService.Lock:output_type -> sidelock.v1.LockResponse
+	6,  // 24: sidelock.v1.LockService.KeepAlive:output_type -> sidelock.v1.KeepAliveResponse
+	8,  // 25: sidelock.v1.LockService.Extend:output_type -> sidelock.v1.ExtendResponse
+	10, // 26: sidelock.v1.LockService.Unlock:output_type -> sidelock.v1.UnlockResponse
+	12, // 27: sidelock.v1.LockService.Hold:output_type -> sidelock.v1.HoldResponse
+	23, // [23:28] is the sub-list for method output_type
+	18, // [18:23] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_sidelock_v1_lock_proto_init() }
@@ -1036,11 +1164,11 @@ func file_sidelock_v1_lock_proto_init() {
 	if File_sidelock_v1_lock_proto != nil {
 		return
 	}
-	file_sidelock_v1_lock_proto_msgTypes[8].OneofWrappers = []any{
+	file_sidelock_v1_lock_proto_msgTypes[10].OneofWrappers = []any{
 		(*HoldRequest_Lock)(nil),
 		(*HoldRequest_Handle)(nil),
 	}
-	file_sidelock_v1_lock_proto_msgTypes[9].OneofWrappers = []any{
+	file_sidelock_v1_lock_proto_msgTypes[11].OneofWrappers = []any{
 		(*HoldResponse_Queued)(nil),
 		(*HoldResponse_Granted)(nil),
 		(*HoldResponse_Renewed)(nil),
@@ -1053,7 +1181,7 @@ func file_sidelock_v1_lock_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sidelock_v1_lock_proto_rawDesc), len(file_sidelock_v1_lock_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

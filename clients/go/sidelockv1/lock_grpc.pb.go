@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	LockService_Lock_FullMethodName      = "/sidelock.v1.LockService/Lock"
 	LockService_KeepAlive_FullMethodName = "/sidelock.v1.LockService/KeepAlive"
+	LockService_Extend_FullMethodName    = "/sidelock.v1.LockService/Extend"
 	LockService_Unlock_FullMethodName    = "/sidelock.v1.LockService/Unlock"
 	LockService_Hold_FullMethodName      = "/sidelock.v1.LockService/Hold"
 )
@@ -50,9 +51,14 @@ type LockServiceClient interface {
 	// Waits for the lock. The hold lasts `ttl` from the grant or from the last
 	// `KeepAlive`. Nothing else keeps it alive, so a stuck app loses it.
 	Lock(ctx context.Context, in *LockRequest, opts ...grpc.CallOption) (*LockResponse, error)
-	// Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+	// Renews a hold for its `ttl`. Safe to repeat. After a restart of the
 	// sidecar, this makes the new process take the hold over.
 	KeepAlive(ctx context.Context, in *KeepAliveRequest, opts ...grpc.CallOption) (*KeepAliveResponse, error)
+	// Gives a live hold new durations and renews it, and returns once etcd has
+	// recorded them. They apply to every handle of a re-entered hold. `max_hold`
+	// still ends it, and a candidate's handle is refused. Safe to repeat, though
+	// `min_hold` then counts from the repeat.
+	Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*ExtendResponse, error)
 	// Frees a hold, and returns once etcd has recorded that. Safe to repeat.
 	// Stop the work first, and never renew the handle afterwards, even if this
 	// call fails: the next in line may be granted before it returns.
@@ -86,6 +92,16 @@ func (c *lockServiceClient) KeepAlive(ctx context.Context, in *KeepAliveRequest,
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(KeepAliveResponse)
 	err := c.cc.Invoke(ctx, LockService_KeepAlive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *lockServiceClient) Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*ExtendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExtendResponse)
+	err := c.cc.Invoke(ctx, LockService_Extend_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -146,9 +162,14 @@ type LockServiceServer interface {
 	// Waits for the lock. The hold lasts `ttl` from the grant or from the last
 	// `KeepAlive`. Nothing else keeps it alive, so a stuck app loses it.
 	Lock(context.Context, *LockRequest) (*LockResponse, error)
-	// Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+	// Renews a hold for its `ttl`. Safe to repeat. After a restart of the
 	// sidecar, this makes the new process take the hold over.
 	KeepAlive(context.Context, *KeepAliveRequest) (*KeepAliveResponse, error)
+	// Gives a live hold new durations and renews it, and returns once etcd has
+	// recorded them. They apply to every handle of a re-entered hold. `max_hold`
+	// still ends it, and a candidate's handle is refused. Safe to repeat, though
+	// `min_hold` then counts from the repeat.
+	Extend(context.Context, *ExtendRequest) (*ExtendResponse, error)
 	// Frees a hold, and returns once etcd has recorded that. Safe to repeat.
 	// Stop the work first, and never renew the handle afterwards, even if this
 	// call fails: the next in line may be granted before it returns.
@@ -173,6 +194,9 @@ func (UnimplementedLockServiceServer) Lock(context.Context, *LockRequest) (*Lock
 }
 func (UnimplementedLockServiceServer) KeepAlive(context.Context, *KeepAliveRequest) (*KeepAliveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method KeepAlive not implemented")
+}
+func (UnimplementedLockServiceServer) Extend(context.Context, *ExtendRequest) (*ExtendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Extend not implemented")
 }
 func (UnimplementedLockServiceServer) Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Unlock not implemented")
@@ -237,6 +261,24 @@ func _LockService_KeepAlive_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LockService_Extend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExtendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LockServiceServer).Extend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LockService_Extend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LockServiceServer).Extend(ctx, req.(*ExtendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LockService_Unlock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UnlockRequest)
 	if err := dec(in); err != nil {
@@ -280,6 +322,10 @@ var LockService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "KeepAlive",
 			Handler:    _LockService_KeepAlive_Handler,
+		},
+		{
+			MethodName: "Extend",
+			Handler:    _LockService_Extend_Handler,
 		},
 		{
 			MethodName: "Unlock",

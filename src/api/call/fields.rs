@@ -6,9 +6,10 @@ use prost_reflect::{Kind, MessageDescriptor};
 use crate::api::{method::Method, status::Refusal};
 
 /// To ignore a field of one of these would grant less than was asked.
-const STRICT_METHODS: [&str; 3] = [
+const STRICT_METHODS: [&str; 4] = [
     "sidelock.v1.LockService/Lock",
     "sidelock.v1.LockService/Hold",
+    "sidelock.v1.LockService/Extend",
     "sidelock.v1.ElectionService/Campaign",
 ];
 

@@ -18,9 +18,10 @@ use super::{
     status::Refusal,
 };
 
-static ROUTES: [(Verb, &str, &str); 15] = [
+static ROUTES: [(Verb, &str, &str); 16] = [
     (Verb::POST, "/v1/lock", "sidelock.v1.LockService/Lock"),
     (Verb::POST, "/v1/keepalive", "sidelock.v1.LockService/KeepAlive"),
+    (Verb::POST, "/v1/extend", "sidelock.v1.LockService/Extend"),
     (Verb::POST, "/v1/unlock", "sidelock.v1.LockService/Unlock"),
     (Verb::POST, "/v1/hold", "sidelock.v1.LockService/Hold"),
     (Verb::POST, "/v1/campaign", "sidelock.v1.ElectionService/Campaign"),

@@ -29,6 +29,16 @@ impl LockService for Services {
         Ok(Response::new(proto::KeepAliveResponse { grant: Some(grant.into()) }))
     }
 
+    async fn extend(
+        &self,
+        request: Request<proto::ExtendRequest>,
+    ) -> Served<proto::ExtendResponse> {
+        let request = request.get_ref();
+        let (handle, extension) = (parse::handle(&request.handle)?, parse::extension(request)?);
+        let grant = self.locks.extend(handle, extension).await?;
+        Ok(Response::new(proto::ExtendResponse { grant: Some(grant.into()) }))
+    }
+
     async fn unlock(
         &self,
         request: Request<proto::UnlockRequest>,

@@ -253,7 +253,7 @@ global___LockResponse = LockResponse
 
 @typing.final
 class KeepAliveRequest(google.protobuf.message.Message):
-    """The hold to extend."""
+    """The hold to renew."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -289,6 +289,65 @@ class KeepAliveResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["grant", b"grant"]) -> None: ...
 
 global___KeepAliveResponse = KeepAliveResponse
+
+@typing.final
+class ExtendRequest(google.protobuf.message.Message):
+    """A hold's new durations. One that is unset stays as it is. A request with an
+    unknown field is refused.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HANDLE_FIELD_NUMBER: builtins.int
+    TTL_FIELD_NUMBER: builtins.int
+    MIN_HOLD_FIELD_NUMBER: builtins.int
+    handle: builtins.str
+    """From the grant. Only the sidecar that issued it accepts it."""
+    @property
+    def ttl(self) -> google.protobuf.duration_pb2.Duration:
+        """For this renewal and all later ones: 100 ms to 24 h. A shorter one
+        withdraws no validity that was already granted.
+        """
+
+    @property
+    def min_hold(self) -> google.protobuf.duration_pb2.Duration:
+        """The name stays taken this long from now, even past `Unlock`. It replaces
+        what was left of the earlier `min_hold`, so zero gives that up. At most 30
+        days.
+        """
+
+    def __init__(
+        self,
+        *,
+        handle: builtins.str = ...,
+        ttl: google.protobuf.duration_pb2.Duration | None = ...,
+        min_hold: google.protobuf.duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["min_hold", b"min_hold", "ttl", b"ttl"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["handle", b"handle", "min_hold", b"min_hold", "ttl", b"ttl"]) -> None: ...
+
+global___ExtendRequest = ExtendRequest
+
+@typing.final
+class ExtendResponse(google.protobuf.message.Message):
+    """The answer to `Extend`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GRANT_FIELD_NUMBER: builtins.int
+    @property
+    def grant(self) -> global___Grant:
+        """The same hold, with its new validity."""
+
+    def __init__(
+        self,
+        *,
+        grant: global___Grant | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["grant", b"grant"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["grant", b"grant"]) -> None: ...
+
+global___ExtendResponse = ExtendResponse
 
 @typing.final
 class UnlockRequest(google.protobuf.message.Message):

@@ -61,6 +61,11 @@ class LockServiceStub(object):
                 request_serializer=sidelock_dot_v1_dot_lock__pb2.KeepAliveRequest.SerializeToString,
                 response_deserializer=sidelock_dot_v1_dot_lock__pb2.KeepAliveResponse.FromString,
                 _registered_method=True)
+        self.Extend = channel.unary_unary(
+                '/sidelock.v1.LockService/Extend',
+                request_serializer=sidelock_dot_v1_dot_lock__pb2.ExtendRequest.SerializeToString,
+                response_deserializer=sidelock_dot_v1_dot_lock__pb2.ExtendResponse.FromString,
+                _registered_method=True)
         self.Unlock = channel.unary_unary(
                 '/sidelock.v1.LockService/Unlock',
                 request_serializer=sidelock_dot_v1_dot_lock__pb2.UnlockRequest.SerializeToString,
@@ -102,8 +107,18 @@ class LockServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def KeepAlive(self, request, context):
-        """Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+        """Renews a hold for its `ttl`. Safe to repeat. After a restart of the
         sidecar, this makes the new process take the hold over.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Extend(self, request, context):
+        """Gives a live hold new durations and renews it, and returns once etcd has
+        recorded them. They apply to every handle of a re-entered hold. `max_hold`
+        still ends it, and a candidate's handle is refused. Safe to repeat, though
+        `min_hold` then counts from the repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -140,6 +155,11 @@ def add_LockServiceServicer_to_server(servicer, server):
                     servicer.KeepAlive,
                     request_deserializer=sidelock_dot_v1_dot_lock__pb2.KeepAliveRequest.FromString,
                     response_serializer=sidelock_dot_v1_dot_lock__pb2.KeepAliveResponse.SerializeToString,
+            ),
+            'Extend': grpc.unary_unary_rpc_method_handler(
+                    servicer.Extend,
+                    request_deserializer=sidelock_dot_v1_dot_lock__pb2.ExtendRequest.FromString,
+                    response_serializer=sidelock_dot_v1_dot_lock__pb2.ExtendResponse.SerializeToString,
             ),
             'Unlock': grpc.unary_unary_rpc_method_handler(
                     servicer.Unlock,
@@ -223,6 +243,33 @@ class LockService(object):
             '/sidelock.v1.LockService/KeepAlive',
             sidelock_dot_v1_dot_lock__pb2.KeepAliveRequest.SerializeToString,
             sidelock_dot_v1_dot_lock__pb2.KeepAliveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Extend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sidelock.v1.LockService/Extend',
+            sidelock_dot_v1_dot_lock__pb2.ExtendRequest.SerializeToString,
+            sidelock_dot_v1_dot_lock__pb2.ExtendResponse.FromString,
             options,
             channel_credentials,
             insecure,

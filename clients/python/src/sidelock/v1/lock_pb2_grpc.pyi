@@ -50,8 +50,18 @@ class LockServiceStub:
         sidelock.v1.lock_pb2.KeepAliveRequest,
         sidelock.v1.lock_pb2.KeepAliveResponse,
     ]
-    """Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+    """Renews a hold for its `ttl`. Safe to repeat. After a restart of the
     sidecar, this makes the new process take the hold over.
+    """
+
+    Extend: grpc.UnaryUnaryMultiCallable[
+        sidelock.v1.lock_pb2.ExtendRequest,
+        sidelock.v1.lock_pb2.ExtendResponse,
+    ]
+    """Gives a live hold new durations and renews it, and returns once etcd has
+    recorded them. They apply to every handle of a re-entered hold. `max_hold`
+    still ends it, and a candidate's handle is refused. Safe to repeat, though
+    `min_hold` then counts from the repeat.
     """
 
     Unlock: grpc.UnaryUnaryMultiCallable[
@@ -105,8 +115,18 @@ class LockServiceAsyncStub:
         sidelock.v1.lock_pb2.KeepAliveRequest,
         sidelock.v1.lock_pb2.KeepAliveResponse,
     ]
-    """Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+    """Renews a hold for its `ttl`. Safe to repeat. After a restart of the
     sidecar, this makes the new process take the hold over.
+    """
+
+    Extend: grpc.aio.UnaryUnaryMultiCallable[
+        sidelock.v1.lock_pb2.ExtendRequest,
+        sidelock.v1.lock_pb2.ExtendResponse,
+    ]
+    """Gives a live hold new durations and renews it, and returns once etcd has
+    recorded them. They apply to every handle of a re-entered hold. `max_hold`
+    still ends it, and a candidate's handle is refused. Safe to repeat, though
+    `min_hold` then counts from the repeat.
     """
 
     Unlock: grpc.aio.UnaryUnaryMultiCallable[
@@ -164,8 +184,20 @@ class LockServiceServicer(metaclass=abc.ABCMeta):
         request: sidelock.v1.lock_pb2.KeepAliveRequest,
         context: _ServicerContext,
     ) -> typing.Union[sidelock.v1.lock_pb2.KeepAliveResponse, collections.abc.Awaitable[sidelock.v1.lock_pb2.KeepAliveResponse]]:
-        """Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+        """Renews a hold for its `ttl`. Safe to repeat. After a restart of the
         sidecar, this makes the new process take the hold over.
+        """
+
+    @abc.abstractmethod
+    def Extend(
+        self,
+        request: sidelock.v1.lock_pb2.ExtendRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[sidelock.v1.lock_pb2.ExtendResponse, collections.abc.Awaitable[sidelock.v1.lock_pb2.ExtendResponse]]:
+        """Gives a live hold new durations and renews it, and returns once etcd has
+        recorded them. They apply to every handle of a re-entered hold. `max_hold`
+        still ends it, and a candidate's handle is refused. Safe to repeat, though
+        `min_hold` then counts from the repeat.
         """
 
     @abc.abstractmethod

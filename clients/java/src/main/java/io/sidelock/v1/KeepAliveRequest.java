@@ -6,7 +6,7 @@ package io.sidelock.v1;
 
 /**
  * <pre>
- * The hold to extend.
+ * The hold to renew.
  * </pre>
  *
  * Protobuf type {@code sidelock.v1.KeepAliveRequest}
@@ -249,7 +249,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The hold to extend.
+   * The hold to renew.
    * </pre>
    *
    * Protobuf type {@code sidelock.v1.KeepAliveRequest}

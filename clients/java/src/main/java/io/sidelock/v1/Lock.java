@@ -46,6 +46,16 @@ public final class Lock {
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_sidelock_v1_KeepAliveResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_ExtendRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_ExtendRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_ExtendResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_ExtendResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_sidelock_v1_UnlockRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
@@ -106,29 +116,36 @@ public final class Lock {
       "onse\022(\n\005grant\030\001 \001(\0132\022.sidelock.v1.GrantR" +
       "\005grant\"*\n\020KeepAliveRequest\022\026\n\006handle\030\001 \001" +
       "(\tR\006handle\"=\n\021KeepAliveResponse\022(\n\005grant" +
-      "\030\001 \001(\0132\022.sidelock.v1.GrantR\005grant\"\'\n\rUnl" +
-      "ockRequest\022\026\n\006handle\030\001 \001(\tR\006handle\"+\n\016Un" +
-      "lockResponse\022\031\n\010was_held\030\001 \001(\010R\007wasHeld\"" +
-      "a\n\013HoldRequest\022.\n\004lock\030\001 \001(\0132\030.sidelock." +
-      "v1.LockRequestH\000R\004lock\022\030\n\006handle\030\002 \001(\tH\000" +
-      "R\006handleB\010\n\006target\"\246\001\n\014HoldResponse\022-\n\006q" +
-      "ueued\030\001 \001(\0132\023.sidelock.v1.QueuedH\000R\006queu" +
-      "ed\022.\n\007granted\030\002 \001(\0132\022.sidelock.v1.GrantH" +
-      "\000R\007granted\022.\n\007renewed\030\003 \001(\0132\022.sidelock.v" +
-      "1.GrantH\000R\007renewedB\007\n\005event\"k\n\006Queued\022\022\n" +
-      "\004name\030\001 \001(\tR\004name\022\024\n\005ahead\030\002 \001(\rR\005ahead\022" +
-      "\026\n\006holder\030\003 \001(\tR\006holder\022\037\n\013holder_note\030\004" +
-      " \001(\tR\nholderNote*U\n\004Mode\022\024\n\020MODE_UNSPECI" +
-      "FIED\020\000\022\022\n\016MODE_EXCLUSIVE\020\001\022\017\n\013MODE_SHARE" +
-      "D\020\002\022\022\n\016MODE_SEMAPHORE\020\0032\230\002\n\013LockService\022" +
-      ";\n\004Lock\022\030.sidelock.v1.LockRequest\032\031.side" +
-      "lock.v1.LockResponse\022J\n\tKeepAlive\022\035.side" +
-      "lock.v1.KeepAliveRequest\032\036.sidelock.v1.K" +
-      "eepAliveResponse\022A\n\006Unlock\022\032.sidelock.v1" +
-      ".UnlockRequest\032\033.sidelock.v1.UnlockRespo" +
-      "nse\022=\n\004Hold\022\030.sidelock.v1.HoldRequest\032\031." +
-      "sidelock.v1.HoldResponse0\001B\022\n\016io.sideloc" +
-      "k.v1P\001b\006proto3"
+      "\030\001 \001(\0132\022.sidelock.v1.GrantR\005grant\"\212\001\n\rEx" +
+      "tendRequest\022\026\n\006handle\030\001 \001(\tR\006handle\022+\n\003t" +
+      "tl\030\002 \001(\0132\031.google.protobuf.DurationR\003ttl" +
+      "\0224\n\010min_hold\030\003 \001(\0132\031.google.protobuf.Dur" +
+      "ationR\007minHold\":\n\016ExtendResponse\022(\n\005gran" +
+      "t\030\001 \001(\0132\022.sidelock.v1.GrantR\005grant\"\'\n\rUn" +
+      "lockRequest\022\026\n\006handle\030\001 \001(\tR\006handle\"+\n\016U" +
+      "nlockResponse\022\031\n\010was_held\030\001 \001(\010R\007wasHeld" +
+      "\"a\n\013HoldRequest\022.\n\004lock\030\001 \001(\0132\030.sidelock" +
+      ".v1.LockRequestH\000R\004lock\022\030\n\006handle\030\002 \001(\tH" +
+      "\000R\006handleB\010\n\006target\"\246\001\n\014HoldResponse\022-\n\006" +
+      "queued\030\001 \001(\0132\023.sidelock.v1.QueuedH\000R\006que" +
+      "ued\022.\n\007granted\030\002 \001(\0132\022.sidelock.v1.Grant" +
+      "H\000R\007granted\022.\n\007renewed\030\003 \001(\0132\022.sidelock." +
+      "v1.GrantH\000R\007renewedB\007\n\005event\"k\n\006Queued\022\022" +
+      "\n\004name\030\001 \001(\tR\004name\022\024\n\005ahead\030\002 \001(\rR\005ahead" +
+      "\022\026\n\006holder\030\003 \001(\tR\006holder\022\037\n\013holder_note\030" +
+      "\004 \001(\tR\nholderNote*U\n\004Mode\022\024\n\020MODE_UNSPEC" +
+      "IFIED\020\000\022\022\n\016MODE_EXCLUSIVE\020\001\022\017\n\013MODE_SHAR" +
+      "ED\020\002\022\022\n\016MODE_SEMAPHORE\020\0032\333\002\n\013LockService" +
+      "\022;\n\004Lock\022\030.sidelock.v1.LockRequest\032\031.sid" +
+      "elock.v1.LockResponse\022J\n\tKeepAlive\022\035.sid" +
+      "elock.v1.KeepAliveRequest\032\036.sidelock.v1." +
+      "KeepAliveResponse\022A\n\006Extend\022\032.sidelock.v" +
+      "1.ExtendRequest\032\033.sidelock.v1.ExtendResp" +
+      "onse\022A\n\006Unlock\022\032.sidelock.v1.UnlockReque" +
+      "st\032\033.sidelock.v1.UnlockResponse\022=\n\004Hold\022" +
+      "\030.sidelock.v1.HoldRequest\032\031.sidelock.v1." +
+      "HoldResponse0\001B\022\n\016io.sidelock.v1P\001b\006prot" +
+      "o3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -172,32 +189,44 @@ public final class Lock {
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_KeepAliveResponse_descriptor,
         new java.lang.String[] { "Grant", });
-    internal_static_sidelock_v1_UnlockRequest_descriptor =
+    internal_static_sidelock_v1_ExtendRequest_descriptor =
       getDescriptor().getMessageTypes().get(6);
+    internal_static_sidelock_v1_ExtendRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_ExtendRequest_descriptor,
+        new java.lang.String[] { "Handle", "Ttl", "MinHold", });
+    internal_static_sidelock_v1_ExtendResponse_descriptor =
+      getDescriptor().getMessageTypes().get(7);
+    internal_static_sidelock_v1_ExtendResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_ExtendResponse_descriptor,
+        new java.lang.String[] { "Grant", });
+    internal_static_sidelock_v1_UnlockRequest_descriptor =
+      getDescriptor().getMessageTypes().get(8);
     internal_static_sidelock_v1_UnlockRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_UnlockRequest_descriptor,
         new java.lang.String[] { "Handle", });
     internal_static_sidelock_v1_UnlockResponse_descriptor =
-      getDescriptor().getMessageTypes().get(7);
+      getDescriptor().getMessageTypes().get(9);
     internal_static_sidelock_v1_UnlockResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_UnlockResponse_descriptor,
         new java.lang.String[] { "WasHeld", });
     internal_static_sidelock_v1_HoldRequest_descriptor =
-      getDescriptor().getMessageTypes().get(8);
+      getDescriptor().getMessageTypes().get(10);
     internal_static_sidelock_v1_HoldRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_HoldRequest_descriptor,
         new java.lang.String[] { "Lock", "Handle", "Target", });
     internal_static_sidelock_v1_HoldResponse_descriptor =
-      getDescriptor().getMessageTypes().get(9);
+      getDescriptor().getMessageTypes().get(11);
     internal_static_sidelock_v1_HoldResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_HoldResponse_descriptor,
         new java.lang.String[] { "Queued", "Granted", "Renewed", "Event", });
     internal_static_sidelock_v1_Queued_descriptor =
-      getDescriptor().getMessageTypes().get(10);
+      getDescriptor().getMessageTypes().get(12);
     internal_static_sidelock_v1_Queued_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_Queued_descriptor,

@@ -91,6 +91,37 @@ public final class LockServiceGrpc {
     return getKeepAliveMethod;
   }
 
+  private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.ExtendRequest,
+      io.sidelock.v1.ExtendResponse> getExtendMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "Extend",
+      requestType = io.sidelock.v1.ExtendRequest.class,
+      responseType = io.sidelock.v1.ExtendResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<io.sidelock.v1.ExtendRequest,
+      io.sidelock.v1.ExtendResponse> getExtendMethod() {
+    io.grpc.MethodDescriptor<io.sidelock.v1.ExtendRequest, io.sidelock.v1.ExtendResponse> getExtendMethod;
+    if ((getExtendMethod = LockServiceGrpc.getExtendMethod) == null) {
+      synchronized (LockServiceGrpc.class) {
+        if ((getExtendMethod = LockServiceGrpc.getExtendMethod) == null) {
+          LockServiceGrpc.getExtendMethod = getExtendMethod =
+              io.grpc.MethodDescriptor.<io.sidelock.v1.ExtendRequest, io.sidelock.v1.ExtendResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "Extend"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.ExtendRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.ExtendResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new LockServiceMethodDescriptorSupplier("Extend"))
+              .build();
+        }
+      }
+    }
+    return getExtendMethod;
+  }
+
   private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.UnlockRequest,
       io.sidelock.v1.UnlockResponse> getUnlockMethod;
 
@@ -246,13 +277,26 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+     * Renews a hold for its `ttl`. Safe to repeat. After a restart of the
      * sidecar, this makes the new process take the hold over.
      * </pre>
      */
     default void keepAlive(io.sidelock.v1.KeepAliveRequest request,
         io.grpc.stub.StreamObserver<io.sidelock.v1.KeepAliveResponse> responseObserver) {
       io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getKeepAliveMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Gives a live hold new durations and renews it, and returns once etcd has
+     * recorded them. They apply to every handle of a re-entered hold. `max_hold`
+     * still ends it, and a candidate's handle is refused. Safe to repeat, though
+     * `min_hold` then counts from the repeat.
+     * </pre>
+     */
+    default void extend(io.sidelock.v1.ExtendRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.ExtendResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getExtendMethod(), responseObserver);
     }
 
     /**
@@ -356,7 +400,7 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+     * Renews a hold for its `ttl`. Safe to repeat. After a restart of the
      * sidecar, this makes the new process take the hold over.
      * </pre>
      */
@@ -364,6 +408,20 @@ public final class LockServiceGrpc {
         io.grpc.stub.StreamObserver<io.sidelock.v1.KeepAliveResponse> responseObserver) {
       io.grpc.stub.ClientCalls.asyncUnaryCall(
           getChannel().newCall(getKeepAliveMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Gives a live hold new durations and renews it, and returns once etcd has
+     * recorded them. They apply to every handle of a re-entered hold. `max_hold`
+     * still ends it, and a candidate's handle is refused. Safe to repeat, though
+     * `min_hold` then counts from the repeat.
+     * </pre>
+     */
+    public void extend(io.sidelock.v1.ExtendRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.ExtendResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getExtendMethod(), getCallOptions()), request, responseObserver);
     }
 
     /**
@@ -440,13 +498,26 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+     * Renews a hold for its `ttl`. Safe to repeat. After a restart of the
      * sidecar, this makes the new process take the hold over.
      * </pre>
      */
     public io.sidelock.v1.KeepAliveResponse keepAlive(io.sidelock.v1.KeepAliveRequest request) throws io.grpc.StatusException {
       return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
           getChannel(), getKeepAliveMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Gives a live hold new durations and renews it, and returns once etcd has
+     * recorded them. They apply to every handle of a re-entered hold. `max_hold`
+     * still ends it, and a candidate's handle is refused. Safe to repeat, though
+     * `min_hold` then counts from the repeat.
+     * </pre>
+     */
+    public io.sidelock.v1.ExtendResponse extend(io.sidelock.v1.ExtendRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getExtendMethod(), getCallOptions(), request);
     }
 
     /**
@@ -523,13 +594,26 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+     * Renews a hold for its `ttl`. Safe to repeat. After a restart of the
      * sidecar, this makes the new process take the hold over.
      * </pre>
      */
     public io.sidelock.v1.KeepAliveResponse keepAlive(io.sidelock.v1.KeepAliveRequest request) {
       return io.grpc.stub.ClientCalls.blockingUnaryCall(
           getChannel(), getKeepAliveMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Gives a live hold new durations and renews it, and returns once etcd has
+     * recorded them. They apply to every handle of a re-entered hold. `max_hold`
+     * still ends it, and a candidate's handle is refused. Safe to repeat, though
+     * `min_hold` then counts from the repeat.
+     * </pre>
+     */
+    public io.sidelock.v1.ExtendResponse extend(io.sidelock.v1.ExtendRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getExtendMethod(), getCallOptions(), request);
     }
 
     /**
@@ -606,7 +690,7 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Extends a hold by its `ttl`. Safe to repeat. After a restart of the
+     * Renews a hold for its `ttl`. Safe to repeat. After a restart of the
      * sidecar, this makes the new process take the hold over.
      * </pre>
      */
@@ -614,6 +698,20 @@ public final class LockServiceGrpc {
         io.sidelock.v1.KeepAliveRequest request) {
       return io.grpc.stub.ClientCalls.futureUnaryCall(
           getChannel().newCall(getKeepAliveMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Gives a live hold new durations and renews it, and returns once etcd has
+     * recorded them. They apply to every handle of a re-entered hold. `max_hold`
+     * still ends it, and a candidate's handle is refused. Safe to repeat, though
+     * `min_hold` then counts from the repeat.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<io.sidelock.v1.ExtendResponse> extend(
+        io.sidelock.v1.ExtendRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getExtendMethod(), getCallOptions()), request);
     }
 
     /**
@@ -632,8 +730,9 @@ public final class LockServiceGrpc {
 
   private static final int METHODID_LOCK = 0;
   private static final int METHODID_KEEP_ALIVE = 1;
-  private static final int METHODID_UNLOCK = 2;
-  private static final int METHODID_HOLD = 3;
+  private static final int METHODID_EXTEND = 2;
+  private static final int METHODID_UNLOCK = 3;
+  private static final int METHODID_HOLD = 4;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -659,6 +758,10 @@ public final class LockServiceGrpc {
         case METHODID_KEEP_ALIVE:
           serviceImpl.keepAlive((io.sidelock.v1.KeepAliveRequest) request,
               (io.grpc.stub.StreamObserver<io.sidelock.v1.KeepAliveResponse>) responseObserver);
+          break;
+        case METHODID_EXTEND:
+          serviceImpl.extend((io.sidelock.v1.ExtendRequest) request,
+              (io.grpc.stub.StreamObserver<io.sidelock.v1.ExtendResponse>) responseObserver);
           break;
         case METHODID_UNLOCK:
           serviceImpl.unlock((io.sidelock.v1.UnlockRequest) request,
@@ -700,6 +803,13 @@ public final class LockServiceGrpc {
               io.sidelock.v1.KeepAliveRequest,
               io.sidelock.v1.KeepAliveResponse>(
                 service, METHODID_KEEP_ALIVE)))
+        .addMethod(
+          getExtendMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              io.sidelock.v1.ExtendRequest,
+              io.sidelock.v1.ExtendResponse>(
+                service, METHODID_EXTEND)))
         .addMethod(
           getUnlockMethod(),
           io.grpc.stub.ServerCalls.asyncUnaryCall(
@@ -764,6 +874,7 @@ public final class LockServiceGrpc {
               .setSchemaDescriptor(new LockServiceFileDescriptorSupplier())
               .addMethod(getLockMethod())
               .addMethod(getKeepAliveMethod())
+              .addMethod(getExtendMethod())
               .addMethod(getUnlockMethod())
               .addMethod(getHoldMethod())
               .build();
