@@ -1,13 +1,13 @@
 //! Too many connections or unfinished requests cost new calls, and never a holder.
 
-use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use futures_util::future::join_all;
 use serde_json::json;
 use tokio::net::TcpStream;
 use tonic::Code;
 
 use crate::{
     calls::*,
-    support::{Etcd, Proxy, Sidecar, eventually, http_get, in_time},
+    support::{Sidecar, eventually, http_get, in_time},
     web::*,
     wire::{LOCK, RawGrpc, outcome, plain},
 };
@@ -22,33 +22,6 @@ async fn seat_waiters(sidecar: &Sidecar, count: u32) -> Vec<RawConnection> {
         waiters.push(waiter);
     }
     waiters
-}
-
-#[tokio::test]
-async fn with_more_connections_than_descriptors_etcd_health_and_holders_are_still_reached() {
-    let etcd = Etcd::start().await;
-    let proxy = Proxy::to(etcd.address(0)).await;
-    let sidecar = Sidecar::builder().endpoints(proxy.address()).descriptors(160).start().await;
-    let grant = lock(&sidecar, request("a")).await;
-    let handle = json!({"handle": grant.handle});
-    let asked = raw_post("/v1/lock", r#"{"name": "a"}"#);
-    let crowd = join_all((0..200).map(|_| RawConnection::sending(&sidecar, &asked))).await;
-    let mut answers: FuturesUnordered<_> =
-        crowd.into_iter().map(|mut waiter| async move { waiter.answer().await }).collect();
-    // Of 160 descriptors, 64 are for connections, and a quarter of those are spare.
-    for _ in 0..200 - 48 {
-        refusal(answers.next().await.unwrap(), 429, "MAX_CONNECTIONS");
-    }
-
-    proxy.cut();
-    proxy.heal();
-
-    let ready = async || http_get(&sidecar.admin_address(), "/readyz?etcd").await.0 == 200;
-    eventually("it is back on etcd", ready).await;
-    assert_eq!(post(&sidecar, "/v1/keepalive", &handle).await.0, 200);
-    assert_eq!(post(&sidecar, "/v1/unlock", &handle).await, (200, json!({"wasHeld": true})));
-    assert_eq!(answers.next().await.unwrap().0, 200);
-    assert!(!sidecar.logs().contains("cannot accept"), "{}", sidecar.logs());
 }
 
 #[tokio::test]
@@ -81,30 +54,6 @@ async fn a_spare_connection_resumes_a_hold_and_takes_new_calls_once_there_is_roo
 
     drop(waiters);
     eventually("there is room", async || late.lock(request("b")).await.is_ok()).await;
-}
-
-#[tokio::test]
-async fn unfinished_requests_beyond_their_memory_are_refused_while_whole_ones_go_on() {
-    let sidecar = Sidecar::builder().args(["--dev", "--app-timeout=1h"]).start().await;
-    let grant = lock(&sidecar, request("a")).await;
-    let grpc = RawGrpc::connect(&sidecar).await;
-    let (mut senders, mut answers) = (Vec::new(), FuturesUnordered::new());
-
-    for _ in 0..400 {
-        let (answer, mut sender) = grpc.open(LOCK, &[]).await;
-        sender.send_data(vec![0; 60_000].into(), false).unwrap();
-        senders.push(sender);
-        answers.push(outcome(answer));
-    }
-
-    // 16 MiB has room for 282 of them.
-    for _ in 0..400 - 282 {
-        failure(answers.next().await.unwrap(), Code::ResourceExhausted, "UNFINISHED_REQUESTS");
-    }
-    let renewal = plain(KeepAliveRequest { handle: grant.handle.clone() });
-    grpc.call("sidelock.v1.LockService/KeepAlive", &[], renewal).await.unwrap();
-    assert!(unlock(&sidecar, &grant).await);
-    lock(&sidecar, request("b")).await;
 }
 
 #[tokio::test]

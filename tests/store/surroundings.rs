@@ -4,13 +4,19 @@ use std::{env, fs, process::Command, time::Duration};
 
 use etcd_client::MemberAddOptions;
 use futures_util::future::join_all;
-use sidelock::{client::Client, internals::proto::Severity};
+use sidelock::{
+    client::Client,
+    internals::proto::{LockRequest, Severity},
+};
 use tempfile::TempDir;
 
 use crate::{
     locks::*,
     relay::Relay,
-    support::{Etcd, Port, Process, SIDELOCK, Sidecar, clean_command, eventually_some, retry},
+    support::{
+        Etcd, Port, Process, SIDELOCK, Sidecar, clean_command, eventually, eventually_some,
+        in_time, retry,
+    },
 };
 
 /// The etcd program in another role than a member that the harness knows.
@@ -112,6 +118,31 @@ async fn a_grpc_proxy_is_refused_with_the_cure() {
     })
     .await;
     assert_eq!(etcd.keys("sidelock/").await, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "pending"]
+async fn lower_limits_on_a_request_make_batches_smaller_and_fail_no_call() {
+    let limits = ["--max-txn-ops=64", "--max-txn-ops=3", "--max-request-bytes=16384"];
+    join_all(limits.map(async |limit| {
+        let etcd = Etcd::builder().flags([limit]).start().await;
+        let (first, second) = tokio::join!(Sidecar::start(&etcd), Sidecar::start(&etcd));
+        let mut locks = Vec::new();
+        for index in 0..100 {
+            let asked = LockRequest { note: "n".repeat(500), ..request(&index.to_string()) };
+            let mut client = first.locks();
+            locks.push(async move { client.lock(asked).await.unwrap().into_inner().grant });
+        }
+        let grants = in_time("all are granted", join_all(locks)).await;
+        let watches = async || first.metrics().await.value("sidelock_watches");
+        eventually("their keys are watched", async || watches().await == 100.0).await;
+
+        expect_a_hand_off(&second, &first).await;
+
+        join_all(grants.into_iter().map(|grant| unlock(&first, grant.unwrap().handle))).await;
+        expect_everything_to_work(&first, &second).await;
+    }))
+    .await;
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ mod wait;
 pub use access::Access;
 pub use etcd::{Etcd, EtcdBuilder};
 pub use port::Port;
-pub use process::{Process, clean_command};
+pub use process::{Process, clean_command, peak_megabytes};
 pub use proxy::Proxy;
 pub use sidecar::{Metrics, SIDELOCK, Sidecar, SidecarBuilder, http_get};
 pub use wait::{PATIENCE, eventually, eventually_some, in_time, retry};

@@ -1,0 +1,179 @@
+//! etcd's leader freezes, dies or steps down.
+
+use std::{
+    collections::HashSet,
+    iter::repeat_n,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::join_all;
+use tokio::time::sleep;
+use tonic::Code;
+
+use crate::{
+    bystanders::BYSTANDERS,
+    calls::*,
+    crowd::{Crowd, numbered, ordinary},
+    figures::{limit, show},
+    size::{seconds, sized},
+    stage::{Outcome, Scenario, Stage},
+    support::{Sidecar, eventually},
+};
+
+/// Longer than the lease of a hold with the default `ttl`.
+const FREEZE: Duration = Duration::from_secs(16);
+/// etcd looks for expired leases twice a second.
+const AFTERMATH: Duration = Duration::from_secs(2);
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
+
+/// A thawed ex-leader takes the leases that it knew for expired, and may have them revoked.
+#[tokio::test]
+#[ignore = "pending"]
+async fn a_thawed_leader_costs_no_hold_and_no_place() {
+    let (clusters, thaws_each) = sized((1, 1), (5, 20));
+    let on_one_cluster = |_| {
+        let scenario = Scenario::within(50).with_elections().minutes(15);
+        scenario.run_quietly(async |stage| thaw_repeatedly(stage, thaws_each).await)
+    };
+
+    let outcomes = join_all((0..clusters).map(on_one_cluster)).await;
+
+    show("thaws, with no rival granted and no hold or place lost", clusters * thaws_each);
+    let stale = outcomes.iter().map(|outcome| outcome.value).sum::<usize>();
+    show("in which the ex-leader set out to revoke leases", stale);
+    Outcome::show_worst(&outcomes);
+}
+
+/// Returns in how many thaws the ex-leader took leases for expired.
+async fn thaw_repeatedly(stage: &Stage, thaws: usize) -> usize {
+    let etcd = &stage.etcd;
+    let holder = Crowd::burst(&stage.sidecar, [ordinary("prize")]).granted().await;
+    let mut waiters = Vec::new();
+    for sidecar in [&stage.neighbour, &stage.sidecar] {
+        waiters.push(Crowd::burst(sidecar, repeat_n(ordinary("line"), 3)));
+    }
+    until_queue_has(&stage.sidecar, "line", 6).await;
+    let places = async || {
+        let records = etcd.records("sidelock/line/").await;
+        Vec::from_iter(records.iter().map(|it| (it.key().to_vec(), it.create_revision())))
+    };
+    let (places_before, mut stale) = (places().await, 0);
+
+    let faults = async {
+        for _ in 0..thaws {
+            let leader = etcd.leader().await;
+            let expired = async || {
+                etcd.metrics(leader).await.value("etcd_debugging_server_lease_expired_total")
+            };
+            let before = expired().await;
+            etcd.freeze(leader);
+            sleep(FREEZE).await;
+            etcd.thaw(leader);
+            etcd.wait_until_ready().await;
+            sleep(AFTERMATH).await;
+            stale += usize::from(expired().await > before);
+            [&holder].into_iter().chain(&waiters).for_each(Crowd::assert_intact);
+        }
+    };
+    tokio::select! {
+        () = faults => {}
+        _ = try_until_granted(&stage.neighbour, "prize") => panic!("the rival was granted"),
+    }
+
+    assert_eq!(places().await, places_before);
+    assert_eq!(waiters.iter().map(|crowd| crowd.tally().grants.len()).sum::<usize>(), 1);
+    let grant = holder.tally().grants[0].clone();
+    assert!(unlock(&stage.sidecar, &grant).await);
+    stale
+}
+
+/// A new term's leases are what keeps holds safe from the old leader.
+#[tokio::test]
+#[ignore = "pending"]
+async fn after_an_election_every_hold_moves_to_a_new_lease() {
+    const COSTS: [(&str, &str, f64); 3] = [
+        ("commits", "etcd_server_proposals_committed_total", 1.0),
+        ("s of CPU in each member", "process_cpu_seconds_total", 1.0),
+        ("MB more in each member's database", "etcd_mvcc_db_total_size_in_use_in_bytes", 1e6),
+    ];
+    let count = sized(500, 100_000);
+    let play = Scenario::within(600).with_elections().run(async |stage| {
+        let crowd = Crowd::paced(&stage.sidecar, numbered(count, ordinary("held-")));
+        let crowd = crowd.granted().await;
+        stage.until_watched(count).await;
+        let leases = async || -> HashSet<i64> {
+            stage.etcd.records("sidelock/").await.iter().map(|record| record.lease()).collect()
+        };
+        let each_member = async |metric| stage.etcd_total(metric).await / 3.0;
+        let costs = async || join_all(COSTS.map(|(_, metric, _)| each_member(metric))).await;
+        let (old_leases, costs_before) = (leases().await, costs().await);
+        let puts = each_member("etcd_mvcc_put_total").await + (count + 2 * BYSTANDERS) as f64;
+        let (requests_before, started) = (stage.etcd_requests().await, Instant::now());
+
+        stage.etcd.move_leader(stage.etcd.follower().await).await;
+
+        // Reading the keys themselves would cost etcd more than the move.
+        while each_member("etcd_mvcc_put_total").await < puts {
+            crowd.assert_intact();
+            sleep(Duration::from_millis(250)).await;
+        }
+        show(&format!("s to move {count} holds"), started.elapsed().as_secs_f64());
+        show("requests to etcd", stage.etcd_requests().await - requests_before);
+        for (((what, _, unit), before), after) in COSTS.iter().zip(costs_before).zip(costs().await)
+        {
+            show(what, (after - before) / unit);
+        }
+        eventually("no key is on an old lease", async || leases().await.is_disjoint(&old_leases))
+            .await;
+        crowd
+    });
+    play.await.assert_intact();
+}
+
+/// Each new leader starts every lease again, and at the full size they never stop coming.
+#[tokio::test]
+async fn elections_make_the_min_hold_of_a_departed_pod_neither_short_nor_endless() {
+    let (min_hold, most_elections) = (seconds(5, 30), sized(1, usize::MAX));
+    let play = Scenario::within(50).with_elections().minutes(8).run(async |stage| {
+        let mut winner = Sidecar::start(&stage.etcd).await;
+        let nightly = LockRequest {
+            ttl: millis(3000),
+            min_hold: min_hold.try_into().ok(),
+            ..ordinary("nightly")
+        };
+        let asked = Instant::now();
+        assert!(unlock(&winner, &lock(&winner, nightly).await).await);
+        winner.terminate();
+        assert!(winner.wait_for_exit().await.success());
+
+        let (etcd, mut elections) = (&mut stage.etcd, 0);
+        let deaths = async {
+            while elections < most_elections {
+                sleep(min_hold * 2 / 3).await;
+                let leader = etcd.leader().await;
+                etcd.kill(leader);
+                etcd.leader().await;
+                etcd.restart(leader);
+                elections += 1;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = try_until_granted(&stage.sidecar, "nightly") => {}
+            () = deaths => {}
+        }
+
+        let late = asked.elapsed().checked_sub(min_hold).expect("the name was not free early");
+        let what = format!("s late after {elections} elections");
+        limit(&what, late.as_secs_f64(), 360.0);
+    });
+    play.await;
+}
+
+async fn try_until_granted(sidecar: &Sidecar, name: &str) {
+    let (mut locks, once) = (sidecar.locks(), LockRequest { wait: millis(0), ..ordinary(name) });
+    while let Err(status) = locks.lock(once.clone()).await {
+        assert!([Code::Aborted, Code::Unavailable].contains(&status.code()), "{status}");
+        sleep(BETWEEN_TRIES).await;
+    }
+}
