@@ -22,13 +22,13 @@ const MAX_REQUEST_BYTES: usize = 3 << 19;
 pub struct Model {
     header: Header,
     records: BTreeMap<Key, Record>,
-    leases: BTreeMap<LeaseId, Lease>,
+    leases: BTreeMap<LeaseId, StoredLease>,
     changes: Vec<WatchEvent>,
     max_operations: usize,
 }
 
 #[derive(Clone, Debug)]
-struct Lease {
+struct StoredLease {
     ttl: Duration,
     expires: Instant,
     keys: BTreeSet<Key>,
@@ -93,7 +93,7 @@ impl Model {
             return Err(StoreError::Refused("lease already exists".into()));
         }
         let ttl = ttl.max(MIN_LEASE);
-        self.leases.insert(id, Lease { ttl, expires: now + ttl, keys: BTreeSet::new() });
+        self.leases.insert(id, StoredLease { ttl, expires: now + ttl, keys: BTreeSet::new() });
         Ok(Outcome::Lease { ttl })
     }
 
