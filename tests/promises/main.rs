@@ -9,6 +9,7 @@ mod adoption;
 mod coexistence;
 mod continuity;
 mod exclusion;
+mod extension;
 mod fencing;
 mod hand_off;
 mod modes;

@@ -3,13 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use sidelock::internals::proto::{
-    self, Guard, KeepAliveRequest, LockRequest, UnlockRequest, hold_request::Target,
+    self, ExtendRequest, Guard, KeepAliveRequest, LockRequest, UnlockRequest, hold_request::Target,
     lock_service_client::LockServiceClient,
 };
 use tonic::{Status, transport::Channel};
 use tonic_types::StatusExt;
 
-use super::{Hold, in_time, named, now, once};
+use super::{Hold, in_time, named, now, once, span};
 
 #[derive(Clone)]
 pub struct App(LockServiceClient<Channel>);
@@ -34,7 +34,7 @@ pub fn verdict(status: Status) -> String {
     }
 }
 
-/// The four calls.
+/// The five calls.
 impl App {
     /// On a new connection. After a restart of the sidecar, an old one may fail one more call.
     pub fn at(address: String) -> Self {
@@ -50,6 +50,18 @@ impl App {
     pub async fn keep_alive(&self, grant: &Grant) -> Result<Grant, Status> {
         let request = KeepAliveRequest { handle: grant.handle.clone() };
         let reply = in_time("KeepAlive returns", self.0.clone().keep_alive(request)).await?;
+        Ok(reply.into_inner().grant.unwrap().into())
+    }
+
+    pub async fn extend(
+        &self,
+        grant: &Grant,
+        ttl: Option<Duration>,
+        min_hold: Option<Duration>,
+    ) -> Result<Grant, Status> {
+        let (ttl, min_hold) = (ttl.and_then(span), min_hold.and_then(span));
+        let request = ExtendRequest { handle: grant.handle.clone(), ttl, min_hold };
+        let reply = in_time("Extend returns", self.0.clone().extend(request)).await?;
         Ok(reply.into_inner().grant.unwrap().into())
     }
 
