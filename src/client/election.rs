@@ -18,7 +18,6 @@ use crate::proto::{
 #[must_use = "dropping the leadership resigns"]
 pub struct Leadership {
     pub(crate) guard: Guard,
-    sidecar: Sidecar,
 }
 
 /// The oldest candidate of an election.
@@ -57,7 +56,7 @@ impl Leadership {
     /// Changes the leader's value without a new election.
     pub async fn proclaim(&self, value: impl Into<Vec<u8>>) -> Result<(), Error> {
         let request = &ProclaimRequest { handle: self.guard.handle.clone(), value: value.into() };
-        let proclaim = self.sidecar.call(|channel| async move {
+        let proclaim = self.guard.sidecar.call(|channel| async move {
             ElectionServiceClient::new(channel).proclaim(request.clone()).await
         });
         self.guard.protect(proclaim).await?.map(drop)
@@ -68,8 +67,8 @@ impl Leadership {
         self.guard.unlock().await
     }
 
-    pub(super) fn new(guard: Guard, sidecar: Sidecar) -> Self {
-        Self { guard, sidecar }
+    pub(super) fn new(guard: Guard) -> Self {
+        Self { guard }
     }
 }
 

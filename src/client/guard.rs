@@ -1,15 +1,18 @@
 use std::{fmt, future::poll_fn, pin::pin, task::Poll, time::Duration};
 
+use tokio::time::Instant;
+
 use super::{
     Error,
     clean_up::{CleanUp, Leftover},
     clock::SidecarClock,
     keeper::Kept,
+    request::to_proto,
     sidecar::Sidecar,
     stream::{Handle, Stream},
     validity::Validity,
 };
-use crate::proto::Grant;
+use crate::proto::{ExtendRequest, Grant, lock_service_client::LockServiceClient};
 
 /// A held lock. A background task keeps it renewed, also through a restart of the sidecar.
 ///
@@ -17,6 +20,7 @@ use crate::proto::Grant;
 /// second for that. Only [`unlock`](Self::unlock) tells you whether the lock was held to the end.
 #[must_use = "dropping the guard releases the lock"]
 pub struct Guard {
+    pub(super) sidecar: Sidecar,
     token: i64,
     etcd_guard: Option<EtcdGuard>,
     pub(super) handle: String,
@@ -81,6 +85,19 @@ impl Guard {
         }
     }
 
+    /// Gives the hold a new `ttl`, and returns once etcd has recorded it. A shorter one withdraws
+    /// no validity that was already granted. An election's hold is refused.
+    pub async fn extend(&self, ttl: Duration) -> Result<(), Error> {
+        self.change(ExtendRequest { ttl: Some(to_proto(ttl)), ..ExtendRequest::default() }).await
+    }
+
+    /// Keeps the name taken for this long from now, in place of what was left of the lock's
+    /// `min_hold`. Zero gives that up, so that a job that has failed can be run again.
+    pub async fn set_min_hold(&self, min_hold: Duration) -> Result<(), Error> {
+        let min_hold = Some(to_proto(min_hold));
+        self.change(ExtendRequest { min_hold, ..ExtendRequest::default() }).await
+    }
+
     /// Releases the lock, and returns once etcd has recorded that. Stop the work first.
     ///
     /// [`Error::Lost`] means that the lock was lost before this call. After
@@ -101,6 +118,7 @@ impl Guard {
         let validity = Validity::new(clock.deadline(&grant));
         let kept = Kept::start(sidecar.clone(), handle, validity.clone(), stream, clock);
         Self {
+            sidecar: sidecar.clone(),
             token: grant.fencing_token,
             etcd_guard: grant.guard.map(|guard| EtcdGuard {
                 keys: guard.keys,
@@ -110,6 +128,25 @@ impl Guard {
             validity,
             release: CleanUp::new(sidecar, Leftover::Hold(kept)),
         }
+    }
+
+    async fn change(&self, durations: ExtendRequest) -> Result<(), Error> {
+        let request = &ExtendRequest { handle: self.handle.clone(), ..durations };
+        let extend = self.sidecar.call(|channel| async move {
+            let asked_at = Instant::now();
+            let reply = LockServiceClient::new(channel).extend(request.clone()).await?;
+            Ok(reply.map(|reply| {
+                let grant = reply.grant.unwrap_or_default();
+                SidecarClock::new(asked_at, &grant).deadline(&grant)
+            }))
+        });
+        match self.protect(extend).await? {
+            Ok(deadline) => self.validity.extend(deadline),
+            // The stream may not have told of it yet.
+            Err(loss @ Error::Lost { .. }) => self.validity.lose(loss),
+            Err(error) => return Err(error),
+        }
+        self.validity.settled().await.map(drop)
     }
 }
 

@@ -87,7 +87,7 @@ impl Client {
     pub async fn campaign(&self, candidate: Candidate) -> Result<Leadership, Error> {
         let Candidate { request, waiting } = candidate;
         let guard = acquire::acquire(&self.sidecar, Goal::Lead(request), waiting).await?;
-        Ok(Leadership::new(guard, self.sidecar.clone()))
+        Ok(Leadership::new(guard))
     }
 
     /// Names the leader of an election, if it has one.

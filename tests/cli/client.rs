@@ -28,6 +28,31 @@ async fn dropping_a_guard_releases_the_lock() {
 }
 
 #[tokio::test]
+#[ignore = "pending"]
+async fn an_extended_guard_is_valid_for_its_new_ttl() {
+    let sidecar = Sidecar::dev().await;
+    let guard = client(&sidecar).lock("job").await.unwrap();
+    assert!(matches!(guard.extend(25 * LONG).await, Err(Error::Invalid(_))));
+
+    guard.extend(LONG).await.unwrap();
+
+    assert!(guard.valid_for().unwrap() > LONG / 2);
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "pending"]
+async fn a_guard_can_give_up_the_rest_of_its_min_hold() {
+    let sidecar = Sidecar::dev().await;
+    let guard = client(&sidecar).lock(Lock::new("job").min_hold(LONG)).await.unwrap();
+
+    guard.set_min_hold(Duration::ZERO).await.unwrap();
+    guard.unlock().await.unwrap();
+
+    assert_eq!(queue(&sidecar, "job").await, []);
+}
+
+#[tokio::test]
 async fn dropping_a_call_leaves_the_queue() {
     let sidecar = Sidecar::dev().await;
     let client = client(&sidecar);

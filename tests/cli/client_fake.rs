@@ -16,6 +16,7 @@ async fn a_waiter_runs_out_of_time_or_is_granted_once_the_lock_is_free() {
     let other = fake.clone();
     let guard = client.lock(Lock::new("job").on_queued(move |_| other.free("job"))).await.unwrap();
 
+    guard.extend(Duration::from_secs(60)).await.unwrap();
     assert!(fake.is_held("job"));
     assert_eq!(client.check("job", guard.token()).await, Ok(true));
     assert_eq!(client.check("job", guard.token() + 1).await, Ok(false));

@@ -25,7 +25,8 @@ type Answers<T> = UnboundedReceiverStream<Result<T, Status>>;
 struct FakeMethod<F>(F);
 
 impl FakeSidecar {
-    /// An election's answers, and `Resign`'s request, have the same encoding as a lock's.
+    /// An election's answers, and `Resign`'s request, have the same encoding as a lock's. `Extend`
+    /// is `KeepAlive` with more fields.
     pub(in crate::client) async fn serve(self, call: http::Request<Body>) -> http::Response<Body> {
         if self.queues().is_unavailable {
             return Status::unavailable("it was made unavailable").into_http();
@@ -33,7 +34,7 @@ impl FakeSidecar {
         match call.uri().path().rsplit('/').next() {
             Some("Hold") => respond(call, |request| self.hold(request)).await,
             Some("Campaign") => respond(call, |request| self.campaign(request)).await,
-            Some("KeepAlive") => respond(call, |request| self.keep_alive(request)).await,
+            Some("KeepAlive" | "Extend") => respond(call, |request| self.keep_alive(request)).await,
             Some("Unlock" | "Resign") => respond(call, |request| self.unlock(request)).await,
             Some("CheckToken") => respond(call, |request| self.check(request)).await,
             _ => Status::unimplemented("the fake serves only lock, campaign and check").into_http(),
