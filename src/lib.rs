@@ -24,6 +24,8 @@ mod store;
 mod telemetry;
 #[cfg(feature = "server")]
 mod tidy;
+#[cfg(feature = "server")]
+mod time;
 
 /// For this repository's own tests.
 #[cfg(feature = "internals")]

@@ -17,7 +17,7 @@ use super::{Handler, Hosts, json::json_response};
 use crate::{
     driver::{HoldEvent, HoldStream, Locks},
     engine::{Grant, LockRequest},
-    inspect::{Inspector, Leader, Queue},
+    inspect::{Extent, Inspector, Leader, Queue},
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -46,7 +46,8 @@ impl Elector {
     }
 
     pub async fn observe(self, inspector: Inspector) {
-        let leaders = inspector.follow(self.candidate.names[0].clone(), Queue::leader);
+        let leaders =
+            inspector.follow(self.candidate.names[0].clone(), Extent::Front, Queue::leader);
         let mut leaders = pin!(leaders.expect("this is the first follower"));
         while let Some(leader) = leaders.next().await {
             self.observed.send_replace(leader.flatten());

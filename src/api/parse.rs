@@ -3,6 +3,8 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use bytes::Bytes;
+use percent_encoding::percent_decode;
+use tonic::metadata::MetadataMap;
 
 use super::status::Refusal;
 use crate::{
@@ -15,6 +17,7 @@ use crate::{
 
 pub const MAX_ID_BYTES: usize = 512;
 pub const MAX_NOTE_BYTES: usize = 1024;
+pub const MAX_OWNER_BYTES: usize = 256;
 const MAX_VALUE_BYTES: usize = 4096;
 const MAX_REENTRY_KEY_BYTES: usize = 256;
 const REQUEST_ID_CHARACTERS: RangeInclusive<usize> = 16..=128;
@@ -72,6 +75,20 @@ pub fn extension(request: &proto::ExtendRequest) -> Result<Extension, Refusal> {
         ttl: duration("ttl", request.ttl, TTL)?,
         min_hold: duration("min_hold", request.min_hold, MIN_HOLD)?,
     })
+}
+
+/// From the header `sidelock-owner`, which a sidecar that knows no owners ignores.
+pub fn owner(headers: &MetadataMap) -> Result<String, Refusal> {
+    let Some(header) = headers.get("sidelock-owner") else { return Ok(String::new()) };
+    let refuse =
+        |problem| Refusal::field("owner", format!("in the header sidelock-owner {problem}"));
+    match percent_decode(header.as_encoded_bytes()).decode_utf8() {
+        Ok(owner) if owner.len() <= MAX_OWNER_BYTES => Ok(owner.into_owned()),
+        Ok(owner) => {
+            Err(refuse(format!("has {} bytes, and the most is {MAX_OWNER_BYTES}", owner.len())))
+        }
+        Err(_) => Err(refuse("must be percent-encoded UTF-8".to_owned())),
+    }
 }
 
 pub fn name(text: &str) -> Result<LockName, Refusal> {

@@ -5,10 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use tonic::{Code, Status, metadata::MetadataValue};
 use tonic_types::{ErrorDetails, ErrorInfo, StatusExt};
 
-use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
+use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES, MAX_OWNER_BYTES};
 use crate::{
     engine::{Blocker, Error},
     inspect,
+    time::UnixMillis,
 };
 
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
@@ -81,7 +82,10 @@ impl From<inspect::Error> for Status {
         match error {
             inspect::Error::Store(error) => Error::StoreUnavailable(error.to_string()).into(),
             inspect::Error::PageToken => invalid("page_token", &error),
-            inspect::Error::Followers => {
+            inspect::Error::NotRecallable(_) => {
+                status(Code::FailedPrecondition, "NOT_RECALLABLE", &error, &[])
+            }
+            inspect::Error::Followers | inspect::Error::Relays => {
                 status(Code::ResourceExhausted, "MAX_FOLLOWERS", &error, &[])
             }
         }
@@ -140,12 +144,23 @@ fn busy(blocker: &Blocker) -> Status {
         label.note = clip(&label.note, MAX_QUOTED_NOTE_BYTES).to_owned();
     }
     let error = Error::Busy(Box::new(quoted));
-    let metadata = [
+    let ahead = blocker.ahead.to_string();
+    let mut metadata = vec![
         ("name", blocker.name.as_str()),
-        ("ahead", &blocker.ahead.to_string()),
+        ("ahead", &ahead),
         ("holder", clip(holder.map_or("", |label| &label.sidecar), MAX_ID_BYTES)),
         ("holder_note", clip(holder.map_or("", |label| &label.note), MAX_NOTE_BYTES)),
     ];
+    let time = |millis: Option<u64>| millis.map(|millis| UnixMillis(millis).to_string());
+    let owner = holder.map(|label| clip(&label.owner, MAX_OWNER_BYTES).to_owned());
+    let if_known = [
+        ("holder_owner", owner.filter(|owner| !owner.is_empty())),
+        ("holder_request_time", time(holder.map(|label| label.asked_at))),
+        ("holder_grant_time", time(holder.and_then(|label| label.granted_at))),
+        ("linger_end_time", time(holder.filter(|label| label.ended).and_then(|label| label.until))),
+        ("other_limit", blocker.other_limit.map(|limit| limit.to_string())),
+    ];
+    metadata.extend(if_known.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
     status(Code::Aborted, "LOCK_BUSY", &error, &metadata)
 }
 

@@ -33,7 +33,7 @@ impl Reporter {
 
     pub fn on_queued(&self) -> impl Fn(Queued) + use<> {
         let (quiet, spoke) = (self.quiet, self.spoke.clone());
-        move |Queued { name, ahead, holder, holder_note }| {
+        move |Queued { name, ahead, holder, holder_note, .. }| {
             if !quiet {
                 spoke.get_or_init(|| ());
                 let holder = ticket::who(&holder, &holder_note);

@@ -132,9 +132,11 @@ impl Acquisition<'_> {
         Some(self.waiting.limit?.saturating_sub(self.started.elapsed()))
     }
 
-    fn notify(&mut self, proto::Queued { name, ahead, holder, holder_note }: proto::Queued) {
+    fn notify(&mut self, queued: proto::Queued) {
+        let proto::Queued { name, ahead, holder, holder_note, holder_owner, other_limit } = queued;
+        let other_limit = Some(other_limit).filter(|limit| *limit > 0);
         if let Some(notify) = self.waiting.on_queued.take() {
-            notify(Queued { name, ahead, holder, holder_note });
+            notify(Queued { name, ahead, holder, holder_note, holder_owner, other_limit });
         }
     }
 }

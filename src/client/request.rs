@@ -38,6 +38,10 @@ pub struct Queued {
     pub holder: String,
     /// The holder's note.
     pub holder_note: String,
+    /// The holder's owner.
+    pub holder_owner: String,
+    /// The limit of a semaphore call ahead, if it differs from this call's and so excludes it.
+    pub other_limit: Option<u32>,
 }
 
 #[derive(Clone, Default)]

@@ -30,6 +30,7 @@ pub struct Metrics {
     waiters: Gauge,
     watches: Gauge,
     longest_queue: Gauge,
+    oldest_wait: Gauge<f64, AtomicU64>,
     lease_margin: Gauge<f64, AtomicU64>,
     wait_time: Histogram,
     hold_time: Histogram,
@@ -37,6 +38,7 @@ pub struct Metrics {
     hand_offs: Counter,
     adoptions: Counter,
     restores: Counter,
+    limit_conflicts: Counter,
     request_time: Family<Labels<1>, Histogram>,
     errors: Family<Labels<2>, Counter>,
 }
@@ -66,6 +68,12 @@ impl Metrics {
                 registry,
                 "longest_queue",
                 "Tickets in the longest queue in which a call is waiting",
+                Gauge::default(),
+            ),
+            oldest_wait: add(
+                registry,
+                "oldest_wait_seconds",
+                "How long the oldest waiting call has waited",
                 Gauge::default(),
             ),
             lease_margin: add(
@@ -110,6 +118,12 @@ impl Metrics {
                 "Times that etcd was found restored or replaced",
                 Counter::default(),
             ),
+            limit_conflicts: add(
+                registry,
+                "limit_conflicts",
+                "Calls that waited for a semaphore ticket with another limit",
+                Counter::default(),
+            ),
             request_time: add(
                 registry,
                 "etcd_request_seconds",
@@ -143,6 +157,7 @@ impl Metrics {
     /// Sets the gauges that take a walk over the queues or the leases.
     pub fn survey(&self, engine: &Engine) {
         self.longest_queue.set(engine.longest_queue() as i64);
+        self.oldest_wait.set(engine.oldest_wait().as_secs_f64());
         self.lease_margin.set(engine.lease_margin(Instant::now()).unwrap_or(0.0));
     }
 
@@ -153,7 +168,8 @@ impl Metrics {
             Report::HandedOff => _ = self.hand_offs.inc(),
             Report::Adopted { .. } => _ = self.adoptions.inc(),
             Report::Restored => _ = self.restores.inc(),
-            Report::History(_) | Report::LimitsDisagree { .. } => {}
+            Report::LimitsDisagree { .. } => _ = self.limit_conflicts.inc(),
+            Report::History(_) => {}
             Report::Lost { loss, .. } => {
                 _ = self.losses.get_or_create(&[("reason", loss.cause())]).inc()
             }

@@ -11,13 +11,17 @@ use std::{
 };
 
 use prometheus_client::registry::Registry;
-use tokio::{sync::mpsc, time::sleep_until};
+use tokio::{
+    sync::{mpsc, watch},
+    time::sleep_until,
+};
 
 pub use locks::{HoldEvent, HoldStream, Locks};
 
 use crate::{
     engine::{Answer, CallId, Config, Effect, Engine, Input, Now, Report, RequestId},
     store::{Request, Store, Watcher},
+    telemetry::History,
 };
 use locks::Mailbox;
 use metrics::Metrics;
@@ -37,6 +41,8 @@ pub struct Driver {
     replies: mpsc::UnboundedSender<Message>,
     mailboxes: HashMap<CallId, Arc<Mailbox>>,
     metrics: Arc<Metrics>,
+    history: Option<History>,
+    suspect_wait: watch::Sender<Duration>,
 }
 
 struct Message {
@@ -49,6 +55,8 @@ impl Driver {
     pub fn new(config: Config, store: Arc<dyn Store>, registry: &mut Registry) -> (Self, Locks) {
         let (sender, inbox) = mpsc::unbounded_channel();
         let driver = Self {
+            history: config.history.then(|| History::start(config.id.clone())),
+            suspect_wait: watch::Sender::default(),
             engine: Engine::new(config, uuid::Uuid::new_v4().as_u128(), now()),
             watcher: store.watcher(),
             store,
@@ -58,6 +66,11 @@ impl Driver {
             metrics: Arc::new(Metrics::register(registry)),
         };
         (driver, Locks::new(sender))
+    }
+
+    /// The longest wait that could be part of a deadlock, as of the last second.
+    pub fn suspect_wait(&self) -> watch::Receiver<Duration> {
+        self.suspect_wait.subscribe()
     }
 
     /// Serves until `drain`, then while there are holds or waiters, until `drain_over`. Every call
@@ -112,7 +125,7 @@ impl Driver {
                 _ = self.inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {}
                 Some(event) = self.watcher.events.recv() => self.engine.handle(now(), Input::Watch(event)),
                 () = &mut timer, if wake.is_some() => {}
-                _ = gauges.tick() => self.metrics.survey(&self.engine),
+                _ = gauges.tick() => self.survey(),
             }
             let now = now();
             for message in messages.drain(..) {
@@ -130,6 +143,12 @@ impl Driver {
         }
     }
 
+    fn survey(&mut self) {
+        self.metrics.survey(&self.engine);
+        self.suspect_wait.send_replace(self.engine.oldest_wait());
+        self.history.iter_mut().for_each(History::tick);
+    }
+
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Answer(call, answer) => self.deliver(call, answer),
@@ -140,6 +159,9 @@ impl Driver {
             Effect::Report(report) => {
                 self.metrics.record(&report);
                 log(&report);
+                if let (Report::History(hold), Some(history)) = (&report, &mut self.history) {
+                    history.record(hold);
+                }
             }
         }
     }

@@ -6,7 +6,10 @@ use bytes::Bytes;
 
 pub use super::format::MAX_NAMES;
 use super::format::{Handle, Label, LockName, Terms};
-use crate::store::{Key, Revision};
+use crate::{
+    store::{Key, Revision},
+    time::UnixMillis,
+};
 
 pub const MAX_REENTRIES: usize = 1000;
 
@@ -94,7 +97,7 @@ pub struct Blocker {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("{0}; wait longer or try again later")]
+    #[error("{0}; {advice}", advice = .0.advice())]
     Busy(Box<Blocker>),
     #[error("the lock is lost: {0}; stop the work, then lock again")]
     Lost(Loss),
@@ -192,16 +195,38 @@ impl Limit {
     }
 }
 
+impl Blocker {
+    fn advice(&self) -> &'static str {
+        match self.other_limit {
+            Some(_) => "callers who disagree on the limit exclude each other, so give all the same",
+            None => "wait longer or try again later",
+        }
+    }
+}
+
 impl std::fmt::Display for Blocker {
     /// Quotes every text, because another client may have written it.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{:?} is held by ", self.name)?;
+        let lingers = self.holder.as_ref().is_some_and(|holder| holder.ended);
+        write!(formatter, "{:?} {} held by ", self.name, if lingers { "was" } else { "is" })?;
         let Some(holder) = &self.holder else { return write!(formatter, "another etcd client") };
         write!(formatter, "{:?}", holder.sidecar)?;
         if !holder.note.is_empty() {
             write!(formatter, " ({:?})", holder.note)?;
         }
-        Ok(())
+        if !holder.owner.is_empty() {
+            write!(formatter, ", owner {:?}", holder.owner)?;
+        }
+        match (lingers, holder.until, holder.granted_at) {
+            (true, Some(until), _) => {
+                write!(formatter, ", and lingers until {}", UnixMillis(until))
+            }
+            (true, None, _) => write!(formatter, ", and lingers for its min_hold or lock_delay"),
+            (false, _, Some(granted)) => write!(formatter, ", since {}", UnixMillis(granted)),
+            (false, _, None) => Ok(()),
+        }?;
+        self.other_limit
+            .map_or(Ok(()), |limit| write!(formatter, "; a call ahead has limit {limit}"))
     }
 }
 

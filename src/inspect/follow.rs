@@ -9,7 +9,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::WatchStream;
 
-use super::{Error, Inspector, Queue};
+use super::{Error, Extent, Inspector, Queue};
 use crate::{
     engine::format::{LockName, is_child},
     store::{WatchCommand, WatchEvent, WatchTarget, Watcher},
@@ -26,6 +26,7 @@ impl Inspector {
     pub fn follow<T: Clone + PartialEq + Send + Sync + 'static>(
         &self,
         name: LockName,
+        extent: Extent,
         view: fn(&Queue) -> T,
     ) -> Result<impl Stream<Item = Option<T>> + use<T>, Error> {
         let permit = self.followers.clone().try_acquire_owned().map_err(|_| Error::Followers)?;
@@ -40,14 +41,19 @@ impl Inspector {
                 }
             };
             tokio::select! {
-                () = inspector.keep_reading(&name, publish) => {}
+                () = inspector.keep_reading(&name, extent, publish) => {}
                 () = sender.closed() => drop(permit),
             }
         });
         Ok(WatchStream::new(receiver).filter_map(future::ready))
     }
 
-    async fn keep_reading(&self, name: &LockName, publish: impl Fn(Option<&Queue>)) {
+    async fn keep_reading(
+        &self,
+        name: &LockName,
+        extent: Extent,
+        publish: impl Fn(Option<&Queue>),
+    ) {
         let queue = self.layout.queue(name);
         let mut watcher = self.store.watcher();
         // If the watcher is gone, the backing read still follows the queue.
@@ -55,7 +61,7 @@ impl Inspector {
         loop {
             while watcher.events.try_recv().is_ok() {}
             let started = Instant::now();
-            let mut read = pin!(self.queue(name));
+            let mut read = pin!(self.queue(name, extent));
             let result = match timeout(DOUBT, &mut read).await {
                 Ok(result) => result,
                 Err(_) => {

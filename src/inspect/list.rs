@@ -32,23 +32,24 @@ impl Inspector {
         prefix: &str,
         limit: usize,
         page_token: &str,
-        view: fn(&Queue) -> T,
+        mut view: impl FnMut(&Queue) -> T,
     ) -> Result<(Vec<T>, Option<String>), Error> {
         let root = [self.layout.prefix(), prefix].concat().into_bytes();
         let mut cursor = Cursor::parse(page_token, &root).ok_or(Error::PageToken)?;
         let mut locks = Vec::new();
+        let mut page_size = PAGE_SIZE;
         loop {
             let start: Key = [&cursor.key[..], &[0]].concat().into();
-            let range = Range { start: start.clone(), ..Range::prefixed(&root, PAGE_SIZE) };
+            let range = Range { start: start.clone(), ..Range::prefixed(&root, page_size) };
             let (page, _) = self.page(range).await?;
+            // After a page that had to shrink, the next grows back by steps.
+            page_size = PAGE_SIZE.min(2 * page.records.len());
             let cut_at = page.records.last().filter(|_| page.more).map(|last| last.key.clone());
             let keys: Vec<Key> = page.records.iter().map(|record| record.key.clone()).collect();
             let mut queues = by_queue(page.records);
             for key in keys {
                 let queue = queue_of(&key);
-                // The keys of `a` start with `a/`, but its name does not.
-                let named = queue.len() > root.len().max(self.layout.prefix().len() + 1);
-                let is_new = named && !cursor.has_listed(&queue);
+                let is_new = self.is_named(&queue, &root) && !cursor.has_listed(&queue);
                 if is_new && locks.len() == limit {
                     return Ok((locks, Some(URL_SAFE_NO_PAD.encode(cursor.encode_to_vec()))));
                 }
@@ -58,10 +59,9 @@ impl Inspector {
                 }
                 let is_cut = cut_at.as_ref().is_some_and(|last| last.starts_with(&queue));
                 let whole = if is_cut || start.starts_with(&queue) {
-                    self.scan(queue).await?
+                    self.whole(queue).await?
                 } else {
-                    let records = queues.remove(&queue).unwrap_or_default();
-                    Queue::new(self.layout.name(&queue).into_owned(), records)
+                    self.named(&queue, queues.remove(&queue).unwrap_or_default())
                 };
                 if !whole.tickets.is_empty() {
                     locks.push(view(&whole));

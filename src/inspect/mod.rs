@@ -1,29 +1,34 @@
 //! Reads queues for operators and observers. It takes no lock, so it does not need the engine.
 
+mod changes;
+mod deadlock;
 mod follow;
 mod list;
 mod queue;
+mod read;
 mod release;
 
 use std::{sync::Arc, time::Duration};
 
 use prometheus_client::{metrics::counter::Counter, registry::Registry};
 use tokio::{
-    sync::Semaphore,
+    sync::{Mutex, Semaphore},
     time::{Instant, sleep},
 };
 
+pub use changes::{Batch, Change};
+pub use deadlock::{Deadlock, Lookout, Wait};
 pub use queue::{Leader, Queue, State, Ticket};
+pub use read::Extent;
 
 use crate::{
-    engine::{
-        PAGE_SIZE, Scan,
-        format::{Layout, LockName},
-    },
-    store::{Key, Outcome, Page, Range, Reply, Request, Revision, Store, StoreError},
+    engine::format::{Layout, LockName},
+    store::{Reply, Request, Store, StoreError},
 };
 
 const MAX_FOLLOWERS: usize = 1000;
+/// Each gets every write under its prefix, on the thread that also renews.
+const MAX_RELAYS: usize = 8;
 /// For how long a failed etcd request is repeated.
 const PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -35,6 +40,8 @@ pub struct Inspector {
     store: Arc<dyn Store>,
     layout: Layout,
     followers: Arc<Semaphore>,
+    relays: Arc<Semaphore>,
+    searching: Arc<Mutex<()>>,
     forced_releases: Counter,
 }
 
@@ -46,6 +53,14 @@ pub enum Error {
     PageToken,
     #[error("{MAX_FOLLOWERS} Observe and WatchQueue calls are already open; close some")]
     Followers,
+    #[error(
+        "{MAX_RELAYS} WatchTickets calls, as from `sidelock top`, are already open; close some"
+    )]
+    Relays,
+    #[error(
+        "that ticket {0}, so it cannot be asked to leave; stop its holder, or force the release"
+    )]
+    NotRecallable(&'static str),
 }
 
 impl Inspector {
@@ -53,18 +68,21 @@ impl Inspector {
         let forced_releases = Counter::default();
         let help = "Tickets removed by an operator through this sidecar";
         registry.register("sidelock_forced_releases", help, forced_releases.clone());
-        Self { store, layout, followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)), forced_releases }
-    }
-
-    pub async fn queue(&self, name: &LockName) -> Result<Queue, Error> {
-        self.scan(self.layout.queue(name)).await
+        Self {
+            store,
+            layout,
+            followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
+            relays: Arc::new(Semaphore::new(MAX_RELAYS)),
+            searching: Arc::default(),
+            forced_releases,
+        }
     }
 
     /// Whether the ticket with `token` holds the lock.
     pub async fn holds(&self, name: &LockName, token: i64) -> Result<bool, Error> {
         let deadline = Instant::now() + HAND_OFF_PATIENCE;
         loop {
-            let queue = self.queue(name).await?;
+            let queue = self.up_to(name, token).await?;
             let held = queue.find(token).is_some_and(|ticket| ticket.state == State::Holding);
             if held || !queue.may_be_handing_off_to(token) || Instant::now() >= deadline {
                 return Ok(held);
@@ -78,22 +96,10 @@ impl Inspector {
         self.call(Request::Get { keys: vec![self.layout.probe()] }).await.map(drop)
     }
 
-    async fn scan(&self, queue: Key) -> Result<Queue, Error> {
-        let (mut scan, first) = Scan::start(queue, PAGE_SIZE);
-        let mut next = Some(first);
-        while let Some(range) = next {
-            let (page, revision) = self.page(range).await?;
-            next = scan.add(page, revision);
-        }
-        // A ticket that came during the scan may be behind one that the scan missed.
-        scan.records.retain(|record| record.created <= scan.first_revision);
-        Ok(Queue::new(self.layout.name(&scan.queue).into_owned(), scan.records))
-    }
-
-    async fn page(&self, range: Range) -> Result<(Page, Revision), StoreError> {
-        let reply = self.call(Request::List(range)).await?;
-        let Outcome::Page(page) = reply.outcome else { unreachable!("a list gets a page") };
-        Ok((page, reply.header.revision))
+    /// Whether `queue` is that of a name under `root`. The keys of `a` start with `a/`, but its name
+    /// does not.
+    fn is_named(&self, queue: &[u8], root: &[u8]) -> bool {
+        queue.len() > root.len().max(self.layout.prefix().len() + 1)
     }
 
     /// Only for requests that are safe to repeat. A repeat goes to another member.

@@ -37,20 +37,15 @@ pub struct Leader {
 
 impl Queue {
     pub fn new(name: String, records: Vec<Record>) -> Self {
-        let mut tickets: Vec<Ticket> = records
-            .into_iter()
-            .map(|record| Ticket { label: Label::of(&record), record, state: State::Waiting })
-            .collect();
+        let mut tickets: Vec<Ticket> = records.into_iter().map(Ticket::new).collect();
         tickets.sort_by_key(Ticket::token);
         let held = tickets.first().map(Ticket::mode).unwrap_or_default();
         let mut blocked = false;
         for (ahead, ticket) in tickets.iter_mut().enumerate() {
             blocked |= !admits(held, ahead, ticket.mode());
-            ticket.state = match &ticket.label {
-                Some(label) if label.ended => State::Lingering,
-                _ if blocked => State::Waiting,
-                _ => State::Holding,
-            };
+            if ticket.state == State::Waiting && !blocked {
+                ticket.state = State::Holding;
+            }
         }
         Self { name, tickets }
     }
@@ -72,18 +67,26 @@ impl Queue {
     }
 
     /// Whether the ticket may have been granted by a local hand-off, while the keys of the holders
-    /// before it are still being deleted. Those are always on its own lease.
+    /// before it are still being deleted. Those are always its own sidecar's.
     pub fn may_be_handing_off_to(&self, token: i64) -> bool {
         self.find(token).is_some_and(|ticket| {
-            let mut ahead = self.tickets.iter().take_while(|other| other.token() < token);
+            let ahead = self.tickets.iter().take_while(|other| other.token() < token);
+            let mut others = ahead.filter(|other| other.sidecar() != ticket.sidecar()).zip(1..);
             ticket.state == State::Waiting
                 && ticket.label.is_some()
-                && ahead.any(|other| other.record.lease == ticket.record.lease)
+                && others.all(|(other, count)| admits(other.mode(), count, ticket.mode()))
         })
     }
 }
 
 impl Ticket {
+    /// Unless it lingers, it counts as waiting until its queue says otherwise.
+    pub fn new(record: Record) -> Self {
+        let label = Label::of(&record);
+        let lingers = label.as_ref().is_some_and(|label| label.ended);
+        Self { record, label, state: if lingers { State::Lingering } else { State::Waiting } }
+    }
+
     pub fn token(&self) -> i64 {
         Position::of(&self.record, self.label.as_ref()).token()
     }

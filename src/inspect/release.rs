@@ -1,9 +1,11 @@
-//! Removes a ticket on an operator's word.
+//! Ends a ticket on an operator's word: by force, or by asking its sidecar.
+
+use bytes::Bytes;
 
 use super::{Error, Inspector, Ticket};
 use crate::{
     engine::format::LockName,
-    store::{Outcome, Request, Write, Written},
+    store::{Outcome, Record, Request, Write, Written},
 };
 
 impl Inspector {
@@ -15,10 +17,22 @@ impl Inspector {
         release.await.expect("a release does not panic")
     }
 
+    /// Marks the ticket with `token` for its own sidecar to end, and returns it if it is there.
+    pub async fn recall(&self, name: LockName, token: i64) -> Result<Option<Ticket>, Error> {
+        let inspector = self.clone();
+        let recall = tokio::spawn(async move { inspector.mark_and_log(&name, token).await });
+        recall.await.expect("a recall does not panic")
+    }
+
     async fn remove_and_log(&self, name: &LockName, token: i64) -> Result<Option<Ticket>, Error> {
-        let Some(ticket) = self.queue(name).await?.find(token).cloned() else { return Ok(None) };
+        let Some(ticket) = self.up_to(name, token).await?.find(token).cloned() else {
+            return Ok(None);
+        };
         let (name, sidecar) = (name.as_str(), ticket.sidecar().unwrap_or_default());
-        self.remove(&ticket).await.inspect_err(|error| {
+        let delete = |record: &Record| {
+            Ok(Write::Delete { key: record.key.clone(), if_modified: record.modified })
+        };
+        self.change(&ticket, delete).await.inspect_err(|error| {
             tracing::warn!(?name, token, %error, "a forced release may or may not have happened");
         })?;
         self.forced_releases.inc();
@@ -26,22 +40,64 @@ impl Inspector {
         Ok(Some(ticket))
     }
 
-    /// Returns once the ticket is gone. Its key may by then be a later ticket's, which stays.
-    async fn remove(&self, ticket: &Ticket) -> Result<(), Error> {
-        let mut if_modified = ticket.record.modified;
+    async fn mark_and_log(&self, name: &LockName, token: i64) -> Result<Option<Ticket>, Error> {
+        let Some(mut ticket) = self.up_to(name, token).await?.find(token).cloned() else {
+            return Ok(None);
+        };
+        if ticket.label.as_ref().is_some_and(|label| label.recalled) {
+            return Ok(Some(ticket));
+        }
+        let (name, sidecar) = (name.as_str(), ticket.sidecar().unwrap_or_default());
+        self.change(&ticket, mark).await.inspect_err(|error| {
+            if let Error::Store(error) = error {
+                tracing::warn!(?name, token, %error, "a recall may or may not have happened");
+            }
+        })?;
+        tracing::warn!(?name, token, ?sidecar, state = ?ticket.state, "recalled");
+        ticket.label.iter_mut().for_each(|label| label.recalled = true);
+        Ok(Some(ticket))
+    }
+
+    /// Returns once the write is applied or the ticket is gone. Its key may by then be a later
+    /// ticket's, which stays as it is.
+    async fn change(
+        &self,
+        ticket: &Ticket,
+        write: impl Fn(&Record) -> Result<Write, Error>,
+    ) -> Result<(), Error> {
+        let mut record = ticket.record.clone();
         loop {
-            let writes = vec![Write::Delete { key: ticket.record.key.clone(), if_modified }];
+            let writes = vec![write(&record)?];
             let reply = self.call(Request::Commit { writes, reads: Vec::new() }).await?;
-            let Outcome::Committed { writes, .. } = reply.outcome else {
+            let Outcome::Committed { mut writes, .. } = reply.outcome else {
                 unreachable!("a commit gets its writes")
             };
-            match writes.first() {
-                // It moved to another lease, or proclaimed a new value.
-                Some(Written::Skipped(Some(now))) if now.created == ticket.record.created => {
-                    if_modified = now.modified;
-                }
+            match writes.pop() {
+                // It moved to another lease, or has a new value.
+                Some(Written::Skipped(Some(now))) if now.created == record.created => record = now,
                 _ => return Ok(()),
             }
         }
     }
+}
+
+/// Edits the label as JSON, so that the fields of a later release stay.
+fn mark(record: &Record) -> Result<Write, Error> {
+    match Ticket::new(record.clone()).label {
+        None => Err("belongs to another etcd client"),
+        Some(label) if label.candidate => Err("is a candidate in an election"),
+        Some(label) if !label.recallable => Err("belongs to a sidecar that is too old for that"),
+        Some(_) => Ok(()),
+    }
+    .map_err(Error::NotRecallable)?;
+    let mut label: serde_json::Map<String, serde_json::Value> =
+        serde_json::from_slice(&record.value)
+            .map_err(|_| Error::NotRecallable("has an odd label"))?;
+    label.insert("recalled".into(), true.into());
+    Ok(Write::Replace {
+        key: record.key.clone(),
+        if_modified: record.modified,
+        value: Bytes::from(serde_json::Value::from(label).to_string()),
+        lease: record.lease,
+    })
 }

@@ -11,6 +11,8 @@ use bytes::Bytes;
 pub const MAX_OPERATIONS: usize = 127;
 /// A longer reply is dropped unread, so that what others wrote cannot fill our memory.
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
+/// More than any label has.
+pub const MAX_EVENT_VALUE_BYTES: usize = 16 << 10;
 
 pub type Key = Bytes;
 pub type LeaseId = i64;
@@ -196,6 +198,10 @@ pub enum WatchEvent {
     Written {
         key: Key,
         revision: Revision,
+        created: Revision,
+        lease: LeaseId,
+        /// Its first [`MAX_EVENT_VALUE_BYTES`].
+        value: Bytes,
     },
 }
 

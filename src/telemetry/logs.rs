@@ -5,11 +5,15 @@ use std::{
     sync::Arc,
 };
 
+use clap::builder::BoolishValueParser;
 use prometheus_client::registry::Registry;
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::log_queue::{LogFlush, LogQueue};
+use super::{
+    history,
+    log_queue::{LogFlush, LogQueue},
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -27,6 +31,10 @@ pub struct LogFlags {
     /// The least severe events to log: error, warn, info, debug or trace
     #[arg(long, env = "SIDELOCK_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+
+    /// Log each hold, whatever the level. `sidelock history` reads them from a JSON log
+    #[arg(long, env = "SIDELOCK_HISTORY", value_parser = BoolishValueParser::new())]
+    pub history: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -42,7 +50,8 @@ impl LogFlags {
         // Below warnings, libraries log frames and headers, which hold handles and passwords.
         let filter = Targets::new()
             .with_default(LevelFilter::WARN.min(self.log_level.into()))
-            .with_target("sidelock", self.log_level);
+            .with_target("sidelock", self.log_level)
+            .with_target(history::TARGET, Level::INFO);
         let lines =
             fmt::layer().with_writer(Arc::new(queue)).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {

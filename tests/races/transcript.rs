@@ -155,7 +155,7 @@ impl Transcript {
         let (key, change, revision) = match event {
             WatchEvent::Started { target, revision } => (self.target(target), "watched", revision),
             WatchEvent::Deleted { key, revision } => (self.key(key), "deleted", revision),
-            WatchEvent::Written { key, revision } => (self.key(key), "written", revision),
+            WatchEvent::Written { key, revision, .. } => (self.key(key), "written", revision),
         };
         format!("event: {key} {change} at rev {revision}")
     }

@@ -31,6 +31,12 @@ pub fn put(name: &str, lease: LeaseId) -> Write {
     Write::Put { key: key(name), value: "first".into(), lease }
 }
 
+/// What a watch says of a `put` that creates a key without a lease.
+pub fn created(name: &str, revision: Revision) -> WatchEvent {
+    let value = "first".into();
+    WatchEvent::Written { key: key(name), revision, created: revision, lease: 0, value }
+}
+
 pub fn put_bytes(name: &str, length: usize) -> Write {
     Write::Put { key: key(name), value: vec![0; length].into(), lease: 0 }
 }

@@ -293,7 +293,7 @@ async fn a_prefix_watch_sees_every_change_until_it_is_stopped(store: &dyn Store)
     start(&mut watcher, WatchTarget::Prefix(key("a/"))).await;
 
     let revision = write(store, [put("ab", 0), put("a/1", 0)]).await;
-    assert_eq!(next(&mut watcher).await, WatchEvent::Written { key: key("a/1"), revision });
+    assert_eq!(next(&mut watcher).await, created("a/1", revision));
     let revision = write(store, [delete("a/1", revision)]).await;
     assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("a/1"), revision });
 
@@ -301,7 +301,7 @@ async fn a_prefix_watch_sees_every_change_until_it_is_stopped(store: &dyn Store)
     start(&mut watcher, WatchTarget::Prefix(key("b/"))).await;
     write(store, [put("a/2", 0)]).await;
     let revision = write(store, [put("b/1", 0)]).await;
-    assert_eq!(next(&mut watcher).await, WatchEvent::Written { key: key("b/1"), revision });
+    assert_eq!(next(&mut watcher).await, created("b/1", revision));
 }
 
 async fn one_stream_carries_a_hundred_thousand_watches(store: &dyn Store) {

@@ -201,7 +201,7 @@ async fn a_watch_that_falls_behind_a_compaction_starts_again() {
     while is_marker(&event) {
         event = next(&mut watcher).await;
     }
-    assert_eq!(event, WatchEvent::Written { key: key("b"), revision });
+    assert_eq!(event, created("b", revision));
 }
 
 #[tokio::test]

@@ -175,7 +175,19 @@ type Ticket struct {
 	// How many other names the call takes together with this one.
 	OtherNames uint32 `protobuf:"varint,16,opt,name=other_names,json=otherNames,proto3" json:"other_names,omitempty"`
 	// Whether this is a sidelock candidate in an election.
-	Candidate     bool `protobuf:"varint,17,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	Candidate bool `protobuf:"varint,17,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	// The thread, task or command behind the call, from the request header
+	// `sidelock-owner`. It means something only together with `sidecar`.
+	Owner string `protobuf:"bytes,18,opt,name=owner,proto3" json:"owner,omitempty"`
+	// When the call was granted, by its sidecar's clock. Set only on a hold that
+	// waited and has lasted a second, because a grant writes nothing to etcd.
+	GrantTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=grant_time,json=grantTime,proto3" json:"grant_time,omitempty"`
+	// Until when a lingering ticket keeps the name taken, if its sidecar said so.
+	LingerEndTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=linger_end_time,json=lingerEndTime,proto3" json:"linger_end_time,omitempty"`
+	// Whether its sidecar would act on `Recall`.
+	Recallable bool `protobuf:"varint,21,opt,name=recallable,proto3" json:"recallable,omitempty"`
+	// Whether `Recall` has asked its sidecar to end it.
+	Recalled      bool `protobuf:"varint,22,opt,name=recalled,proto3" json:"recalled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +337,41 @@ func (x *Ticket) GetOtherNames() uint32 {
 func (x *Ticket) GetCandidate() bool {
 	if x != nil {
 		return x.Candidate
+	}
+	return false
+}
+
+func (x *Ticket) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Ticket) GetGrantTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GrantTime
+	}
+	return nil
+}
+
+func (x *Ticket) GetLingerEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LingerEndTime
+	}
+	return nil
+}
+
+func (x *Ticket) GetRecallable() bool {
+	if x != nil {
+		return x.Recallable
+	}
+	return false
+}
+
+func (x *Ticket) GetRecalled() bool {
+	if x != nil {
+		return x.Recalled
 	}
 	return false
 }
@@ -787,6 +834,394 @@ func (x *WatchQueueResponse) GetQueue() *Queue {
 	return nil
 }
 
+// The tickets to follow.
+type WatchTicketsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only those of names that start with this.
+	Prefix        string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTicketsRequest) Reset() {
+	*x = WatchTicketsRequest{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTicketsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTicketsRequest) ProtoMessage() {}
+
+func (x *WatchTicketsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTicketsRequest.ProtoReflect.Descriptor instead.
+func (*WatchTicketsRequest) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WatchTicketsRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+// Changes to apply to a copy of the tickets.
+type WatchTicketsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty the copy first: all tickets are sent afresh. Set on the first message,
+	// and whenever changes were missed, as when the caller reads too slowly.
+	Restart bool `protobuf:"varint,1,opt,name=restart,proto3" json:"restart,omitempty"`
+	// In the order in which they happened.
+	Changes []*TicketChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Whether the copy is now whole, and the sidecar can reach etcd.
+	Current bool `protobuf:"varint,3,opt,name=current,proto3" json:"current,omitempty"`
+	// When this was sent, by the answering sidecar's clock.
+	SendTime      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=send_time,json=sendTime,proto3" json:"send_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTicketsResponse) Reset() {
+	*x = WatchTicketsResponse{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTicketsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTicketsResponse) ProtoMessage() {}
+
+func (x *WatchTicketsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTicketsResponse.ProtoReflect.Descriptor instead.
+func (*WatchTicketsResponse) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WatchTicketsResponse) GetRestart() bool {
+	if x != nil {
+		return x.Restart
+	}
+	return false
+}
+
+func (x *WatchTicketsResponse) GetChanges() []*TicketChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *WatchTicketsResponse) GetCurrent() bool {
+	if x != nil {
+		return x.Current
+	}
+	return false
+}
+
+func (x *WatchTicketsResponse) GetSendTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SendTime
+	}
+	return nil
+}
+
+// A ticket that came, changed or went.
+type TicketChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lock's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The etcd key. Once it is gone, a later ticket may use it.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Unset if the key is gone. Holding and waiting depend on the rest of the
+	// queue, so `state` is unset unless the ticket is lingering.
+	Ticket *Ticket `protobuf:"bytes,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// When the answering sidecar heard of it, by its clock.
+	ChangeTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=change_time,json=changeTime,proto3" json:"change_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TicketChange) Reset() {
+	*x = TicketChange{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TicketChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TicketChange) ProtoMessage() {}
+
+func (x *TicketChange) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TicketChange.ProtoReflect.Descriptor instead.
+func (*TicketChange) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *TicketChange) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TicketChange) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *TicketChange) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+func (x *TicketChange) GetChangeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ChangeTime
+	}
+	return nil
+}
+
+// Asks for the deadlocks among all locks.
+type FindDeadlocksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindDeadlocksRequest) Reset() {
+	*x = FindDeadlocksRequest{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindDeadlocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindDeadlocksRequest) ProtoMessage() {}
+
+func (x *FindDeadlocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindDeadlocksRequest.ProtoReflect.Descriptor instead.
+func (*FindDeadlocksRequest) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{12}
+}
+
+// The answer to `FindDeadlocks`.
+type FindDeadlocksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 100.
+	Deadlocks     []*Deadlock `protobuf:"bytes,1,rep,name=deadlocks,proto3" json:"deadlocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindDeadlocksResponse) Reset() {
+	*x = FindDeadlocksResponse{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindDeadlocksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindDeadlocksResponse) ProtoMessage() {}
+
+func (x *FindDeadlocksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindDeadlocksResponse.ProtoReflect.Descriptor instead.
+func (*FindDeadlocksResponse) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FindDeadlocksResponse) GetDeadlocks() []*Deadlock {
+	if x != nil {
+		return x.Deadlocks
+	}
+	return nil
+}
+
+// A cycle of owners, none of whom can go on until one gives up.
+type Deadlock struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each blocker belongs to the owner of the next waiter, and the last blocker
+	// to the owner of the first.
+	Waits         []*Wait `protobuf:"bytes,1,rep,name=waits,proto3" json:"waits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Deadlock) Reset() {
+	*x = Deadlock{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Deadlock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Deadlock) ProtoMessage() {}
+
+func (x *Deadlock) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Deadlock.ProtoReflect.Descriptor instead.
+func (*Deadlock) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Deadlock) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+// One step of a deadlock.
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lock's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The ticket that waits.
+	Waiter *Ticket `protobuf:"bytes,2,opt,name=waiter,proto3" json:"waiter,omitempty"`
+	// A ticket ahead that it waits for, which may itself be waiting.
+	Blocker       *Ticket `protobuf:"bytes,3,opt,name=blocker,proto3" json:"blocker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Wait) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Wait) GetWaiter() *Ticket {
+	if x != nil {
+		return x.Waiter
+	}
+	return nil
+}
+
+func (x *Wait) GetBlocker() *Ticket {
+	if x != nil {
+		return x.Blocker
+	}
+	return nil
+}
+
 // The token to check.
 type CheckTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -800,7 +1235,7 @@ type CheckTokenRequest struct {
 
 func (x *CheckTokenRequest) Reset() {
 	*x = CheckTokenRequest{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[9]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +1247,7 @@ func (x *CheckTokenRequest) String() string {
 func (*CheckTokenRequest) ProtoMessage() {}
 
 func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[9]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +1260,7 @@ func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenRequest.ProtoReflect.Descriptor instead.
 func (*CheckTokenRequest) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CheckTokenRequest) GetName() string {
@@ -853,7 +1288,7 @@ type CheckTokenResponse struct {
 
 func (x *CheckTokenResponse) Reset() {
 	*x = CheckTokenResponse{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[10]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +1300,7 @@ func (x *CheckTokenResponse) String() string {
 func (*CheckTokenResponse) ProtoMessage() {}
 
 func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[10]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +1313,7 @@ func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenResponse.ProtoReflect.Descriptor instead.
 func (*CheckTokenResponse) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CheckTokenResponse) GetHeld() bool {
@@ -901,7 +1336,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[11]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1348,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[11]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1361,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReleaseRequest) GetName() string {
@@ -954,7 +1389,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[12]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1401,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[12]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,12 +1414,113 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{12}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReleaseResponse) GetReleased() *Ticket {
 	if x != nil {
 		return x.Released
+	}
+	return nil
+}
+
+// The ticket to recall.
+type RecallRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lock's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The ticket's token, so that a successor is never recalled in its place.
+	FencingToken  int64 `protobuf:"varint,2,opt,name=fencing_token,json=fencingToken,proto3" json:"fencing_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallRequest) Reset() {
+	*x = RecallRequest{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallRequest) ProtoMessage() {}
+
+func (x *RecallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
+func (*RecallRequest) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *RecallRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RecallRequest) GetFencingToken() int64 {
+	if x != nil {
+		return x.FencingToken
+	}
+	return 0
+}
+
+// The answer to `Recall`.
+type RecallResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ticket that is being recalled. Unset if the queue had no such token.
+	Recalled      *Ticket `protobuf:"bytes,1,opt,name=recalled,proto3" json:"recalled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallResponse) Reset() {
+	*x = RecallResponse{}
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallResponse) ProtoMessage() {}
+
+func (x *RecallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallResponse.ProtoReflect.Descriptor instead.
+func (*RecallResponse) Descriptor() ([]byte, []int) {
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *RecallResponse) GetRecalled() *Ticket {
+	if x != nil {
+		return x.Recalled
 	}
 	return nil
 }
@@ -998,7 +1534,7 @@ type DiagnoseRequest struct {
 
 func (x *DiagnoseRequest) Reset() {
 	*x = DiagnoseRequest{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[13]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1546,7 @@ func (x *DiagnoseRequest) String() string {
 func (*DiagnoseRequest) ProtoMessage() {}
 
 func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[13]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1559,7 @@ func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseRequest.ProtoReflect.Descriptor instead.
 func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{13}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{22}
 }
 
 // The answer to `Diagnose`.
@@ -1037,7 +1573,7 @@ type DiagnoseResponse struct {
 
 func (x *DiagnoseResponse) Reset() {
 	*x = DiagnoseResponse{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[14]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1585,7 @@ func (x *DiagnoseResponse) String() string {
 func (*DiagnoseResponse) ProtoMessage() {}
 
 func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[14]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1598,7 @@ func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseResponse.ProtoReflect.Descriptor instead.
 func (*DiagnoseResponse) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{14}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DiagnoseResponse) GetFindings() []*Finding {
@@ -1089,7 +1625,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[15]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1637,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_sidelock_v1_inspect_proto_msgTypes[15]
+	mi := &file_sidelock_v1_inspect_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1650,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{15}
+	return file_sidelock_v1_inspect_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Finding) GetSubject() string {
@@ -1149,7 +1685,7 @@ var File_sidelock_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\xf5\x04\n" +
+	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\xc6\x06\n" +
 	"\x06Ticket\x12#\n" +
 	"\rfencing_token\x18\x01 \x01(\x03R\ffencingToken\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.sidelock.v1.TicketStateR\x05state\x12\x18\n" +
@@ -1170,7 +1706,15 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\treentrant\x18\x0f \x01(\bR\treentrant\x12\x1f\n" +
 	"\vother_names\x18\x10 \x01(\rR\n" +
 	"otherNames\x12\x1c\n" +
-	"\tcandidate\x18\x11 \x01(\bR\tcandidate\"f\n" +
+	"\tcandidate\x18\x11 \x01(\bR\tcandidate\x12\x14\n" +
+	"\x05owner\x18\x12 \x01(\tR\x05owner\x129\n" +
+	"\n" +
+	"grant_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\tgrantTime\x12B\n" +
+	"\x0flinger_end_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\rlingerEndTime\x12\x1e\n" +
+	"\n" +
+	"recallable\x18\x15 \x01(\bR\n" +
+	"recallable\x12\x1a\n" +
+	"\brecalled\x18\x16 \x01(\bR\brecalled\"f\n" +
 	"\x10ListLocksRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
@@ -1198,7 +1742,29 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\x11WatchQueueRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\">\n" +
 	"\x12WatchQueueResponse\x12(\n" +
-	"\x05queue\x18\x01 \x01(\v2\x12.sidelock.v1.QueueR\x05queue\"L\n" +
+	"\x05queue\x18\x01 \x01(\v2\x12.sidelock.v1.QueueR\x05queue\"-\n" +
+	"\x13WatchTicketsRequest\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\"\xb8\x01\n" +
+	"\x14WatchTicketsResponse\x12\x18\n" +
+	"\arestart\x18\x01 \x01(\bR\arestart\x123\n" +
+	"\achanges\x18\x02 \x03(\v2\x19.sidelock.v1.TicketChangeR\achanges\x12\x18\n" +
+	"\acurrent\x18\x03 \x01(\bR\acurrent\x127\n" +
+	"\tsend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bsendTime\"\x9e\x01\n" +
+	"\fTicketChange\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12+\n" +
+	"\x06ticket\x18\x03 \x01(\v2\x13.sidelock.v1.TicketR\x06ticket\x12;\n" +
+	"\vchange_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"changeTime\"\x16\n" +
+	"\x14FindDeadlocksRequest\"L\n" +
+	"\x15FindDeadlocksResponse\x123\n" +
+	"\tdeadlocks\x18\x01 \x03(\v2\x15.sidelock.v1.DeadlockR\tdeadlocks\"3\n" +
+	"\bDeadlock\x12'\n" +
+	"\x05waits\x18\x01 \x03(\v2\x11.sidelock.v1.WaitR\x05waits\"v\n" +
+	"\x04Wait\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
+	"\x06waiter\x18\x02 \x01(\v2\x13.sidelock.v1.TicketR\x06waiter\x12-\n" +
+	"\ablocker\x18\x03 \x01(\v2\x13.sidelock.v1.TicketR\ablocker\"L\n" +
 	"\x11CheckTokenRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rfencing_token\x18\x02 \x01(\x03R\ffencingToken\"(\n" +
@@ -1208,7 +1774,12 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rfencing_token\x18\x02 \x01(\x03R\ffencingToken\"B\n" +
 	"\x0fReleaseResponse\x12/\n" +
-	"\breleased\x18\x01 \x01(\v2\x13.sidelock.v1.TicketR\breleased\"\x11\n" +
+	"\breleased\x18\x01 \x01(\v2\x13.sidelock.v1.TicketR\breleased\"H\n" +
+	"\rRecallRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
+	"\rfencing_token\x18\x02 \x01(\x03R\ffencingToken\"A\n" +
+	"\x0eRecallResponse\x12/\n" +
+	"\brecalled\x18\x01 \x01(\v2\x13.sidelock.v1.TicketR\brecalled\"\x11\n" +
 	"\x0fDiagnoseRequest\"D\n" +
 	"\x10DiagnoseResponse\x120\n" +
 	"\bfindings\x18\x01 \x03(\v2\x14.sidelock.v1.FindingR\bfindings\"\x80\x01\n" +
@@ -1226,15 +1797,18 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vSEVERITY_OK\x10\x01\x12\x14\n" +
 	"\x10SEVERITY_WARNING\x10\x02\x12\x12\n" +
-	"\x0eSEVERITY_ERROR\x10\x032\xd4\x03\n" +
+	"\x0eSEVERITY_ERROR\x10\x032\xc6\x05\n" +
 	"\x0eInspectService\x12J\n" +
 	"\tListLocks\x12\x1d.sidelock.v1.ListLocksRequest\x1a\x1e.sidelock.v1.ListLocksResponse\x12G\n" +
 	"\bGetQueue\x12\x1c.sidelock.v1.GetQueueRequest\x1a\x1d.sidelock.v1.GetQueueResponse\x12O\n" +
 	"\n" +
-	"WatchQueue\x12\x1e.sidelock.v1.WatchQueueRequest\x1a\x1f.sidelock.v1.WatchQueueResponse0\x01\x12M\n" +
+	"WatchQueue\x12\x1e.sidelock.v1.WatchQueueRequest\x1a\x1f.sidelock.v1.WatchQueueResponse0\x01\x12U\n" +
+	"\fWatchTickets\x12 .sidelock.v1.WatchTicketsRequest\x1a!.sidelock.v1.WatchTicketsResponse0\x01\x12V\n" +
+	"\rFindDeadlocks\x12!.sidelock.v1.FindDeadlocksRequest\x1a\".sidelock.v1.FindDeadlocksResponse\x12M\n" +
 	"\n" +
 	"CheckToken\x12\x1e.sidelock.v1.CheckTokenRequest\x1a\x1f.sidelock.v1.CheckTokenResponse\x12D\n" +
-	"\aRelease\x12\x1b.sidelock.v1.ReleaseRequest\x1a\x1c.sidelock.v1.ReleaseResponse\x12G\n" +
+	"\aRelease\x12\x1b.sidelock.v1.ReleaseRequest\x1a\x1c.sidelock.v1.ReleaseResponse\x12A\n" +
+	"\x06Recall\x12\x1a.sidelock.v1.RecallRequest\x1a\x1b.sidelock.v1.RecallResponse\x12G\n" +
 	"\bDiagnose\x12\x1c.sidelock.v1.DiagnoseRequest\x1a\x1d.sidelock.v1.DiagnoseResponseB\x12\n" +
 	"\x0eio.sidelock.v1P\x01b\x06proto3"
 
@@ -1251,7 +1825,7 @@ func file_sidelock_v1_inspect_proto_rawDescGZIP() []byte {
 }
 
 var file_sidelock_v1_inspect_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_sidelock_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_sidelock_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_sidelock_v1_inspect_proto_goTypes = []any{
 	(TicketState)(0),              // 0: sidelock.v1.TicketState
 	(Severity)(0),                 // 1: sidelock.v1.Severity
@@ -1264,50 +1838,76 @@ var file_sidelock_v1_inspect_proto_goTypes = []any{
 	(*GetQueueResponse)(nil),      // 8: sidelock.v1.GetQueueResponse
 	(*WatchQueueRequest)(nil),     // 9: sidelock.v1.WatchQueueRequest
 	(*WatchQueueResponse)(nil),    // 10: sidelock.v1.WatchQueueResponse
-	(*CheckTokenRequest)(nil),     // 11: sidelock.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),    // 12: sidelock.v1.CheckTokenResponse
-	(*ReleaseRequest)(nil),        // 13: sidelock.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 14: sidelock.v1.ReleaseResponse
-	(*DiagnoseRequest)(nil),       // 15: sidelock.v1.DiagnoseRequest
-	(*DiagnoseResponse)(nil),      // 16: sidelock.v1.DiagnoseResponse
-	(*Finding)(nil),               // 17: sidelock.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(Mode)(0),                     // 19: sidelock.v1.Mode
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*WatchTicketsRequest)(nil),   // 11: sidelock.v1.WatchTicketsRequest
+	(*WatchTicketsResponse)(nil),  // 12: sidelock.v1.WatchTicketsResponse
+	(*TicketChange)(nil),          // 13: sidelock.v1.TicketChange
+	(*FindDeadlocksRequest)(nil),  // 14: sidelock.v1.FindDeadlocksRequest
+	(*FindDeadlocksResponse)(nil), // 15: sidelock.v1.FindDeadlocksResponse
+	(*Deadlock)(nil),              // 16: sidelock.v1.Deadlock
+	(*Wait)(nil),                  // 17: sidelock.v1.Wait
+	(*CheckTokenRequest)(nil),     // 18: sidelock.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),    // 19: sidelock.v1.CheckTokenResponse
+	(*ReleaseRequest)(nil),        // 20: sidelock.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 21: sidelock.v1.ReleaseResponse
+	(*RecallRequest)(nil),         // 22: sidelock.v1.RecallRequest
+	(*RecallResponse)(nil),        // 23: sidelock.v1.RecallResponse
+	(*DiagnoseRequest)(nil),       // 24: sidelock.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),      // 25: sidelock.v1.DiagnoseResponse
+	(*Finding)(nil),               // 26: sidelock.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(Mode)(0),                     // 28: sidelock.v1.Mode
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
 }
 var file_sidelock_v1_inspect_proto_depIdxs = []int32{
 	0,  // 0: sidelock.v1.Ticket.state:type_name -> sidelock.v1.TicketState
-	18, // 1: sidelock.v1.Ticket.request_time:type_name -> google.protobuf.Timestamp
-	19, // 2: sidelock.v1.Ticket.mode:type_name -> sidelock.v1.Mode
-	20, // 3: sidelock.v1.Ticket.ttl:type_name -> google.protobuf.Duration
-	20, // 4: sidelock.v1.Ticket.max_hold:type_name -> google.protobuf.Duration
-	20, // 5: sidelock.v1.Ticket.min_hold:type_name -> google.protobuf.Duration
-	20, // 6: sidelock.v1.Ticket.lock_delay:type_name -> google.protobuf.Duration
-	5,  // 7: sidelock.v1.ListLocksResponse.locks:type_name -> sidelock.v1.LockSummary
-	2,  // 8: sidelock.v1.LockSummary.holder:type_name -> sidelock.v1.Ticket
-	2,  // 9: sidelock.v1.Queue.tickets:type_name -> sidelock.v1.Ticket
-	6,  // 10: sidelock.v1.GetQueueResponse.queue:type_name -> sidelock.v1.Queue
-	6,  // 11: sidelock.v1.WatchQueueResponse.queue:type_name -> sidelock.v1.Queue
-	2,  // 12: sidelock.v1.ReleaseResponse.released:type_name -> sidelock.v1.Ticket
-	17, // 13: sidelock.v1.DiagnoseResponse.findings:type_name -> sidelock.v1.Finding
-	1,  // 14: sidelock.v1.Finding.severity:type_name -> sidelock.v1.Severity
-	3,  // 15: sidelock.v1.InspectService.ListLocks:input_type -> sidelock.v1.ListLocksRequest
-	7,  // 16: sidelock.v1.InspectService.GetQueue:input_type -> sidelock.v1.GetQueueRequest
-	9,  // 17: sidelock.v1.InspectService.WatchQueue:input_type -> sidelock.v1.WatchQueueRequest
-	11, // 18: sidelock.v1.InspectService.CheckToken:input_type -> sidelock.v1.CheckTokenRequest
-	13, // 19: sidelock.v1.InspectService.Release:input_type -> sidelock.v1.ReleaseRequest
-	15, // 20: sidelock.v1.InspectService.Diagnose:input_type -> sidelock.v1.DiagnoseRequest
-	4,  // 21: sidelock.v1.InspectService.ListLocks:output_type -> sidelock.v1.ListLocksResponse
-	8,  // 22: sidelock.v1.InspectService.GetQueue:output_type -> sidelock.v1.GetQueueResponse
-	10, // 23: sidelock.v1.InspectService.WatchQueue:output_type -> sidelock.v1.WatchQueueResponse
-	12, // 24: sidelock.v1.InspectService.CheckToken:output_type -> sidelock.v1.CheckTokenResponse
-	14, // 25: sidelock.v1.InspectService.Release:output_type -> sidelock.v1.ReleaseResponse
-	16, // 26: sidelock.v1.InspectService.Diagnose:output_type -> sidelock.v1.DiagnoseResponse
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	27, // 1: sidelock.v1.Ticket.request_time:type_name -> google.protobuf.Timestamp
+	28, // 2: sidelock.v1.Ticket.mode:type_name -> sidelock.v1.Mode
+	29, // 3: sidelock.v1.Ticket.ttl:type_name -> google.protobuf.Duration
+	29, // 4: sidelock.v1.Ticket.max_hold:type_name -> google.protobuf.Duration
+	29, // 5: sidelock.v1.Ticket.min_hold:type_name -> google.protobuf.Duration
+	29, // 6: sidelock.v1.Ticket.lock_delay:type_name -> google.protobuf.Duration
+	27, // 7: sidelock.v1.Ticket.grant_time:type_name -> google.protobuf.Timestamp
+	27, // 8: sidelock.v1.Ticket.linger_end_time:type_name -> google.protobuf.Timestamp
+	5,  // 9: sidelock.v1.ListLocksResponse.locks:type_name -> sidelock.v1.LockSummary
+	2,  // 10: sidelock.v1.LockSummary.holder:type_name -> sidelock.v1.Ticket
+	2,  // 11: sidelock.v1.Queue.tickets:type_name -> sidelock.v1.Ticket
+	6,  // 12: sidelock.v1.GetQueueResponse.queue:type_name -> sidelock.v1.Queue
+	6,  // 13: sidelock.v1.WatchQueueResponse.queue:type_name -> sidelock.v1.Queue
+	13, // 14: sidelock.v1.WatchTicketsResponse.changes:type_name -> sidelock.v1.TicketChange
+	27, // 15: sidelock.v1.WatchTicketsResponse.send_time:type_name -> google.protobuf.Timestamp
+	2,  // 16: sidelock.v1.TicketChange.ticket:type_name -> sidelock.v1.Ticket
+	27, // 17: sidelock.v1.TicketChange.change_time:type_name -> google.protobuf.Timestamp
+	16, // 18: sidelock.v1.FindDeadlocksResponse.deadlocks:type_name -> sidelock.v1.Deadlock
+	17, // 19: sidelock.v1.Deadlock.waits:type_name -> sidelock.v1.Wait
+	2,  // 20: sidelock.v1.Wait.waiter:type_name -> sidelock.v1.Ticket
+	2,  // 21: sidelock.v1.Wait.blocker:type_name -> sidelock.v1.Ticket
+	2,  // 22: sidelock.v1.ReleaseResponse.released:type_name -> sidelock.v1.Ticket
+	2,  // 23: sidelock.v1.RecallResponse.recalled:type_name -> sidelock.v1.Ticket
+	26, // 24: sidelock.v1.DiagnoseResponse.findings:type_name -> sidelock.v1.Finding
+	1,  // 25: sidelock.v1.Finding.severity:type_name -> sidelock.v1.Severity
+	3,  // 26: sidelock.v1.InspectService.ListLocks:input_type -> sidelock.v1.ListLocksRequest
+	7,  // 27: sidelock.v1.InspectService.GetQueue:input_type -> sidelock.v1.GetQueueRequest
+	9,  // 28: sidelock.v1.InspectService.WatchQueue:input_type -> sidelock.v1.WatchQueueRequest
+	11, // 29: sidelock.v1.InspectService.WatchTickets:input_type -> sidelock.v1.WatchTicketsRequest
+	14, // 30: sidelock.v1.InspectService.FindDeadlocks:input_type -> sidelock.v1.FindDeadlocksRequest
+	18, // 31: sidelock.v1.InspectService.CheckToken:input_type -> sidelock.v1.CheckTokenRequest
+	20, // 32: sidelock.v1.InspectService.Release:input_type -> sidelock.v1.ReleaseRequest
+	22, // 33: sidelock.v1.InspectService.Recall:input_type -> sidelock.v1.RecallRequest
+	24, // 34: sidelock.v1.InspectService.Diagnose:input_type -> sidelock.v1.DiagnoseRequest
+	4,  // 35: sidelock.v1.InspectService.ListLocks:output_type -> sidelock.v1.ListLocksResponse
+	8,  // 36: sidelock.v1.InspectService.GetQueue:output_type -> sidelock.v1.GetQueueResponse
+	10, // 37: sidelock.v1.InspectService.WatchQueue:output_type -> sidelock.v1.WatchQueueResponse
+	12, // 38: sidelock.v1.InspectService.WatchTickets:output_type -> sidelock.v1.WatchTicketsResponse
+	15, // 39: sidelock.v1.InspectService.FindDeadlocks:output_type -> sidelock.v1.FindDeadlocksResponse
+	19, // 40: sidelock.v1.InspectService.CheckToken:output_type -> sidelock.v1.CheckTokenResponse
+	21, // 41: sidelock.v1.InspectService.Release:output_type -> sidelock.v1.ReleaseResponse
+	23, // 42: sidelock.v1.InspectService.Recall:output_type -> sidelock.v1.RecallResponse
+	25, // 43: sidelock.v1.InspectService.Diagnose:output_type -> sidelock.v1.DiagnoseResponse
+	35, // [35:44] is the sub-list for method output_type
+	26, // [26:35] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_sidelock_v1_inspect_proto_init() }
@@ -1324,7 +1924,7 @@ func file_sidelock_v1_inspect_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sidelock_v1_inspect_proto_rawDesc), len(file_sidelock_v1_inspect_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,12 +19,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	InspectService_ListLocks_FullMethodName  = "/sidelock.v1.InspectService/ListLocks"
-	InspectService_GetQueue_FullMethodName   = "/sidelock.v1.InspectService/GetQueue"
-	InspectService_WatchQueue_FullMethodName = "/sidelock.v1.InspectService/WatchQueue"
-	InspectService_CheckToken_FullMethodName = "/sidelock.v1.InspectService/CheckToken"
-	InspectService_Release_FullMethodName    = "/sidelock.v1.InspectService/Release"
-	InspectService_Diagnose_FullMethodName   = "/sidelock.v1.InspectService/Diagnose"
+	InspectService_ListLocks_FullMethodName     = "/sidelock.v1.InspectService/ListLocks"
+	InspectService_GetQueue_FullMethodName      = "/sidelock.v1.InspectService/GetQueue"
+	InspectService_WatchQueue_FullMethodName    = "/sidelock.v1.InspectService/WatchQueue"
+	InspectService_WatchTickets_FullMethodName  = "/sidelock.v1.InspectService/WatchTickets"
+	InspectService_FindDeadlocks_FullMethodName = "/sidelock.v1.InspectService/FindDeadlocks"
+	InspectService_CheckToken_FullMethodName    = "/sidelock.v1.InspectService/CheckToken"
+	InspectService_Release_FullMethodName       = "/sidelock.v1.InspectService/Release"
+	InspectService_Recall_FullMethodName        = "/sidelock.v1.InspectService/Recall"
+	InspectService_Diagnose_FullMethodName      = "/sidelock.v1.InspectService/Diagnose"
 )
 
 // InspectServiceClient is the client API for InspectService service.
@@ -42,6 +45,12 @@ type InspectServiceClient interface {
 	// Sends the queue of one lock at once, then whenever it changes. Shares
 	// the limit `MAX_FOLLOWERS` with `Observe`.
 	WatchQueue(ctx context.Context, in *WatchQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchQueueResponse], error)
+	// Sends every ticket under a prefix, then every change, however short-lived.
+	// A message comes at least once a second. At most 8 calls can be open.
+	WatchTickets(ctx context.Context, in *WatchTicketsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTicketsResponse], error)
+	// Finds owners who wait for each other in a cycle, and confirms each cycle
+	// with a second read. It changes nothing.
+	FindDeadlocks(ctx context.Context, in *FindDeadlocksRequest, opts ...grpc.CallOption) (*FindDeadlocksResponse, error)
 	// Says whether a token holds a lock now. The hold can end right after the
 	// answer, so this narrows the window for a stale write and cannot close it.
 	CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error)
@@ -49,6 +58,11 @@ type InspectServiceClient interface {
 	// may start before that holder has stopped. Fails with PERMISSION_DENIED and
 	// the reason `RELEASE_DISABLED` unless the sidecar has `--allow-release`.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
+	// Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+	// `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+	// unlocked or its validity has passed. Needs `--allow-release`. Fails with
+	// FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+	Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (*RecallResponse, error)
 	// Checks the sidecar and each etcd member.
 	Diagnose(ctx context.Context, in *DiagnoseRequest, opts ...grpc.CallOption) (*DiagnoseResponse, error)
 }
@@ -100,6 +114,35 @@ func (c *inspectServiceClient) WatchQueue(ctx context.Context, in *WatchQueueReq
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type InspectService_WatchQueueClient = grpc.ServerStreamingClient[WatchQueueResponse]
 
+func (c *inspectServiceClient) WatchTickets(ctx context.Context, in *WatchTicketsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTicketsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &InspectService_ServiceDesc.Streams[1], InspectService_WatchTickets_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchTicketsRequest, WatchTicketsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type InspectService_WatchTicketsClient = grpc.ServerStreamingClient[WatchTicketsResponse]
+
+func (c *inspectServiceClient) FindDeadlocks(ctx context.Context, in *FindDeadlocksRequest, opts ...grpc.CallOption) (*FindDeadlocksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindDeadlocksResponse)
+	err := c.cc.Invoke(ctx, InspectService_FindDeadlocks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *inspectServiceClient) CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CheckTokenResponse)
@@ -114,6 +157,16 @@ func (c *inspectServiceClient) Release(ctx context.Context, in *ReleaseRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReleaseResponse)
 	err := c.cc.Invoke(ctx, InspectService_Release_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *inspectServiceClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (*RecallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecallResponse)
+	err := c.cc.Invoke(ctx, InspectService_Recall_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +198,12 @@ type InspectServiceServer interface {
 	// Sends the queue of one lock at once, then whenever it changes. Shares
 	// the limit `MAX_FOLLOWERS` with `Observe`.
 	WatchQueue(*WatchQueueRequest, grpc.ServerStreamingServer[WatchQueueResponse]) error
+	// Sends every ticket under a prefix, then every change, however short-lived.
+	// A message comes at least once a second. At most 8 calls can be open.
+	WatchTickets(*WatchTicketsRequest, grpc.ServerStreamingServer[WatchTicketsResponse]) error
+	// Finds owners who wait for each other in a cycle, and confirms each cycle
+	// with a second read. It changes nothing.
+	FindDeadlocks(context.Context, *FindDeadlocksRequest) (*FindDeadlocksResponse, error)
 	// Says whether a token holds a lock now. The hold can end right after the
 	// answer, so this narrows the window for a stale write and cannot close it.
 	CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error)
@@ -152,6 +211,11 @@ type InspectServiceServer interface {
 	// may start before that holder has stopped. Fails with PERMISSION_DENIED and
 	// the reason `RELEASE_DISABLED` unless the sidecar has `--allow-release`.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
+	// Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+	// `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+	// unlocked or its validity has passed. Needs `--allow-release`. Fails with
+	// FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+	Recall(context.Context, *RecallRequest) (*RecallResponse, error)
 	// Checks the sidecar and each etcd member.
 	Diagnose(context.Context, *DiagnoseRequest) (*DiagnoseResponse, error)
 	mustEmbedUnimplementedInspectServiceServer()
@@ -173,11 +237,20 @@ func (UnimplementedInspectServiceServer) GetQueue(context.Context, *GetQueueRequ
 func (UnimplementedInspectServiceServer) WatchQueue(*WatchQueueRequest, grpc.ServerStreamingServer[WatchQueueResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchQueue not implemented")
 }
+func (UnimplementedInspectServiceServer) WatchTickets(*WatchTicketsRequest, grpc.ServerStreamingServer[WatchTicketsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchTickets not implemented")
+}
+func (UnimplementedInspectServiceServer) FindDeadlocks(context.Context, *FindDeadlocksRequest) (*FindDeadlocksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindDeadlocks not implemented")
+}
 func (UnimplementedInspectServiceServer) CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckToken not implemented")
 }
 func (UnimplementedInspectServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
+}
+func (UnimplementedInspectServiceServer) Recall(context.Context, *RecallRequest) (*RecallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recall not implemented")
 }
 func (UnimplementedInspectServiceServer) Diagnose(context.Context, *DiagnoseRequest) (*DiagnoseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Diagnose not implemented")
@@ -250,6 +323,35 @@ func _InspectService_WatchQueue_Handler(srv interface{}, stream grpc.ServerStrea
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type InspectService_WatchQueueServer = grpc.ServerStreamingServer[WatchQueueResponse]
 
+func _InspectService_WatchTickets_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchTicketsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(InspectServiceServer).WatchTickets(m, &grpc.GenericServerStream[WatchTicketsRequest, WatchTicketsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type InspectService_WatchTicketsServer = grpc.ServerStreamingServer[WatchTicketsResponse]
+
+func _InspectService_FindDeadlocks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindDeadlocksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InspectServiceServer).FindDeadlocks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InspectService_FindDeadlocks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InspectServiceServer).FindDeadlocks(ctx, req.(*FindDeadlocksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _InspectService_CheckToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CheckTokenRequest)
 	if err := dec(in); err != nil {
@@ -282,6 +384,24 @@ func _InspectService_Release_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(InspectServiceServer).Release(ctx, req.(*ReleaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _InspectService_Recall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InspectServiceServer).Recall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InspectService_Recall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InspectServiceServer).Recall(ctx, req.(*RecallRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -320,12 +440,20 @@ var InspectService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _InspectService_GetQueue_Handler,
 		},
 		{
+			MethodName: "FindDeadlocks",
+			Handler:    _InspectService_FindDeadlocks_Handler,
+		},
+		{
 			MethodName: "CheckToken",
 			Handler:    _InspectService_CheckToken_Handler,
 		},
 		{
 			MethodName: "Release",
 			Handler:    _InspectService_Release_Handler,
+		},
+		{
+			MethodName: "Recall",
+			Handler:    _InspectService_Recall_Handler,
 		},
 		{
 			MethodName: "Diagnose",
@@ -336,6 +464,11 @@ var InspectService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchQueue",
 			Handler:       _InspectService_WatchQueue_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchTickets",
+			Handler:       _InspectService_WatchTickets_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -949,7 +949,12 @@ type Queued struct {
 	// client.
 	Holder string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
 	// That holder's `note`.
-	HolderNote    string `protobuf:"bytes,4,opt,name=holder_note,json=holderNote,proto3" json:"holder_note,omitempty"`
+	HolderNote string `protobuf:"bytes,4,opt,name=holder_note,json=holderNote,proto3" json:"holder_note,omitempty"`
+	// That holder's owner, from its request header `sidelock-owner`.
+	HolderOwner string `protobuf:"bytes,5,opt,name=holder_owner,json=holderOwner,proto3" json:"holder_owner,omitempty"`
+	// The `limit` of a semaphore call ahead, if it differs from this call's. The
+	// two then exclude each other, however many permits are free.
+	OtherLimit    uint32 `protobuf:"varint,6,opt,name=other_limit,json=otherLimit,proto3" json:"other_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1012,6 +1017,20 @@ func (x *Queued) GetHolderNote() string {
 	return ""
 }
 
+func (x *Queued) GetHolderOwner() string {
+	if x != nil {
+		return x.HolderOwner
+	}
+	return ""
+}
+
+func (x *Queued) GetOtherLimit() uint32 {
+	if x != nil {
+		return x.OtherLimit
+	}
+	return 0
+}
+
 var File_sidelock_v1_lock_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_lock_proto_rawDesc = "" +
@@ -1071,13 +1090,16 @@ const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\x06queued\x18\x01 \x01(\v2\x13.sidelock.v1.QueuedH\x00R\x06queued\x12.\n" +
 	"\agranted\x18\x02 \x01(\v2\x12.sidelock.v1.GrantH\x00R\agranted\x12.\n" +
 	"\arenewed\x18\x03 \x01(\v2\x12.sidelock.v1.GrantH\x00R\arenewedB\a\n" +
-	"\x05event\"k\n" +
+	"\x05event\"\xaf\x01\n" +
 	"\x06Queued\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05ahead\x18\x02 \x01(\rR\x05ahead\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x1f\n" +
 	"\vholder_note\x18\x04 \x01(\tR\n" +
-	"holderNote*U\n" +
+	"holderNote\x12!\n" +
+	"\fholder_owner\x18\x05 \x01(\tR\vholderOwner\x12\x1f\n" +
+	"\vother_limit\x18\x06 \x01(\rR\n" +
+	"otherLimit*U\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eMODE_EXCLUSIVE\x10\x01\x12\x0f\n" +

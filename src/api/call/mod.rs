@@ -19,7 +19,7 @@ use prometheus_client::registry::Registry;
 use tokio::time::timeout;
 use tonic::Status;
 
-pub use traces::describe_span;
+pub use traces::{describe_events, describe_grant, describe_span};
 
 use super::{
     Services, json,

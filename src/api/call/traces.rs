@@ -2,7 +2,7 @@
 //!
 //! OpenTelemetry has an older and a stable set of names for RPC attributes. Spans have both.
 
-use std::env;
+use std::{env, time::Instant};
 
 use http::HeaderMap;
 use opentelemetry::{
@@ -15,7 +15,11 @@ use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tonic::Code;
 
 use super::{Answering, ending::on_end};
-use crate::{api::method::Method, engine::LockRequest};
+use crate::{
+    api::method::Method,
+    driver::HoldEvent,
+    engine::{Blocker, Grant, LockRequest},
+};
 
 /// By number.
 const CODE_NAMES: [&str; 17] = [
@@ -98,16 +102,42 @@ pub fn record(context: Context, method: &Method, answer: Answering) -> Answering
     })
 }
 
-/// Names the lock in the span of the current call, if there is one.
+/// Names the lock and its owner in the span of the current call, if there is one.
 pub fn describe_span(request: &LockRequest) {
     trace::get_active_span(|span| {
         if span.is_recording() {
-            span.set_attribute(KeyValue::new(
-                "sidelock.name",
-                request.names[0].as_str().to_owned(),
-            ));
+            let name = request.names[0].as_str().to_owned();
+            span.set_attribute(KeyValue::new("sidelock.name", name));
+            if !request.owner.is_empty() {
+                span.set_attribute(KeyValue::new("sidelock.owner", request.owner.clone()));
+            }
         }
     });
+}
+
+/// The span of a stream lasts until the hold ends, so this tells the wait from the hold.
+pub fn describe_grant(context: &Context, grant: &Grant, asked: Instant) {
+    let span = context.span();
+    if span.is_recording() {
+        span.add_event("granted", Vec::new());
+        span.set_attributes([
+            KeyValue::new("sidelock.token", grant.token),
+            KeyValue::new("sidelock.wait_seconds", asked.elapsed().as_secs_f64()),
+        ]);
+    }
+}
+
+/// Adds to the span of the current call whom its stream waits for, and for how long.
+pub fn describe_events() -> impl Fn(&HoldEvent) + use<> {
+    let (context, asked) = (Context::current(), Instant::now());
+    move |event| match event {
+        HoldEvent::Queued(Blocker { holder: Some(holder), .. }) => context.span().set_attributes([
+            KeyValue::new("sidelock.holder", holder.sidecar.clone()),
+            KeyValue::new("sidelock.holder_owner", holder.owner.clone()),
+        ]),
+        HoldEvent::Granted(grant) => describe_grant(&context, grant, asked),
+        HoldEvent::Queued(_) | HoldEvent::Renewed(_) => {}
+    }
 }
 
 struct TraceHeaders<'a>(&'a HeaderMap);

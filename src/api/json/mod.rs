@@ -18,7 +18,7 @@ use super::{
     status::Refusal,
 };
 
-static ROUTES: [(Verb, &str, &str); 16] = [
+static ROUTES: [(Verb, &str, &str); 19] = [
     (Verb::POST, "/v1/lock", "sidelock.v1.LockService/Lock"),
     (Verb::POST, "/v1/keepalive", "sidelock.v1.LockService/KeepAlive"),
     (Verb::POST, "/v1/extend", "sidelock.v1.LockService/Extend"),
@@ -32,8 +32,11 @@ static ROUTES: [(Verb, &str, &str); 16] = [
     (Verb::GET, "/v1/locks", "sidelock.v1.InspectService/ListLocks"),
     (Verb::GET, "/v1/queue", "sidelock.v1.InspectService/GetQueue"),
     (Verb::GET, "/v1/watch", "sidelock.v1.InspectService/WatchQueue"),
+    (Verb::GET, "/v1/tickets", "sidelock.v1.InspectService/WatchTickets"),
+    (Verb::GET, "/v1/deadlocks", "sidelock.v1.InspectService/FindDeadlocks"),
     (Verb::GET, "/v1/check", "sidelock.v1.InspectService/CheckToken"),
     (Verb::POST, "/v1/release", "sidelock.v1.InspectService/Release"),
+    (Verb::POST, "/v1/recall", "sidelock.v1.InspectService/Recall"),
     (Verb::GET, "/v1/diagnose", "sidelock.v1.InspectService/Diagnose"),
 ];
 

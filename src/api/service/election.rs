@@ -1,11 +1,11 @@
 use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
-use super::{Replies, Served, Services};
+use super::{Replies, Served, Services, introduce};
 use crate::{
-    api::{call::describe_span, parse, status::Refusal},
+    api::{call::describe_events, parse, status::Refusal},
     driver::HoldEvent,
-    inspect::{Leader, Queue},
+    inspect::{Extent, Leader, Queue},
     proto::{
         self, ElectionState, campaign_request::Target, campaign_response::Event,
         election_service_server::ElectionService,
@@ -21,14 +21,17 @@ impl ElectionService for Services {
         &self,
         request: Request<proto::CampaignRequest>,
     ) -> Served<Self::CampaignStream> {
-        let events = match request.into_inner().target {
+        let (headers, _, request) = request.into_parts();
+        let events = match request.target {
             Some(Target::Candidate(candidate)) => {
-                self.locks.hold(parse::candidate(candidate).inspect(describe_span)?)
+                self.locks.hold(introduce(parse::candidate(candidate)?, &headers)?)
             }
             Some(Target::Handle(handle)) => self.locks.resume(parse::handle(&handle)?),
             None => return Err(Refusal::field("target", "needs `candidate` or `handle`").into()),
         };
-        let messages = events.map_ok(|event| proto::CampaignResponse { event: Some(event.into()) });
+        let messages = events
+            .inspect_ok(describe_events())
+            .map_ok(|event| proto::CampaignResponse { event: Some(event.into()) });
         Ok(Response::new(messages.map_err(Status::from).boxed()))
     }
 
@@ -53,7 +56,8 @@ impl ElectionService for Services {
         &self,
         request: Request<proto::LeaderRequest>,
     ) -> Served<proto::LeaderResponse> {
-        let queue = self.inspector.queue(&parse::name(&request.get_ref().name)?).await?;
+        let queue =
+            self.inspector.queue(&parse::name(&request.get_ref().name)?, Extent::Front).await?;
         Ok(Response::new(proto::LeaderResponse { leader: queue.leader().map(Into::into) }))
     }
 
@@ -62,7 +66,7 @@ impl ElectionService for Services {
         request: Request<proto::ObserveRequest>,
     ) -> Served<Self::ObserveStream> {
         let name = parse::name(&request.get_ref().name)?;
-        let messages = self.inspector.follow(name, Queue::leader)?.map(|seen| {
+        let messages = self.inspector.follow(name, Extent::Front, Queue::leader)?.map(|seen| {
             let state = match seen {
                 Some(Some(_)) => ElectionState::Led,
                 Some(None) => ElectionState::Vacant,

@@ -10,29 +10,26 @@ use crate::{
         status::{Refusal, clip},
     },
     engine::format::{MAX_NAME_BYTES, Mode},
-    inspect::{Queue, State, Ticket},
+    inspect::{Batch, Change, Deadlock, Extent, Queue, State, Ticket, Wait},
     proto::{self, inspect_service_server::InspectService},
     store::{Finding, Severity},
+    time::UnixMillis,
 };
 
 const DEFAULT_PAGE_SIZE: usize = 500;
 const MAX_PAGE_SIZE: usize = 1000;
-/// The end of the year 9999, after which protobuf has no timestamps.
-const LAST_MILLISECOND: u64 = 253_402_300_799_999;
 
 #[tonic::async_trait]
 impl InspectService for Services {
     type WatchQueueStream = Replies<proto::WatchQueueResponse>;
+    type WatchTicketsStream = Replies<proto::WatchTicketsResponse>;
 
     async fn list_locks(
         &self,
         request: Request<proto::ListLocksRequest>,
     ) -> Served<proto::ListLocksResponse> {
         let proto::ListLocksRequest { prefix, page_size, page_token } = request.into_inner();
-        if prefix.len() > MAX_NAME_BYTES {
-            let problem = format!("is longer than a name can be, {MAX_NAME_BYTES} bytes");
-            return Err(Refusal::field("prefix", problem).into());
-        }
+        check_prefix(&prefix)?;
         let page_size = match page_size as usize {
             0 => DEFAULT_PAGE_SIZE,
             size => size.min(MAX_PAGE_SIZE),
@@ -47,7 +44,7 @@ impl InspectService for Services {
         request: Request<proto::GetQueueRequest>,
     ) -> Served<proto::GetQueueResponse> {
         let proto::GetQueueRequest { name, after_token } = request.into_inner();
-        let queue = self.inspector.queue(&parse::name(&name)?).await?;
+        let queue = self.inspector.queue(&parse::name(&name)?, Extent::Whole).await?;
         Ok(Response::new(proto::GetQueueResponse { queue: Some(page(&queue, after_token)) }))
     }
 
@@ -56,10 +53,28 @@ impl InspectService for Services {
         request: Request<proto::WatchQueueRequest>,
     ) -> Served<Self::WatchQueueStream> {
         let name = parse::name(&request.get_ref().name)?;
-        let queues = self.inspector.follow(name, |queue| page(queue, 0))?;
+        let queues = self.inspector.follow(name, Extent::Whole, |queue| page(queue, 0))?;
         Ok(Response::new(
             self.until_closing(queues.map(|queue| proto::WatchQueueResponse { queue })),
         ))
+    }
+
+    async fn watch_tickets(
+        &self,
+        request: Request<proto::WatchTicketsRequest>,
+    ) -> Served<Self::WatchTicketsStream> {
+        let prefix = &request.get_ref().prefix;
+        check_prefix(prefix)?;
+        Ok(Response::new(self.until_closing(self.inspector.changes(prefix)?.map(Into::into))))
+    }
+
+    async fn find_deadlocks(
+        &self,
+        _: Request<proto::FindDeadlocksRequest>,
+    ) -> Served<proto::FindDeadlocksResponse> {
+        let deadlocks = self.inspector.find_deadlocks().await?.deadlocks;
+        let deadlocks = deadlocks.into_iter().map(Into::into).collect();
+        Ok(Response::new(proto::FindDeadlocksResponse { deadlocks }))
     }
 
     async fn check_token(
@@ -84,6 +99,19 @@ impl InspectService for Services {
         Ok(Response::new(proto::ReleaseResponse { released: released.as_ref().map(Into::into) }))
     }
 
+    async fn recall(
+        &self,
+        request: Request<proto::RecallRequest>,
+    ) -> Served<proto::RecallResponse> {
+        if !self.allow_release {
+            return Err(Refusal::ReleaseDisabled.into());
+        }
+        let proto::RecallRequest { name, fencing_token } = request.into_inner();
+        let (name, token) = (parse::name(&name)?, parse::token(fencing_token)?);
+        let recalled = self.inspector.recall(name, token).await?;
+        Ok(Response::new(proto::RecallResponse { recalled: recalled.as_ref().map(Into::into) }))
+    }
+
     async fn diagnose(
         &self,
         _: Request<proto::DiagnoseRequest>,
@@ -91,6 +119,14 @@ impl InspectService for Services {
         let findings = (self.diagnose)().await.into_iter().map(Into::into).collect();
         Ok(Response::new(proto::DiagnoseResponse { findings }))
     }
+}
+
+fn check_prefix(prefix: &str) -> Result<(), Refusal> {
+    if prefix.len() > MAX_NAME_BYTES {
+        let problem = format!("is longer than a name can be, {MAX_NAME_BYTES} bytes");
+        return Err(Refusal::field("prefix", problem));
+    }
+    Ok(())
 }
 
 fn summary(queue: &Queue) -> proto::LockSummary {
@@ -137,10 +173,14 @@ impl From<&Ticket> for proto::Ticket {
             ..Self::default()
         };
         let Some(label) = &ticket.label else { return foreign };
-        let asked_at = Duration::from_millis(label.asked_at.min(LAST_MILLISECOND));
         Self {
             sidecar: label.sidecar.to_string(),
-            request_time: Some((SystemTime::UNIX_EPOCH + asked_at).into()),
+            request_time: Some(timestamp(label.asked_at)),
+            owner: label.owner.clone(),
+            grant_time: label.granted_at.map(timestamp),
+            linger_end_time: label.until.filter(|_| label.ended).map(timestamp),
+            recallable: label.recallable,
+            recalled: label.recalled,
             ttl: unless_zero(label.terms.ttl),
             max_hold: label.terms.max_hold.and_then(unless_zero),
             min_hold: unless_zero(label.terms.min_hold),
@@ -154,6 +194,41 @@ impl From<&Ticket> for proto::Ticket {
     }
 }
 
+impl From<Batch> for proto::WatchTicketsResponse {
+    fn from(Batch { restart, changes, current }: Batch) -> Self {
+        let changes = changes.into_iter().map(Into::into).collect();
+        Self { restart, changes, current, send_time: Some(SystemTime::now().into()) }
+    }
+}
+
+impl From<Change> for proto::TicketChange {
+    fn from(Change { name, key, ticket, at }: Change) -> Self {
+        let ticket = ticket.as_ref().map(proto::Ticket::from).map(|mut ticket| {
+            if ticket.state() != proto::TicketState::Lingering {
+                ticket.set_state(proto::TicketState::Unspecified);
+            }
+            ticket
+        });
+        Self {
+            name,
+            key: String::from_utf8_lossy(&key).into(),
+            ticket,
+            change_time: Some(at.into()),
+        }
+    }
+}
+
+impl From<Deadlock> for proto::Deadlock {
+    fn from(Deadlock(waits): Deadlock) -> Self {
+        let wait = |Wait { name, waiter, blocker }| proto::Wait {
+            name,
+            waiter: Some((&waiter).into()),
+            blocker: Some((&blocker).into()),
+        };
+        Self { waits: waits.into_iter().map(wait).collect() }
+    }
+}
+
 impl From<Finding> for proto::Finding {
     fn from(Finding { subject, severity, detail, fix }: Finding) -> Self {
         let severity = match severity {
@@ -163,6 +238,10 @@ impl From<Finding> for proto::Finding {
         };
         Self { subject, severity: severity.into(), detail, fix }
     }
+}
+
+fn timestamp(unix_millis: u64) -> prost_types::Timestamp {
+    SystemTime::from(UnixMillis(unix_millis)).into()
 }
 
 fn unless_zero(duration: Duration) -> Option<prost_types::Duration> {

@@ -1,11 +1,16 @@
 use std::time::{Instant, SystemTime};
 
 use futures_util::{StreamExt, TryStreamExt};
+use opentelemetry::Context;
 use tonic::{Request, Response, Status};
 
-use super::{Replies, Served, Services};
+use super::{Replies, Served, Services, introduce};
 use crate::{
-    api::{call::describe_span, parse, status::Refusal},
+    api::{
+        call::{describe_events, describe_grant},
+        parse,
+        status::Refusal,
+    },
     driver::HoldEvent,
     engine::{Blocker, Grant},
     proto::{self, hold_request::Target, hold_response::Event, lock_service_server::LockService},
@@ -16,8 +21,14 @@ impl LockService for Services {
     type HoldStream = Replies<proto::HoldResponse>;
 
     async fn lock(&self, request: Request<proto::LockRequest>) -> Served<proto::LockResponse> {
-        let request = parse::lock(request.into_inner()).inspect(describe_span)?;
+        // In a block, so that a call that waits does not keep its headers.
+        let request = {
+            let (headers, _, request) = request.into_parts();
+            introduce(parse::lock(request)?, &headers)?
+        };
+        let asked = Instant::now();
         let grant = self.locks.lock(request).await?;
+        describe_grant(&Context::current(), &grant, asked);
         Ok(Response::new(proto::LockResponse { grant: Some(grant.into()) }))
     }
 
@@ -48,12 +59,13 @@ impl LockService for Services {
     }
 
     async fn hold(&self, request: Request<proto::HoldRequest>) -> Served<Self::HoldStream> {
-        let events = match request.into_inner().target {
-            Some(Target::Lock(lock)) => self.locks.hold(parse::hold(lock).inspect(describe_span)?),
+        let (headers, _, request) = request.into_parts();
+        let events = match request.target {
+            Some(Target::Lock(lock)) => self.locks.hold(introduce(parse::hold(lock)?, &headers)?),
             Some(Target::Handle(handle)) => self.locks.resume(parse::handle(&handle)?),
             None => return Err(Refusal::field("target", "needs `lock` or `handle`").into()),
         };
-        let messages = events.map_ok(|event| proto::HoldResponse {
+        let messages = events.inspect_ok(describe_events()).map_ok(|event| proto::HoldResponse {
             event: Some(match event {
                 HoldEvent::Queued(blocker) => Event::Queued(blocker.into()),
                 HoldEvent::Granted(grant) => Event::Granted(grant.into()),
@@ -91,6 +103,8 @@ impl From<Blocker> for proto::Queued {
             ahead: blocker.ahead as u32,
             holder: holder.map(|label| label.sidecar.to_string()).unwrap_or_default(),
             holder_note: holder.map(|label| label.note.clone()).unwrap_or_default(),
+            holder_owner: holder.map(|label| label.owner.clone()).unwrap_or_default(),
+            other_limit: blocker.other_limit.unwrap_or_default(),
         }
     }
 }

@@ -12,13 +12,18 @@ use futures_util::{FutureExt, Stream, StreamExt, future, future::BoxFuture, stre
 use http::{Request, Response};
 use http_body_util::Full;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Status, metadata::MetadataMap};
 use tower::Service;
 
-use super::{call::Answering, method::Method, status::Refusal};
+use super::{
+    call::{Answering, describe_span},
+    method::Method,
+    parse,
+    status::Refusal,
+};
 use crate::{
     driver::Locks,
-    engine::Error,
+    engine::{Error, LockRequest},
     inspect::Inspector,
     proto::{
         election_service_server as elections, inspect_service_server as inspections,
@@ -72,4 +77,9 @@ impl Services {
         let last = futures_util::stream::once(async { Err(Error::ShuttingDown.into()) });
         messages.map(Ok).take_until(self.closing.clone().cancelled_owned()).chain(last).boxed()
     }
+}
+
+/// Gives a new call its owner, and describes it in its span.
+fn introduce(request: LockRequest, headers: &MetadataMap) -> Result<LockRequest, Refusal> {
+    Ok(LockRequest { owner: parse::owner(headers)?, ..request }).inspect(describe_span)
 }

@@ -22,7 +22,7 @@ use crate::{
     api::{Admin, CallLimits, Connections, Elector, Handler, Pipeline, Seats, Services},
     driver::Driver,
     engine::{Config, PAGE_SIZE, format::Layout},
-    inspect::Inspector,
+    inspect::{Inspector, Lookout},
     telemetry::Traces,
 };
 use backend::Backend;
@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         max_tickets: args.max_tickets(),
         max_waiters: args.max_waiters,
         page_size: PAGE_SIZE,
-        history: false,
+        history: args.logs.history,
     };
     let version = env!("CARGO_PKG_VERSION");
     let max_tickets = config.max_tickets;
@@ -77,6 +77,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let connections = Connections::new(args.app_timeout, closing);
     let seats = Seats::new(max_connections);
     let mut tasks = JoinSet::new();
+    let lookout = Lookout::new(inspector.clone(), config.id.clone(), &mut registry);
+    tasks.spawn(lookout.run(driver.suspect_wait()));
     for listener in api_listeners {
         let handler = Handler::api(&pipeline, listener.hosts()).await;
         listener.serve(handler, &seats, &connections, &mut tasks);

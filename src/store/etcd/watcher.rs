@@ -18,7 +18,7 @@ use super::{
     line::{Lane, Line},
     session::Session,
 };
-use crate::store::{Key, WatchCommand, WatchEvent, WatchTarget, Watcher};
+use crate::store::{Key, MAX_EVENT_VALUE_BYTES, WatchCommand, WatchEvent, WatchTarget, Watcher};
 
 /// Past this many unread events, etcd is made to wait.
 const EVENTS_BUFFERED: usize = 4096;
@@ -218,7 +218,11 @@ fn event(event: &Event) -> Option<WatchEvent> {
     let changed = event.kv()?;
     let (key, revision) = (Key::copy_from_slice(changed.key()), changed.mod_revision());
     Some(match event.event_type() {
-        EventType::Put => WatchEvent::Written { key, revision },
+        EventType::Put => {
+            let value = &changed.value()[..changed.value().len().min(MAX_EVENT_VALUE_BYTES)];
+            let (created, lease) = (changed.create_revision(), changed.lease());
+            WatchEvent::Written { key, revision, created, lease, value: value.to_vec().into() }
+        }
         EventType::Delete => WatchEvent::Deleted { key, revision },
     })
 }

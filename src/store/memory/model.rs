@@ -9,8 +9,9 @@ use std::{
 use bytes::Bytes;
 
 use crate::store::{
-    Header, Key, LeaseId, MAX_OPERATIONS, MAX_REPLY_BYTES, Order, Outcome, Page, Range, Record,
-    Reply, Request, Revision, StoreError, WatchEvent, WatchTarget, Write, Written,
+    Header, Key, LeaseId, MAX_EVENT_VALUE_BYTES, MAX_OPERATIONS, MAX_REPLY_BYTES, Order, Outcome,
+    Page, Range, Record, Reply, Request, Revision, StoreError, WatchEvent, WatchTarget, Write,
+    Written,
 };
 
 /// etcd raises shorter leases to this, given its default election timeout.
@@ -174,7 +175,14 @@ impl Model {
         if let Some(lease) = self.leases.get_mut(&lease) {
             lease.keys.insert(key.clone());
         }
-        self.changes.push(WatchEvent::Written { key: key.clone(), revision });
+        let value = value.slice(..value.len().min(MAX_EVENT_VALUE_BYTES));
+        self.changes.push(WatchEvent::Written {
+            key: key.clone(),
+            revision,
+            created,
+            lease,
+            value,
+        });
     }
 
     fn delete(&mut self, key: &Key) {

@@ -101,6 +101,11 @@ class Ticket(google.protobuf.message.Message):
     REENTRANT_FIELD_NUMBER: builtins.int
     OTHER_NAMES_FIELD_NUMBER: builtins.int
     CANDIDATE_FIELD_NUMBER: builtins.int
+    OWNER_FIELD_NUMBER: builtins.int
+    GRANT_TIME_FIELD_NUMBER: builtins.int
+    LINGER_END_TIME_FIELD_NUMBER: builtins.int
+    RECALLABLE_FIELD_NUMBER: builtins.int
+    RECALLED_FIELD_NUMBER: builtins.int
     fencing_token: builtins.int
     """The token that the call has, or will have."""
     state: global___TicketState.ValueType
@@ -127,6 +132,14 @@ class Ticket(google.protobuf.message.Message):
     """How many other names the call takes together with this one."""
     candidate: builtins.bool
     """Whether this is a sidelock candidate in an election."""
+    owner: builtins.str
+    """The thread, task or command behind the call, from the request header
+    `sidelock-owner`. It means something only together with `sidecar`.
+    """
+    recallable: builtins.bool
+    """Whether its sidecar would act on `Recall`."""
+    recalled: builtins.bool
+    """Whether `Recall` has asked its sidecar to end it."""
     @property
     def request_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When the call was made, by its sidecar's clock. Unset for another client."""
@@ -146,6 +159,16 @@ class Ticket(google.protobuf.message.Message):
     @property
     def lock_delay(self) -> google.protobuf.duration_pb2.Duration:
         """As in the request."""
+
+    @property
+    def grant_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When the call was granted, by its sidecar's clock. Set only on a hold that
+        waited and has lasted a second, because a grant writes nothing to etcd.
+        """
+
+    @property
+    def linger_end_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Until when a lingering ticket keeps the name taken, if its sidecar said so."""
 
     def __init__(
         self,
@@ -167,9 +190,14 @@ class Ticket(google.protobuf.message.Message):
         reentrant: builtins.bool = ...,
         other_names: builtins.int = ...,
         candidate: builtins.bool = ...,
+        owner: builtins.str = ...,
+        grant_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        linger_end_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        recallable: builtins.bool = ...,
+        recalled: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "request_time", b"request_time", "ttl", b"ttl"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "fencing_token", b"fencing_token", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["grant_time", b"grant_time", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "request_time", b"request_time", "ttl", b"ttl"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl"]) -> None: ...
 
 global___Ticket = Ticket
 
@@ -371,6 +399,183 @@ class WatchQueueResponse(google.protobuf.message.Message):
 global___WatchQueueResponse = WatchQueueResponse
 
 @typing.final
+class WatchTicketsRequest(google.protobuf.message.Message):
+    """The tickets to follow."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PREFIX_FIELD_NUMBER: builtins.int
+    prefix: builtins.str
+    """Only those of names that start with this."""
+    def __init__(
+        self,
+        *,
+        prefix: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["prefix", b"prefix"]) -> None: ...
+
+global___WatchTicketsRequest = WatchTicketsRequest
+
+@typing.final
+class WatchTicketsResponse(google.protobuf.message.Message):
+    """Changes to apply to a copy of the tickets."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESTART_FIELD_NUMBER: builtins.int
+    CHANGES_FIELD_NUMBER: builtins.int
+    CURRENT_FIELD_NUMBER: builtins.int
+    SEND_TIME_FIELD_NUMBER: builtins.int
+    restart: builtins.bool
+    """Empty the copy first: all tickets are sent afresh. Set on the first message,
+    and whenever changes were missed, as when the caller reads too slowly.
+    """
+    current: builtins.bool
+    """Whether the copy is now whole, and the sidecar can reach etcd."""
+    @property
+    def changes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TicketChange]:
+        """In the order in which they happened."""
+
+    @property
+    def send_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When this was sent, by the answering sidecar's clock."""
+
+    def __init__(
+        self,
+        *,
+        restart: builtins.bool = ...,
+        changes: collections.abc.Iterable[global___TicketChange] | None = ...,
+        current: builtins.bool = ...,
+        send_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["send_time", b"send_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["changes", b"changes", "current", b"current", "restart", b"restart", "send_time", b"send_time"]) -> None: ...
+
+global___WatchTicketsResponse = WatchTicketsResponse
+
+@typing.final
+class TicketChange(google.protobuf.message.Message):
+    """A ticket that came, changed or went."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    TICKET_FIELD_NUMBER: builtins.int
+    CHANGE_TIME_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The lock's name."""
+    key: builtins.str
+    """The etcd key. Once it is gone, a later ticket may use it."""
+    @property
+    def ticket(self) -> global___Ticket:
+        """Unset if the key is gone. Holding and waiting depend on the rest of the
+        queue, so `state` is unset unless the ticket is lingering.
+        """
+
+    @property
+    def change_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When the answering sidecar heard of it, by its clock."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        key: builtins.str = ...,
+        ticket: global___Ticket | None = ...,
+        change_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["change_time", b"change_time", "ticket", b"ticket"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["change_time", b"change_time", "key", b"key", "name", b"name", "ticket", b"ticket"]) -> None: ...
+
+global___TicketChange = TicketChange
+
+@typing.final
+class FindDeadlocksRequest(google.protobuf.message.Message):
+    """Asks for the deadlocks among all locks."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___FindDeadlocksRequest = FindDeadlocksRequest
+
+@typing.final
+class FindDeadlocksResponse(google.protobuf.message.Message):
+    """The answer to `FindDeadlocks`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DEADLOCKS_FIELD_NUMBER: builtins.int
+    @property
+    def deadlocks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Deadlock]:
+        """At most 100."""
+
+    def __init__(
+        self,
+        *,
+        deadlocks: collections.abc.Iterable[global___Deadlock] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["deadlocks", b"deadlocks"]) -> None: ...
+
+global___FindDeadlocksResponse = FindDeadlocksResponse
+
+@typing.final
+class Deadlock(google.protobuf.message.Message):
+    """A cycle of owners, none of whom can go on until one gives up."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WAITS_FIELD_NUMBER: builtins.int
+    @property
+    def waits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Wait]:
+        """Each blocker belongs to the owner of the next waiter, and the last blocker
+        to the owner of the first.
+        """
+
+    def __init__(
+        self,
+        *,
+        waits: collections.abc.Iterable[global___Wait] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["waits", b"waits"]) -> None: ...
+
+global___Deadlock = Deadlock
+
+@typing.final
+class Wait(google.protobuf.message.Message):
+    """One step of a deadlock."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    WAITER_FIELD_NUMBER: builtins.int
+    BLOCKER_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The lock's name."""
+    @property
+    def waiter(self) -> global___Ticket:
+        """The ticket that waits."""
+
+    @property
+    def blocker(self) -> global___Ticket:
+        """A ticket ahead that it waits for, which may itself be waiting."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        waiter: global___Ticket | None = ...,
+        blocker: global___Ticket | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["blocker", b"blocker", "waiter", b"waiter"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["blocker", b"blocker", "name", b"name", "waiter", b"waiter"]) -> None: ...
+
+global___Wait = Wait
+
+@typing.final
 class CheckTokenRequest(google.protobuf.message.Message):
     """The token to check."""
 
@@ -452,6 +657,49 @@ class ReleaseResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["released", b"released"]) -> None: ...
 
 global___ReleaseResponse = ReleaseResponse
+
+@typing.final
+class RecallRequest(google.protobuf.message.Message):
+    """The ticket to recall."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    FENCING_TOKEN_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The lock's name."""
+    fencing_token: builtins.int
+    """The ticket's token, so that a successor is never recalled in its place."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        fencing_token: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fencing_token", b"fencing_token", "name", b"name"]) -> None: ...
+
+global___RecallRequest = RecallRequest
+
+@typing.final
+class RecallResponse(google.protobuf.message.Message):
+    """The answer to `Recall`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RECALLED_FIELD_NUMBER: builtins.int
+    @property
+    def recalled(self) -> global___Ticket:
+        """The ticket that is being recalled. Unset if the queue had no such token."""
+
+    def __init__(
+        self,
+        *,
+        recalled: global___Ticket | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["recalled", b"recalled"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["recalled", b"recalled"]) -> None: ...
+
+global___RecallResponse = RecallResponse
 
 @typing.final
 class DiagnoseRequest(google.protobuf.message.Message):

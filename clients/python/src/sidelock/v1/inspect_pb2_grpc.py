@@ -52,6 +52,16 @@ class InspectServiceStub(object):
                 request_serializer=sidelock_dot_v1_dot_inspect__pb2.WatchQueueRequest.SerializeToString,
                 response_deserializer=sidelock_dot_v1_dot_inspect__pb2.WatchQueueResponse.FromString,
                 _registered_method=True)
+        self.WatchTickets = channel.unary_stream(
+                '/sidelock.v1.InspectService/WatchTickets',
+                request_serializer=sidelock_dot_v1_dot_inspect__pb2.WatchTicketsRequest.SerializeToString,
+                response_deserializer=sidelock_dot_v1_dot_inspect__pb2.WatchTicketsResponse.FromString,
+                _registered_method=True)
+        self.FindDeadlocks = channel.unary_unary(
+                '/sidelock.v1.InspectService/FindDeadlocks',
+                request_serializer=sidelock_dot_v1_dot_inspect__pb2.FindDeadlocksRequest.SerializeToString,
+                response_deserializer=sidelock_dot_v1_dot_inspect__pb2.FindDeadlocksResponse.FromString,
+                _registered_method=True)
         self.CheckToken = channel.unary_unary(
                 '/sidelock.v1.InspectService/CheckToken',
                 request_serializer=sidelock_dot_v1_dot_inspect__pb2.CheckTokenRequest.SerializeToString,
@@ -61,6 +71,11 @@ class InspectServiceStub(object):
                 '/sidelock.v1.InspectService/Release',
                 request_serializer=sidelock_dot_v1_dot_inspect__pb2.ReleaseRequest.SerializeToString,
                 response_deserializer=sidelock_dot_v1_dot_inspect__pb2.ReleaseResponse.FromString,
+                _registered_method=True)
+        self.Recall = channel.unary_unary(
+                '/sidelock.v1.InspectService/Recall',
+                request_serializer=sidelock_dot_v1_dot_inspect__pb2.RecallRequest.SerializeToString,
+                response_deserializer=sidelock_dot_v1_dot_inspect__pb2.RecallResponse.FromString,
                 _registered_method=True)
         self.Diagnose = channel.unary_unary(
                 '/sidelock.v1.InspectService/Diagnose',
@@ -97,6 +112,22 @@ class InspectServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchTickets(self, request, context):
+        """Sends every ticket under a prefix, then every change, however short-lived.
+        A message comes at least once a second. At most 8 calls can be open.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindDeadlocks(self, request, context):
+        """Finds owners who wait for each other in a cycle, and confirms each cycle
+        with a second read. It changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckToken(self, request, context):
         """Says whether a token holds a lock now. The hold can end right after the
         answer, so this narrows the window for a stale write and cannot close it.
@@ -109,6 +140,16 @@ class InspectServiceServicer(object):
         """Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
         may start before that holder has stopped. Fails with PERMISSION_DENIED and
         the reason `RELEASE_DISABLED` unless the sidecar has `--allow-release`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Recall(self, request, context):
+        """Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+        `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+        unlocked or its validity has passed. Needs `--allow-release`. Fails with
+        FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -139,6 +180,16 @@ def add_InspectServiceServicer_to_server(servicer, server):
                     request_deserializer=sidelock_dot_v1_dot_inspect__pb2.WatchQueueRequest.FromString,
                     response_serializer=sidelock_dot_v1_dot_inspect__pb2.WatchQueueResponse.SerializeToString,
             ),
+            'WatchTickets': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchTickets,
+                    request_deserializer=sidelock_dot_v1_dot_inspect__pb2.WatchTicketsRequest.FromString,
+                    response_serializer=sidelock_dot_v1_dot_inspect__pb2.WatchTicketsResponse.SerializeToString,
+            ),
+            'FindDeadlocks': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindDeadlocks,
+                    request_deserializer=sidelock_dot_v1_dot_inspect__pb2.FindDeadlocksRequest.FromString,
+                    response_serializer=sidelock_dot_v1_dot_inspect__pb2.FindDeadlocksResponse.SerializeToString,
+            ),
             'CheckToken': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckToken,
                     request_deserializer=sidelock_dot_v1_dot_inspect__pb2.CheckTokenRequest.FromString,
@@ -148,6 +199,11 @@ def add_InspectServiceServicer_to_server(servicer, server):
                     servicer.Release,
                     request_deserializer=sidelock_dot_v1_dot_inspect__pb2.ReleaseRequest.FromString,
                     response_serializer=sidelock_dot_v1_dot_inspect__pb2.ReleaseResponse.SerializeToString,
+            ),
+            'Recall': grpc.unary_unary_rpc_method_handler(
+                    servicer.Recall,
+                    request_deserializer=sidelock_dot_v1_dot_inspect__pb2.RecallRequest.FromString,
+                    response_serializer=sidelock_dot_v1_dot_inspect__pb2.RecallResponse.SerializeToString,
             ),
             'Diagnose': grpc.unary_unary_rpc_method_handler(
                     servicer.Diagnose,
@@ -250,6 +306,60 @@ class InspectService(object):
             _registered_method=True)
 
     @staticmethod
+    def WatchTickets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sidelock.v1.InspectService/WatchTickets',
+            sidelock_dot_v1_dot_inspect__pb2.WatchTicketsRequest.SerializeToString,
+            sidelock_dot_v1_dot_inspect__pb2.WatchTicketsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindDeadlocks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sidelock.v1.InspectService/FindDeadlocks',
+            sidelock_dot_v1_dot_inspect__pb2.FindDeadlocksRequest.SerializeToString,
+            sidelock_dot_v1_dot_inspect__pb2.FindDeadlocksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def CheckToken(request,
             target,
             options=(),
@@ -293,6 +403,33 @@ class InspectService(object):
             '/sidelock.v1.InspectService/Release',
             sidelock_dot_v1_dot_inspect__pb2.ReleaseRequest.SerializeToString,
             sidelock_dot_v1_dot_inspect__pb2.ReleaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Recall(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sidelock.v1.InspectService/Recall',
+            sidelock_dot_v1_dot_inspect__pb2.RecallRequest.SerializeToString,
+            sidelock_dot_v1_dot_inspect__pb2.RecallResponse.FromString,
             options,
             channel_credentials,
             insecure,

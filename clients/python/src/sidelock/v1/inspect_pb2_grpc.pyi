@@ -44,6 +44,22 @@ class InspectServiceStub:
     the limit `MAX_FOLLOWERS` with `Observe`.
     """
 
+    WatchTickets: grpc.UnaryStreamMultiCallable[
+        sidelock.v1.inspect_pb2.WatchTicketsRequest,
+        sidelock.v1.inspect_pb2.WatchTicketsResponse,
+    ]
+    """Sends every ticket under a prefix, then every change, however short-lived.
+    A message comes at least once a second. At most 8 calls can be open.
+    """
+
+    FindDeadlocks: grpc.UnaryUnaryMultiCallable[
+        sidelock.v1.inspect_pb2.FindDeadlocksRequest,
+        sidelock.v1.inspect_pb2.FindDeadlocksResponse,
+    ]
+    """Finds owners who wait for each other in a cycle, and confirms each cycle
+    with a second read. It changes nothing.
+    """
+
     CheckToken: grpc.UnaryUnaryMultiCallable[
         sidelock.v1.inspect_pb2.CheckTokenRequest,
         sidelock.v1.inspect_pb2.CheckTokenResponse,
@@ -59,6 +75,16 @@ class InspectServiceStub:
     """Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
     may start before that holder has stopped. Fails with PERMISSION_DENIED and
     the reason `RELEASE_DISABLED` unless the sidecar has `--allow-release`.
+    """
+
+    Recall: grpc.UnaryUnaryMultiCallable[
+        sidelock.v1.inspect_pb2.RecallRequest,
+        sidelock.v1.inspect_pb2.RecallResponse,
+    ]
+    """Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+    `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+    unlocked or its validity has passed. Needs `--allow-release`. Fails with
+    FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
     """
 
     Diagnose: grpc.UnaryUnaryMultiCallable[
@@ -93,6 +119,22 @@ class InspectServiceAsyncStub:
     the limit `MAX_FOLLOWERS` with `Observe`.
     """
 
+    WatchTickets: grpc.aio.UnaryStreamMultiCallable[
+        sidelock.v1.inspect_pb2.WatchTicketsRequest,
+        sidelock.v1.inspect_pb2.WatchTicketsResponse,
+    ]
+    """Sends every ticket under a prefix, then every change, however short-lived.
+    A message comes at least once a second. At most 8 calls can be open.
+    """
+
+    FindDeadlocks: grpc.aio.UnaryUnaryMultiCallable[
+        sidelock.v1.inspect_pb2.FindDeadlocksRequest,
+        sidelock.v1.inspect_pb2.FindDeadlocksResponse,
+    ]
+    """Finds owners who wait for each other in a cycle, and confirms each cycle
+    with a second read. It changes nothing.
+    """
+
     CheckToken: grpc.aio.UnaryUnaryMultiCallable[
         sidelock.v1.inspect_pb2.CheckTokenRequest,
         sidelock.v1.inspect_pb2.CheckTokenResponse,
@@ -108,6 +150,16 @@ class InspectServiceAsyncStub:
     """Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
     may start before that holder has stopped. Fails with PERMISSION_DENIED and
     the reason `RELEASE_DISABLED` unless the sidecar has `--allow-release`.
+    """
+
+    Recall: grpc.aio.UnaryUnaryMultiCallable[
+        sidelock.v1.inspect_pb2.RecallRequest,
+        sidelock.v1.inspect_pb2.RecallResponse,
+    ]
+    """Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+    `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+    unlocked or its validity has passed. Needs `--allow-release`. Fails with
+    FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
     """
 
     Diagnose: grpc.aio.UnaryUnaryMultiCallable[
@@ -149,6 +201,26 @@ class InspectServiceServicer(metaclass=abc.ABCMeta):
         """
 
     @abc.abstractmethod
+    def WatchTickets(
+        self,
+        request: sidelock.v1.inspect_pb2.WatchTicketsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[sidelock.v1.inspect_pb2.WatchTicketsResponse], collections.abc.AsyncIterator[sidelock.v1.inspect_pb2.WatchTicketsResponse]]:
+        """Sends every ticket under a prefix, then every change, however short-lived.
+        A message comes at least once a second. At most 8 calls can be open.
+        """
+
+    @abc.abstractmethod
+    def FindDeadlocks(
+        self,
+        request: sidelock.v1.inspect_pb2.FindDeadlocksRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[sidelock.v1.inspect_pb2.FindDeadlocksResponse, collections.abc.Awaitable[sidelock.v1.inspect_pb2.FindDeadlocksResponse]]:
+        """Finds owners who wait for each other in a cycle, and confirms each cycle
+        with a second read. It changes nothing.
+        """
+
+    @abc.abstractmethod
     def CheckToken(
         self,
         request: sidelock.v1.inspect_pb2.CheckTokenRequest,
@@ -167,6 +239,18 @@ class InspectServiceServicer(metaclass=abc.ABCMeta):
         """Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
         may start before that holder has stopped. Fails with PERMISSION_DENIED and
         the reason `RELEASE_DISABLED` unless the sidecar has `--allow-release`.
+        """
+
+    @abc.abstractmethod
+    def Recall(
+        self,
+        request: sidelock.v1.inspect_pb2.RecallRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[sidelock.v1.inspect_pb2.RecallResponse, collections.abc.Awaitable[sidelock.v1.inspect_pb2.RecallResponse]]:
+        """Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+        `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+        unlocked or its validity has passed. Needs `--allow-release`. Fails with
+        FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
         """
 
     @abc.abstractmethod

@@ -458,6 +458,8 @@ class Queued(google.protobuf.message.Message):
     AHEAD_FIELD_NUMBER: builtins.int
     HOLDER_FIELD_NUMBER: builtins.int
     HOLDER_NOTE_FIELD_NUMBER: builtins.int
+    HOLDER_OWNER_FIELD_NUMBER: builtins.int
+    OTHER_LIMIT_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The name that is taken."""
     ahead: builtins.int
@@ -468,6 +470,12 @@ class Queued(google.protobuf.message.Message):
     """
     holder_note: builtins.str
     """That holder's `note`."""
+    holder_owner: builtins.str
+    """That holder's owner, from its request header `sidelock-owner`."""
+    other_limit: builtins.int
+    """The `limit` of a semaphore call ahead, if it differs from this call's. The
+    two then exclude each other, however many permits are free.
+    """
     def __init__(
         self,
         *,
@@ -475,7 +483,9 @@ class Queued(google.protobuf.message.Message):
         ahead: builtins.int = ...,
         holder: builtins.str = ...,
         holder_note: builtins.str = ...,
+        holder_owner: builtins.str = ...,
+        other_limit: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ahead", b"ahead", "holder", b"holder", "holder_note", b"holder_note", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ahead", b"ahead", "holder", b"holder", "holder_note", b"holder_note", "holder_owner", b"holder_owner", "name", b"name", "other_limit", b"other_limit"]) -> None: ...
 
 global___Queued = Queued

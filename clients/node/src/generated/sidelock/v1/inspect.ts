@@ -62,6 +62,11 @@ export interface Ticket {
   reentrant: boolean;
   otherNames: number;
   candidate: boolean;
+  owner: string;
+  grantTime: Date | undefined;
+  lingerEndTime: Date | undefined;
+  recallable: boolean;
+  recalled: boolean;
 }
 
 export interface ListLocksRequest {
@@ -106,6 +111,41 @@ export interface WatchQueueResponse {
   queue: Queue | undefined;
 }
 
+export interface WatchTicketsRequest {
+  prefix: string;
+}
+
+export interface WatchTicketsResponse {
+  restart: boolean;
+  changes: TicketChange[];
+  current: boolean;
+  sendTime: Date | undefined;
+}
+
+export interface TicketChange {
+  name: string;
+  key: string;
+  ticket: Ticket | undefined;
+  changeTime: Date | undefined;
+}
+
+export interface FindDeadlocksRequest {
+}
+
+export interface FindDeadlocksResponse {
+  deadlocks: Deadlock[];
+}
+
+export interface Deadlock {
+  waits: Wait[];
+}
+
+export interface Wait {
+  name: string;
+  waiter: Ticket | undefined;
+  blocker: Ticket | undefined;
+}
+
 export interface CheckTokenRequest {
   name: string;
   fencingToken: number;
@@ -122,6 +162,15 @@ export interface ReleaseRequest {
 
 export interface ReleaseResponse {
   released: Ticket | undefined;
+}
+
+export interface RecallRequest {
+  name: string;
+  fencingToken: number;
+}
+
+export interface RecallResponse {
+  recalled: Ticket | undefined;
 }
 
 export interface DiagnoseRequest {
@@ -157,6 +206,11 @@ function createBaseTicket(): Ticket {
     reentrant: false,
     otherNames: 0,
     candidate: false,
+    owner: "",
+    grantTime: undefined,
+    lingerEndTime: undefined,
+    recallable: false,
+    recalled: false,
   };
 }
 
@@ -212,6 +266,21 @@ export const Ticket: MessageFns<Ticket> = {
     }
     if (message.candidate !== false) {
       writer.uint32(136).bool(message.candidate);
+    }
+    if (message.owner !== "") {
+      writer.uint32(146).string(message.owner);
+    }
+    if (message.grantTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.grantTime), writer.uint32(154).fork()).join();
+    }
+    if (message.lingerEndTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.lingerEndTime), writer.uint32(162).fork()).join();
+    }
+    if (message.recallable !== false) {
+      writer.uint32(168).bool(message.recallable);
+    }
+    if (message.recalled !== false) {
+      writer.uint32(176).bool(message.recalled);
     }
     return writer;
   },
@@ -365,6 +434,46 @@ export const Ticket: MessageFns<Ticket> = {
             message.candidate = reader.bool();
             continue;
           }
+          case 18: {
+            if (tag !== 146) {
+              break;
+            }
+
+            message.owner = reader.string();
+            continue;
+          }
+          case 19: {
+            if (tag !== 154) {
+              break;
+            }
+
+            message.grantTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.lingerEndTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 21: {
+            if (tag !== 168) {
+              break;
+            }
+
+            message.recallable = reader.bool();
+            continue;
+          }
+          case 22: {
+            if (tag !== 176) {
+              break;
+            }
+
+            message.recalled = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -405,6 +514,11 @@ export const Ticket: MessageFns<Ticket> = {
     message.reentrant = object.reentrant ?? false;
     message.otherNames = object.otherNames ?? 0;
     message.candidate = object.candidate ?? false;
+    message.owner = object.owner ?? "";
+    message.grantTime = object.grantTime ?? undefined;
+    message.lingerEndTime = object.lingerEndTime ?? undefined;
+    message.recallable = object.recallable ?? false;
+    message.recalled = object.recalled ?? false;
     return message;
   },
 };
@@ -971,6 +1085,481 @@ export const WatchQueueResponse: MessageFns<WatchQueueResponse> = {
   },
 };
 
+function createBaseWatchTicketsRequest(): WatchTicketsRequest {
+  return { prefix: "" };
+}
+
+export const WatchTicketsRequest: MessageFns<WatchTicketsRequest> = {
+  encode(message: WatchTicketsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.prefix !== "") {
+      writer.uint32(10).string(message.prefix);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WatchTicketsRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWatchTicketsRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.prefix = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<WatchTicketsRequest>, I>>(base?: I): WatchTicketsRequest {
+    return WatchTicketsRequest.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<WatchTicketsRequest>, I>>(object: I): WatchTicketsRequest {
+    const message = createBaseWatchTicketsRequest();
+    message.prefix = object.prefix ?? "";
+    return message;
+  },
+};
+
+function createBaseWatchTicketsResponse(): WatchTicketsResponse {
+  return { restart: false, changes: [], current: false, sendTime: undefined };
+}
+
+export const WatchTicketsResponse: MessageFns<WatchTicketsResponse> = {
+  encode(message: WatchTicketsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.restart !== false) {
+      writer.uint32(8).bool(message.restart);
+    }
+    for (const v of message.changes) {
+      TicketChange.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.current !== false) {
+      writer.uint32(24).bool(message.current);
+    }
+    if (message.sendTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.sendTime), writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WatchTicketsResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWatchTicketsResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.restart = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.changes.push(TicketChange.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.current = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.sendTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<WatchTicketsResponse>, I>>(base?: I): WatchTicketsResponse {
+    return WatchTicketsResponse.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<WatchTicketsResponse>, I>>(object: I): WatchTicketsResponse {
+    const message = createBaseWatchTicketsResponse();
+    message.restart = object.restart ?? false;
+    message.changes = object.changes?.map((e) => TicketChange.fromPartial(e)) || [];
+    message.current = object.current ?? false;
+    message.sendTime = object.sendTime ?? undefined;
+    return message;
+  },
+};
+
+function createBaseTicketChange(): TicketChange {
+  return { name: "", key: "", ticket: undefined, changeTime: undefined };
+}
+
+export const TicketChange: MessageFns<TicketChange> = {
+  encode(message: TicketChange, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.ticket !== undefined) {
+      Ticket.encode(message.ticket, writer.uint32(26).fork()).join();
+    }
+    if (message.changeTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.changeTime), writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TicketChange {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTicketChange();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.ticket = Ticket.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.changeTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<TicketChange>, I>>(base?: I): TicketChange {
+    return TicketChange.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<TicketChange>, I>>(object: I): TicketChange {
+    const message = createBaseTicketChange();
+    message.name = object.name ?? "";
+    message.key = object.key ?? "";
+    message.ticket = (object.ticket !== undefined && object.ticket !== null)
+      ? Ticket.fromPartial(object.ticket)
+      : undefined;
+    message.changeTime = object.changeTime ?? undefined;
+    return message;
+  },
+};
+
+function createBaseFindDeadlocksRequest(): FindDeadlocksRequest {
+  return {};
+}
+
+export const FindDeadlocksRequest: MessageFns<FindDeadlocksRequest> = {
+  encode(_: FindDeadlocksRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FindDeadlocksRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFindDeadlocksRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<FindDeadlocksRequest>, I>>(base?: I): FindDeadlocksRequest {
+    return FindDeadlocksRequest.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<FindDeadlocksRequest>, I>>(_: I): FindDeadlocksRequest {
+    const message = createBaseFindDeadlocksRequest();
+    return message;
+  },
+};
+
+function createBaseFindDeadlocksResponse(): FindDeadlocksResponse {
+  return { deadlocks: [] };
+}
+
+export const FindDeadlocksResponse: MessageFns<FindDeadlocksResponse> = {
+  encode(message: FindDeadlocksResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.deadlocks) {
+      Deadlock.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FindDeadlocksResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFindDeadlocksResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.deadlocks.push(Deadlock.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<FindDeadlocksResponse>, I>>(base?: I): FindDeadlocksResponse {
+    return FindDeadlocksResponse.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<FindDeadlocksResponse>, I>>(object: I): FindDeadlocksResponse {
+    const message = createBaseFindDeadlocksResponse();
+    message.deadlocks = object.deadlocks?.map((e) => Deadlock.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseDeadlock(): Deadlock {
+  return { waits: [] };
+}
+
+export const Deadlock: MessageFns<Deadlock> = {
+  encode(message: Deadlock, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.waits) {
+      Wait.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Deadlock {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDeadlock();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.waits.push(Wait.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Deadlock>, I>>(base?: I): Deadlock {
+    return Deadlock.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Deadlock>, I>>(object: I): Deadlock {
+    const message = createBaseDeadlock();
+    message.waits = object.waits?.map((e) => Wait.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseWait(): Wait {
+  return { name: "", waiter: undefined, blocker: undefined };
+}
+
+export const Wait: MessageFns<Wait> = {
+  encode(message: Wait, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.waiter !== undefined) {
+      Ticket.encode(message.waiter, writer.uint32(18).fork()).join();
+    }
+    if (message.blocker !== undefined) {
+      Ticket.encode(message.blocker, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Wait {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWait();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.waiter = Ticket.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.blocker = Ticket.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<Wait>, I>>(base?: I): Wait {
+    return Wait.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<Wait>, I>>(object: I): Wait {
+    const message = createBaseWait();
+    message.name = object.name ?? "";
+    message.waiter = (object.waiter !== undefined && object.waiter !== null)
+      ? Ticket.fromPartial(object.waiter)
+      : undefined;
+    message.blocker = (object.blocker !== undefined && object.blocker !== null)
+      ? Ticket.fromPartial(object.blocker)
+      : undefined;
+    return message;
+  },
+};
+
 function createBaseCheckTokenRequest(): CheckTokenRequest {
   return { name: "", fencingToken: 0 };
 }
@@ -1217,6 +1806,130 @@ export const ReleaseResponse: MessageFns<ReleaseResponse> = {
   },
 };
 
+function createBaseRecallRequest(): RecallRequest {
+  return { name: "", fencingToken: 0 };
+}
+
+export const RecallRequest: MessageFns<RecallRequest> = {
+  encode(message: RecallRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.fencingToken !== 0) {
+      writer.uint32(16).int64(message.fencingToken);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RecallRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRecallRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.fencingToken = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<RecallRequest>, I>>(base?: I): RecallRequest {
+    return RecallRequest.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<RecallRequest>, I>>(object: I): RecallRequest {
+    const message = createBaseRecallRequest();
+    message.name = object.name ?? "";
+    message.fencingToken = object.fencingToken ?? 0;
+    return message;
+  },
+};
+
+function createBaseRecallResponse(): RecallResponse {
+  return { recalled: undefined };
+}
+
+export const RecallResponse: MessageFns<RecallResponse> = {
+  encode(message: RecallResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.recalled !== undefined) {
+      Ticket.encode(message.recalled, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RecallResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRecallResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.recalled = Ticket.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create<I extends Exact<DeepPartial<RecallResponse>, I>>(base?: I): RecallResponse {
+    return RecallResponse.fromPartial(base ?? ({} as any));
+  },
+  fromPartial<I extends Exact<DeepPartial<RecallResponse>, I>>(object: I): RecallResponse {
+    const message = createBaseRecallResponse();
+    message.recalled = (object.recalled !== undefined && object.recalled !== null)
+      ? Ticket.fromPartial(object.recalled)
+      : undefined;
+    return message;
+  },
+};
+
 function createBaseDiagnoseRequest(): DiagnoseRequest {
   return {};
 }
@@ -1435,6 +2148,26 @@ export const InspectServiceService = {
     responseSerialize: (value: WatchQueueResponse): Buffer => Buffer.from(WatchQueueResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): WatchQueueResponse => WatchQueueResponse.decode(value),
   },
+  watchTickets: {
+    path: "/sidelock.v1.InspectService/WatchTickets" as const,
+    requestStream: false as const,
+    responseStream: true as const,
+    requestSerialize: (value: WatchTicketsRequest): Buffer => Buffer.from(WatchTicketsRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): WatchTicketsRequest => WatchTicketsRequest.decode(value),
+    responseSerialize: (value: WatchTicketsResponse): Buffer =>
+      Buffer.from(WatchTicketsResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): WatchTicketsResponse => WatchTicketsResponse.decode(value),
+  },
+  findDeadlocks: {
+    path: "/sidelock.v1.InspectService/FindDeadlocks" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: FindDeadlocksRequest): Buffer => Buffer.from(FindDeadlocksRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): FindDeadlocksRequest => FindDeadlocksRequest.decode(value),
+    responseSerialize: (value: FindDeadlocksResponse): Buffer =>
+      Buffer.from(FindDeadlocksResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): FindDeadlocksResponse => FindDeadlocksResponse.decode(value),
+  },
   checkToken: {
     path: "/sidelock.v1.InspectService/CheckToken" as const,
     requestStream: false as const,
@@ -1453,6 +2186,15 @@ export const InspectServiceService = {
     responseSerialize: (value: ReleaseResponse): Buffer => Buffer.from(ReleaseResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ReleaseResponse => ReleaseResponse.decode(value),
   },
+  recall: {
+    path: "/sidelock.v1.InspectService/Recall" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: RecallRequest): Buffer => Buffer.from(RecallRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): RecallRequest => RecallRequest.decode(value),
+    responseSerialize: (value: RecallResponse): Buffer => Buffer.from(RecallResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): RecallResponse => RecallResponse.decode(value),
+  },
   diagnose: {
     path: "/sidelock.v1.InspectService/Diagnose" as const,
     requestStream: false as const,
@@ -1468,8 +2210,11 @@ export interface InspectServiceServer extends UntypedServiceImplementation {
   listLocks: handleUnaryCall<ListLocksRequest, ListLocksResponse>;
   getQueue: handleUnaryCall<GetQueueRequest, GetQueueResponse>;
   watchQueue: handleServerStreamingCall<WatchQueueRequest, WatchQueueResponse>;
+  watchTickets: handleServerStreamingCall<WatchTicketsRequest, WatchTicketsResponse>;
+  findDeadlocks: handleUnaryCall<FindDeadlocksRequest, FindDeadlocksResponse>;
   checkToken: handleUnaryCall<CheckTokenRequest, CheckTokenResponse>;
   release: handleUnaryCall<ReleaseRequest, ReleaseResponse>;
+  recall: handleUnaryCall<RecallRequest, RecallResponse>;
   diagnose: handleUnaryCall<DiagnoseRequest, DiagnoseResponse>;
 }
 
@@ -1510,6 +2255,30 @@ export interface InspectServiceClient extends Client {
     metadata?: Metadata,
     options?: Partial<CallOptions>,
   ): ClientReadableStream<WatchQueueResponse>;
+  watchTickets(
+    request: WatchTicketsRequest,
+    options?: Partial<CallOptions>,
+  ): ClientReadableStream<WatchTicketsResponse>;
+  watchTickets(
+    request: WatchTicketsRequest,
+    metadata?: Metadata,
+    options?: Partial<CallOptions>,
+  ): ClientReadableStream<WatchTicketsResponse>;
+  findDeadlocks(
+    request: FindDeadlocksRequest,
+    callback: (error: ServiceError | null, response: FindDeadlocksResponse) => void,
+  ): ClientUnaryCall;
+  findDeadlocks(
+    request: FindDeadlocksRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: FindDeadlocksResponse) => void,
+  ): ClientUnaryCall;
+  findDeadlocks(
+    request: FindDeadlocksRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: FindDeadlocksResponse) => void,
+  ): ClientUnaryCall;
   checkToken(
     request: CheckTokenRequest,
     callback: (error: ServiceError | null, response: CheckTokenResponse) => void,
@@ -1539,6 +2308,21 @@ export interface InspectServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ReleaseResponse) => void,
+  ): ClientUnaryCall;
+  recall(
+    request: RecallRequest,
+    callback: (error: ServiceError | null, response: RecallResponse) => void,
+  ): ClientUnaryCall;
+  recall(
+    request: RecallRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: RecallResponse) => void,
+  ): ClientUnaryCall;
+  recall(
+    request: RecallRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: RecallResponse) => void,
   ): ClientUnaryCall;
   diagnose(
     request: DiagnoseRequest,

@@ -111,6 +111,8 @@ export interface Queued {
   ahead: number;
   holder: string;
   holderNote: string;
+  holderOwner: string;
+  otherLimit: number;
 }
 
 function createBaseLockRequest(): LockRequest {
@@ -1083,7 +1085,7 @@ export const HoldResponse: MessageFns<HoldResponse> = {
 };
 
 function createBaseQueued(): Queued {
-  return { name: "", ahead: 0, holder: "", holderNote: "" };
+  return { name: "", ahead: 0, holder: "", holderNote: "", holderOwner: "", otherLimit: 0 };
 }
 
 export const Queued: MessageFns<Queued> = {
@@ -1099,6 +1101,12 @@ export const Queued: MessageFns<Queued> = {
     }
     if (message.holderNote !== "") {
       writer.uint32(34).string(message.holderNote);
+    }
+    if (message.holderOwner !== "") {
+      writer.uint32(42).string(message.holderOwner);
+    }
+    if (message.otherLimit !== 0) {
+      writer.uint32(48).uint32(message.otherLimit);
     }
     return writer;
   },
@@ -1148,6 +1156,22 @@ export const Queued: MessageFns<Queued> = {
             message.holderNote = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.holderOwner = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.otherLimit = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1169,6 +1193,8 @@ export const Queued: MessageFns<Queued> = {
     message.ahead = object.ahead ?? 0;
     message.holder = object.holder ?? "";
     message.holderNote = object.holderNote ?? "";
+    message.holderOwner = object.holderOwner ?? "";
+    message.otherLimit = object.otherLimit ?? 0;
     return message;
   },
 };

@@ -61,6 +61,41 @@ public final class Inspect {
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_sidelock_v1_WatchQueueResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_WatchTicketsRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_WatchTicketsRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_WatchTicketsResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_WatchTicketsResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_TicketChange_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_TicketChange_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_FindDeadlocksRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_FindDeadlocksRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_FindDeadlocksResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_FindDeadlocksResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_Deadlock_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_Deadlock_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_Wait_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_Wait_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_sidelock_v1_CheckTokenRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
@@ -80,6 +115,16 @@ public final class Inspect {
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_sidelock_v1_ReleaseResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_RecallRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_RecallRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_sidelock_v1_RecallResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_sidelock_v1_RecallResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
     internal_static_sidelock_v1_DiagnoseRequest_descriptor;
   static final 
@@ -107,7 +152,7 @@ public final class Inspect {
       "\n\031sidelock/v1/inspect.proto\022\013sidelock.v1" +
       "\032\036google/protobuf/duration.proto\032\037google" +
       "/protobuf/timestamp.proto\032\026sidelock/v1/l" +
-      "ock.proto\"\365\004\n\006Ticket\022#\n\rfencing_token\030\001 " +
+      "ock.proto\"\306\006\n\006Ticket\022#\n\rfencing_token\030\001 " +
       "\001(\003R\014fencingToken\022.\n\005state\030\002 \001(\0162\030.sidel" +
       "ock.v1.TicketStateR\005state\022\030\n\007sidecar\030\003 \001" +
       "(\tR\007sidecar\022\022\n\004note\030\004 \001(\tR\004note\022=\n\014reque" +
@@ -123,55 +168,86 @@ public final class Inspect {
       "kDelay\022\024\n\005guard\030\016 \001(\010R\005guard\022\034\n\treentran" +
       "t\030\017 \001(\010R\treentrant\022\037\n\013other_names\030\020 \001(\rR" +
       "\notherNames\022\034\n\tcandidate\030\021 \001(\010R\tcandidat" +
-      "e\"f\n\020ListLocksRequest\022\026\n\006prefix\030\001 \001(\tR\006p" +
-      "refix\022\033\n\tpage_size\030\002 \001(\rR\010pageSize\022\035\n\npa" +
-      "ge_token\030\003 \001(\tR\tpageToken\"k\n\021ListLocksRe" +
-      "sponse\022.\n\005locks\030\001 \003(\0132\030.sidelock.v1.Lock" +
-      "SummaryR\005locks\022&\n\017next_page_token\030\002 \001(\tR" +
-      "\rnextPageToken\"\202\001\n\013LockSummary\022\022\n\004name\030\001" +
-      " \001(\tR\004name\022+\n\006holder\030\002 \001(\0132\023.sidelock.v1" +
-      ".TicketR\006holder\022\030\n\007holders\030\003 \001(\rR\007holder" +
-      "s\022\030\n\007waiters\030\004 \001(\rR\007waiters\"\213\001\n\005Queue\022\022\n" +
-      "\004name\030\001 \001(\tR\004name\022-\n\007tickets\030\002 \003(\0132\023.sid" +
-      "elock.v1.TicketR\007tickets\022\026\n\006length\030\003 \001(\r" +
-      "R\006length\022\'\n\017limits_disagree\030\004 \001(\010R\016limit" +
-      "sDisagree\"F\n\017GetQueueRequest\022\022\n\004name\030\001 \001" +
-      "(\tR\004name\022\037\n\013after_token\030\002 \001(\003R\nafterToke" +
-      "n\"<\n\020GetQueueResponse\022(\n\005queue\030\001 \001(\0132\022.s" +
-      "idelock.v1.QueueR\005queue\"\'\n\021WatchQueueReq" +
-      "uest\022\022\n\004name\030\001 \001(\tR\004name\">\n\022WatchQueueRe" +
-      "sponse\022(\n\005queue\030\001 \001(\0132\022.sidelock.v1.Queu" +
-      "eR\005queue\"L\n\021CheckTokenRequest\022\022\n\004name\030\001 " +
-      "\001(\tR\004name\022#\n\rfencing_token\030\002 \001(\003R\014fencin" +
-      "gToken\"(\n\022CheckTokenResponse\022\022\n\004held\030\001 \001" +
-      "(\010R\004held\"I\n\016ReleaseRequest\022\022\n\004name\030\001 \001(\t" +
-      "R\004name\022#\n\rfencing_token\030\002 \001(\003R\014fencingTo" +
-      "ken\"B\n\017ReleaseResponse\022/\n\010released\030\001 \001(\013" +
-      "2\023.sidelock.v1.TicketR\010released\"\021\n\017Diagn" +
-      "oseRequest\"D\n\020DiagnoseResponse\0220\n\010findin" +
-      "gs\030\001 \003(\0132\024.sidelock.v1.FindingR\010findings" +
-      "\"\200\001\n\007Finding\022\030\n\007subject\030\001 \001(\tR\007subject\0221" +
-      "\n\010severity\030\002 \001(\0162\025.sidelock.v1.SeverityR" +
-      "\010severity\022\026\n\006detail\030\003 \001(\tR\006detail\022\020\n\003fix" +
-      "\030\004 \001(\tR\003fix*{\n\013TicketState\022\034\n\030TICKET_STA" +
-      "TE_UNSPECIFIED\020\000\022\030\n\024TICKET_STATE_HOLDING" +
-      "\020\001\022\030\n\024TICKET_STATE_WAITING\020\002\022\032\n\026TICKET_S" +
-      "TATE_LINGERING\020\003*_\n\010Severity\022\030\n\024SEVERITY" +
-      "_UNSPECIFIED\020\000\022\017\n\013SEVERITY_OK\020\001\022\024\n\020SEVER" +
-      "ITY_WARNING\020\002\022\022\n\016SEVERITY_ERROR\020\0032\324\003\n\016In" +
-      "spectService\022J\n\tListLocks\022\035.sidelock.v1." +
-      "ListLocksRequest\032\036.sidelock.v1.ListLocks" +
-      "Response\022G\n\010GetQueue\022\034.sidelock.v1.GetQu" +
-      "eueRequest\032\035.sidelock.v1.GetQueueRespons" +
-      "e\022O\n\nWatchQueue\022\036.sidelock.v1.WatchQueue" +
-      "Request\032\037.sidelock.v1.WatchQueueResponse" +
-      "0\001\022M\n\nCheckToken\022\036.sidelock.v1.CheckToke" +
-      "nRequest\032\037.sidelock.v1.CheckTokenRespons" +
-      "e\022D\n\007Release\022\033.sidelock.v1.ReleaseReques" +
-      "t\032\034.sidelock.v1.ReleaseResponse\022G\n\010Diagn" +
-      "ose\022\034.sidelock.v1.DiagnoseRequest\032\035.side" +
-      "lock.v1.DiagnoseResponseB\022\n\016io.sidelock." +
-      "v1P\001b\006proto3"
+      "e\022\024\n\005owner\030\022 \001(\tR\005owner\0229\n\ngrant_time\030\023 " +
+      "\001(\0132\032.google.protobuf.TimestampR\tgrantTi" +
+      "me\022B\n\017linger_end_time\030\024 \001(\0132\032.google.pro" +
+      "tobuf.TimestampR\rlingerEndTime\022\036\n\nrecall" +
+      "able\030\025 \001(\010R\nrecallable\022\032\n\010recalled\030\026 \001(\010" +
+      "R\010recalled\"f\n\020ListLocksRequest\022\026\n\006prefix" +
+      "\030\001 \001(\tR\006prefix\022\033\n\tpage_size\030\002 \001(\rR\010pageS" +
+      "ize\022\035\n\npage_token\030\003 \001(\tR\tpageToken\"k\n\021Li" +
+      "stLocksResponse\022.\n\005locks\030\001 \003(\0132\030.sideloc" +
+      "k.v1.LockSummaryR\005locks\022&\n\017next_page_tok" +
+      "en\030\002 \001(\tR\rnextPageToken\"\202\001\n\013LockSummary\022" +
+      "\022\n\004name\030\001 \001(\tR\004name\022+\n\006holder\030\002 \001(\0132\023.si" +
+      "delock.v1.TicketR\006holder\022\030\n\007holders\030\003 \001(" +
+      "\rR\007holders\022\030\n\007waiters\030\004 \001(\rR\007waiters\"\213\001\n" +
+      "\005Queue\022\022\n\004name\030\001 \001(\tR\004name\022-\n\007tickets\030\002 " +
+      "\003(\0132\023.sidelock.v1.TicketR\007tickets\022\026\n\006len" +
+      "gth\030\003 \001(\rR\006length\022\'\n\017limits_disagree\030\004 \001" +
+      "(\010R\016limitsDisagree\"F\n\017GetQueueRequest\022\022\n" +
+      "\004name\030\001 \001(\tR\004name\022\037\n\013after_token\030\002 \001(\003R\n" +
+      "afterToken\"<\n\020GetQueueResponse\022(\n\005queue\030" +
+      "\001 \001(\0132\022.sidelock.v1.QueueR\005queue\"\'\n\021Watc" +
+      "hQueueRequest\022\022\n\004name\030\001 \001(\tR\004name\">\n\022Wat" +
+      "chQueueResponse\022(\n\005queue\030\001 \001(\0132\022.sideloc" +
+      "k.v1.QueueR\005queue\"-\n\023WatchTicketsRequest" +
+      "\022\026\n\006prefix\030\001 \001(\tR\006prefix\"\270\001\n\024WatchTicket" +
+      "sResponse\022\030\n\007restart\030\001 \001(\010R\007restart\0223\n\007c" +
+      "hanges\030\002 \003(\0132\031.sidelock.v1.TicketChangeR" +
+      "\007changes\022\030\n\007current\030\003 \001(\010R\007current\0227\n\tse" +
+      "nd_time\030\004 \001(\0132\032.google.protobuf.Timestam" +
+      "pR\010sendTime\"\236\001\n\014TicketChange\022\022\n\004name\030\001 \001" +
+      "(\tR\004name\022\020\n\003key\030\002 \001(\tR\003key\022+\n\006ticket\030\003 \001" +
+      "(\0132\023.sidelock.v1.TicketR\006ticket\022;\n\013chang" +
+      "e_time\030\004 \001(\0132\032.google.protobuf.Timestamp" +
+      "R\nchangeTime\"\026\n\024FindDeadlocksRequest\"L\n\025" +
+      "FindDeadlocksResponse\0223\n\tdeadlocks\030\001 \003(\013" +
+      "2\025.sidelock.v1.DeadlockR\tdeadlocks\"3\n\010De" +
+      "adlock\022\'\n\005waits\030\001 \003(\0132\021.sidelock.v1.Wait" +
+      "R\005waits\"v\n\004Wait\022\022\n\004name\030\001 \001(\tR\004name\022+\n\006w" +
+      "aiter\030\002 \001(\0132\023.sidelock.v1.TicketR\006waiter" +
+      "\022-\n\007blocker\030\003 \001(\0132\023.sidelock.v1.TicketR\007" +
+      "blocker\"L\n\021CheckTokenRequest\022\022\n\004name\030\001 \001" +
+      "(\tR\004name\022#\n\rfencing_token\030\002 \001(\003R\014fencing" +
+      "Token\"(\n\022CheckTokenResponse\022\022\n\004held\030\001 \001(" +
+      "\010R\004held\"I\n\016ReleaseRequest\022\022\n\004name\030\001 \001(\tR" +
+      "\004name\022#\n\rfencing_token\030\002 \001(\003R\014fencingTok" +
+      "en\"B\n\017ReleaseResponse\022/\n\010released\030\001 \001(\0132" +
+      "\023.sidelock.v1.TicketR\010released\"H\n\rRecall" +
+      "Request\022\022\n\004name\030\001 \001(\tR\004name\022#\n\rfencing_t" +
+      "oken\030\002 \001(\003R\014fencingToken\"A\n\016RecallRespon" +
+      "se\022/\n\010recalled\030\001 \001(\0132\023.sidelock.v1.Ticke" +
+      "tR\010recalled\"\021\n\017DiagnoseRequest\"D\n\020Diagno" +
+      "seResponse\0220\n\010findings\030\001 \003(\0132\024.sidelock." +
+      "v1.FindingR\010findings\"\200\001\n\007Finding\022\030\n\007subj" +
+      "ect\030\001 \001(\tR\007subject\0221\n\010severity\030\002 \001(\0162\025.s" +
+      "idelock.v1.SeverityR\010severity\022\026\n\006detail\030" +
+      "\003 \001(\tR\006detail\022\020\n\003fix\030\004 \001(\tR\003fix*{\n\013Ticke" +
+      "tState\022\034\n\030TICKET_STATE_UNSPECIFIED\020\000\022\030\n\024" +
+      "TICKET_STATE_HOLDING\020\001\022\030\n\024TICKET_STATE_W" +
+      "AITING\020\002\022\032\n\026TICKET_STATE_LINGERING\020\003*_\n\010" +
+      "Severity\022\030\n\024SEVERITY_UNSPECIFIED\020\000\022\017\n\013SE" +
+      "VERITY_OK\020\001\022\024\n\020SEVERITY_WARNING\020\002\022\022\n\016SEV" +
+      "ERITY_ERROR\020\0032\306\005\n\016InspectService\022J\n\tList" +
+      "Locks\022\035.sidelock.v1.ListLocksRequest\032\036.s" +
+      "idelock.v1.ListLocksResponse\022G\n\010GetQueue" +
+      "\022\034.sidelock.v1.GetQueueRequest\032\035.sideloc" +
+      "k.v1.GetQueueResponse\022O\n\nWatchQueue\022\036.si" +
+      "delock.v1.WatchQueueRequest\032\037.sidelock.v" +
+      "1.WatchQueueResponse0\001\022U\n\014WatchTickets\022 " +
+      ".sidelock.v1.WatchTicketsRequest\032!.sidel" +
+      "ock.v1.WatchTicketsResponse0\001\022V\n\rFindDea" +
+      "dlocks\022!.sidelock.v1.FindDeadlocksReques" +
+      "t\032\".sidelock.v1.FindDeadlocksResponse\022M\n" +
+      "\nCheckToken\022\036.sidelock.v1.CheckTokenRequ" +
+      "est\032\037.sidelock.v1.CheckTokenResponse\022D\n\007" +
+      "Release\022\033.sidelock.v1.ReleaseRequest\032\034.s" +
+      "idelock.v1.ReleaseResponse\022A\n\006Recall\022\032.s" +
+      "idelock.v1.RecallRequest\032\033.sidelock.v1.R" +
+      "ecallResponse\022G\n\010Diagnose\022\034.sidelock.v1." +
+      "DiagnoseRequest\032\035.sidelock.v1.DiagnoseRe" +
+      "sponseB\022\n\016io.sidelock.v1P\001b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -185,7 +261,7 @@ public final class Inspect {
     internal_static_sidelock_v1_Ticket_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_Ticket_descriptor,
-        new java.lang.String[] { "FencingToken", "State", "Sidecar", "Note", "RequestTime", "Key", "Lease", "Mode", "Limit", "Ttl", "MaxHold", "MinHold", "LockDelay", "Guard", "Reentrant", "OtherNames", "Candidate", });
+        new java.lang.String[] { "FencingToken", "State", "Sidecar", "Note", "RequestTime", "Key", "Lease", "Mode", "Limit", "Ttl", "MaxHold", "MinHold", "LockDelay", "Guard", "Reentrant", "OtherNames", "Candidate", "Owner", "GrantTime", "LingerEndTime", "Recallable", "Recalled", });
     internal_static_sidelock_v1_ListLocksRequest_descriptor =
       getDescriptor().getMessageTypes().get(1);
     internal_static_sidelock_v1_ListLocksRequest_fieldAccessorTable = new
@@ -234,44 +310,98 @@ public final class Inspect {
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_WatchQueueResponse_descriptor,
         new java.lang.String[] { "Queue", });
-    internal_static_sidelock_v1_CheckTokenRequest_descriptor =
+    internal_static_sidelock_v1_WatchTicketsRequest_descriptor =
       getDescriptor().getMessageTypes().get(9);
+    internal_static_sidelock_v1_WatchTicketsRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_WatchTicketsRequest_descriptor,
+        new java.lang.String[] { "Prefix", });
+    internal_static_sidelock_v1_WatchTicketsResponse_descriptor =
+      getDescriptor().getMessageTypes().get(10);
+    internal_static_sidelock_v1_WatchTicketsResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_WatchTicketsResponse_descriptor,
+        new java.lang.String[] { "Restart", "Changes", "Current", "SendTime", });
+    internal_static_sidelock_v1_TicketChange_descriptor =
+      getDescriptor().getMessageTypes().get(11);
+    internal_static_sidelock_v1_TicketChange_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_TicketChange_descriptor,
+        new java.lang.String[] { "Name", "Key", "Ticket", "ChangeTime", });
+    internal_static_sidelock_v1_FindDeadlocksRequest_descriptor =
+      getDescriptor().getMessageTypes().get(12);
+    internal_static_sidelock_v1_FindDeadlocksRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_FindDeadlocksRequest_descriptor,
+        new java.lang.String[] { });
+    internal_static_sidelock_v1_FindDeadlocksResponse_descriptor =
+      getDescriptor().getMessageTypes().get(13);
+    internal_static_sidelock_v1_FindDeadlocksResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_FindDeadlocksResponse_descriptor,
+        new java.lang.String[] { "Deadlocks", });
+    internal_static_sidelock_v1_Deadlock_descriptor =
+      getDescriptor().getMessageTypes().get(14);
+    internal_static_sidelock_v1_Deadlock_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_Deadlock_descriptor,
+        new java.lang.String[] { "Waits", });
+    internal_static_sidelock_v1_Wait_descriptor =
+      getDescriptor().getMessageTypes().get(15);
+    internal_static_sidelock_v1_Wait_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_Wait_descriptor,
+        new java.lang.String[] { "Name", "Waiter", "Blocker", });
+    internal_static_sidelock_v1_CheckTokenRequest_descriptor =
+      getDescriptor().getMessageTypes().get(16);
     internal_static_sidelock_v1_CheckTokenRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_CheckTokenRequest_descriptor,
         new java.lang.String[] { "Name", "FencingToken", });
     internal_static_sidelock_v1_CheckTokenResponse_descriptor =
-      getDescriptor().getMessageTypes().get(10);
+      getDescriptor().getMessageTypes().get(17);
     internal_static_sidelock_v1_CheckTokenResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_CheckTokenResponse_descriptor,
         new java.lang.String[] { "Held", });
     internal_static_sidelock_v1_ReleaseRequest_descriptor =
-      getDescriptor().getMessageTypes().get(11);
+      getDescriptor().getMessageTypes().get(18);
     internal_static_sidelock_v1_ReleaseRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_ReleaseRequest_descriptor,
         new java.lang.String[] { "Name", "FencingToken", });
     internal_static_sidelock_v1_ReleaseResponse_descriptor =
-      getDescriptor().getMessageTypes().get(12);
+      getDescriptor().getMessageTypes().get(19);
     internal_static_sidelock_v1_ReleaseResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_ReleaseResponse_descriptor,
         new java.lang.String[] { "Released", });
+    internal_static_sidelock_v1_RecallRequest_descriptor =
+      getDescriptor().getMessageTypes().get(20);
+    internal_static_sidelock_v1_RecallRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_RecallRequest_descriptor,
+        new java.lang.String[] { "Name", "FencingToken", });
+    internal_static_sidelock_v1_RecallResponse_descriptor =
+      getDescriptor().getMessageTypes().get(21);
+    internal_static_sidelock_v1_RecallResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_sidelock_v1_RecallResponse_descriptor,
+        new java.lang.String[] { "Recalled", });
     internal_static_sidelock_v1_DiagnoseRequest_descriptor =
-      getDescriptor().getMessageTypes().get(13);
+      getDescriptor().getMessageTypes().get(22);
     internal_static_sidelock_v1_DiagnoseRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_DiagnoseRequest_descriptor,
         new java.lang.String[] { });
     internal_static_sidelock_v1_DiagnoseResponse_descriptor =
-      getDescriptor().getMessageTypes().get(14);
+      getDescriptor().getMessageTypes().get(23);
     internal_static_sidelock_v1_DiagnoseResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_DiagnoseResponse_descriptor,
         new java.lang.String[] { "Findings", });
     internal_static_sidelock_v1_Finding_descriptor =
-      getDescriptor().getMessageTypes().get(15);
+      getDescriptor().getMessageTypes().get(24);
     internal_static_sidelock_v1_Finding_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_Finding_descriptor,

@@ -110,6 +110,68 @@ public final class InspectServiceGrpc {
     return getWatchQueueMethod;
   }
 
+  private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.WatchTicketsRequest,
+      io.sidelock.v1.WatchTicketsResponse> getWatchTicketsMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "WatchTickets",
+      requestType = io.sidelock.v1.WatchTicketsRequest.class,
+      responseType = io.sidelock.v1.WatchTicketsResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.SERVER_STREAMING)
+  public static io.grpc.MethodDescriptor<io.sidelock.v1.WatchTicketsRequest,
+      io.sidelock.v1.WatchTicketsResponse> getWatchTicketsMethod() {
+    io.grpc.MethodDescriptor<io.sidelock.v1.WatchTicketsRequest, io.sidelock.v1.WatchTicketsResponse> getWatchTicketsMethod;
+    if ((getWatchTicketsMethod = InspectServiceGrpc.getWatchTicketsMethod) == null) {
+      synchronized (InspectServiceGrpc.class) {
+        if ((getWatchTicketsMethod = InspectServiceGrpc.getWatchTicketsMethod) == null) {
+          InspectServiceGrpc.getWatchTicketsMethod = getWatchTicketsMethod =
+              io.grpc.MethodDescriptor.<io.sidelock.v1.WatchTicketsRequest, io.sidelock.v1.WatchTicketsResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.SERVER_STREAMING)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "WatchTickets"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.WatchTicketsRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.WatchTicketsResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new InspectServiceMethodDescriptorSupplier("WatchTickets"))
+              .build();
+        }
+      }
+    }
+    return getWatchTicketsMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.FindDeadlocksRequest,
+      io.sidelock.v1.FindDeadlocksResponse> getFindDeadlocksMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "FindDeadlocks",
+      requestType = io.sidelock.v1.FindDeadlocksRequest.class,
+      responseType = io.sidelock.v1.FindDeadlocksResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<io.sidelock.v1.FindDeadlocksRequest,
+      io.sidelock.v1.FindDeadlocksResponse> getFindDeadlocksMethod() {
+    io.grpc.MethodDescriptor<io.sidelock.v1.FindDeadlocksRequest, io.sidelock.v1.FindDeadlocksResponse> getFindDeadlocksMethod;
+    if ((getFindDeadlocksMethod = InspectServiceGrpc.getFindDeadlocksMethod) == null) {
+      synchronized (InspectServiceGrpc.class) {
+        if ((getFindDeadlocksMethod = InspectServiceGrpc.getFindDeadlocksMethod) == null) {
+          InspectServiceGrpc.getFindDeadlocksMethod = getFindDeadlocksMethod =
+              io.grpc.MethodDescriptor.<io.sidelock.v1.FindDeadlocksRequest, io.sidelock.v1.FindDeadlocksResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "FindDeadlocks"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.FindDeadlocksRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.FindDeadlocksResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new InspectServiceMethodDescriptorSupplier("FindDeadlocks"))
+              .build();
+        }
+      }
+    }
+    return getFindDeadlocksMethod;
+  }
+
   private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.CheckTokenRequest,
       io.sidelock.v1.CheckTokenResponse> getCheckTokenMethod;
 
@@ -170,6 +232,37 @@ public final class InspectServiceGrpc {
       }
     }
     return getReleaseMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.RecallRequest,
+      io.sidelock.v1.RecallResponse> getRecallMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "Recall",
+      requestType = io.sidelock.v1.RecallRequest.class,
+      responseType = io.sidelock.v1.RecallResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<io.sidelock.v1.RecallRequest,
+      io.sidelock.v1.RecallResponse> getRecallMethod() {
+    io.grpc.MethodDescriptor<io.sidelock.v1.RecallRequest, io.sidelock.v1.RecallResponse> getRecallMethod;
+    if ((getRecallMethod = InspectServiceGrpc.getRecallMethod) == null) {
+      synchronized (InspectServiceGrpc.class) {
+        if ((getRecallMethod = InspectServiceGrpc.getRecallMethod) == null) {
+          InspectServiceGrpc.getRecallMethod = getRecallMethod =
+              io.grpc.MethodDescriptor.<io.sidelock.v1.RecallRequest, io.sidelock.v1.RecallResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "Recall"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.RecallRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  io.sidelock.v1.RecallResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new InspectServiceMethodDescriptorSupplier("Recall"))
+              .build();
+        }
+      }
+    }
+    return getRecallMethod;
   }
 
   private static volatile io.grpc.MethodDescriptor<io.sidelock.v1.DiagnoseRequest,
@@ -304,6 +397,28 @@ public final class InspectServiceGrpc {
 
     /**
      * <pre>
+     * Sends every ticket under a prefix, then every change, however short-lived.
+     * A message comes at least once a second. At most 8 calls can be open.
+     * </pre>
+     */
+    default void watchTickets(io.sidelock.v1.WatchTicketsRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.WatchTicketsResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getWatchTicketsMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Finds owners who wait for each other in a cycle, and confirms each cycle
+     * with a second read. It changes nothing.
+     * </pre>
+     */
+    default void findDeadlocks(io.sidelock.v1.FindDeadlocksRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.FindDeadlocksResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getFindDeadlocksMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * </pre>
@@ -323,6 +438,19 @@ public final class InspectServiceGrpc {
     default void release(io.sidelock.v1.ReleaseRequest request,
         io.grpc.stub.StreamObserver<io.sidelock.v1.ReleaseResponse> responseObserver) {
       io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getReleaseMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+     * `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+     * unlocked or its validity has passed. Needs `--allow-release`. Fails with
+     * FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+     * </pre>
+     */
+    default void recall(io.sidelock.v1.RecallRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.RecallResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getRecallMethod(), responseObserver);
     }
 
     /**
@@ -409,6 +537,30 @@ public final class InspectServiceGrpc {
 
     /**
      * <pre>
+     * Sends every ticket under a prefix, then every change, however short-lived.
+     * A message comes at least once a second. At most 8 calls can be open.
+     * </pre>
+     */
+    public void watchTickets(io.sidelock.v1.WatchTicketsRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.WatchTicketsResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncServerStreamingCall(
+          getChannel().newCall(getWatchTicketsMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Finds owners who wait for each other in a cycle, and confirms each cycle
+     * with a second read. It changes nothing.
+     * </pre>
+     */
+    public void findDeadlocks(io.sidelock.v1.FindDeadlocksRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.FindDeadlocksResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getFindDeadlocksMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * </pre>
@@ -430,6 +582,20 @@ public final class InspectServiceGrpc {
         io.grpc.stub.StreamObserver<io.sidelock.v1.ReleaseResponse> responseObserver) {
       io.grpc.stub.ClientCalls.asyncUnaryCall(
           getChannel().newCall(getReleaseMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+     * `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+     * unlocked or its validity has passed. Needs `--allow-release`. Fails with
+     * FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+     * </pre>
+     */
+    public void recall(io.sidelock.v1.RecallRequest request,
+        io.grpc.stub.StreamObserver<io.sidelock.v1.RecallResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getRecallMethod(), getCallOptions()), request, responseObserver);
     }
 
     /**
@@ -500,6 +666,30 @@ public final class InspectServiceGrpc {
 
     /**
      * <pre>
+     * Sends every ticket under a prefix, then every change, however short-lived.
+     * A message comes at least once a second. At most 8 calls can be open.
+     * </pre>
+     */
+    @io.grpc.ExperimentalApi("https://github.com/grpc/grpc-java/issues/10918")
+    public io.grpc.stub.BlockingClientCall<?, io.sidelock.v1.WatchTicketsResponse>
+        watchTickets(io.sidelock.v1.WatchTicketsRequest request) {
+      return io.grpc.stub.ClientCalls.blockingV2ServerStreamingCall(
+          getChannel(), getWatchTicketsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Finds owners who wait for each other in a cycle, and confirms each cycle
+     * with a second read. It changes nothing.
+     * </pre>
+     */
+    public io.sidelock.v1.FindDeadlocksResponse findDeadlocks(io.sidelock.v1.FindDeadlocksRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getFindDeadlocksMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * </pre>
@@ -519,6 +709,19 @@ public final class InspectServiceGrpc {
     public io.sidelock.v1.ReleaseResponse release(io.sidelock.v1.ReleaseRequest request) throws io.grpc.StatusException {
       return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
           getChannel(), getReleaseMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+     * `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+     * unlocked or its validity has passed. Needs `--allow-release`. Fails with
+     * FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+     * </pre>
+     */
+    public io.sidelock.v1.RecallResponse recall(io.sidelock.v1.RecallRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getRecallMethod(), getCallOptions(), request);
     }
 
     /**
@@ -587,6 +790,29 @@ public final class InspectServiceGrpc {
 
     /**
      * <pre>
+     * Sends every ticket under a prefix, then every change, however short-lived.
+     * A message comes at least once a second. At most 8 calls can be open.
+     * </pre>
+     */
+    public java.util.Iterator<io.sidelock.v1.WatchTicketsResponse> watchTickets(
+        io.sidelock.v1.WatchTicketsRequest request) {
+      return io.grpc.stub.ClientCalls.blockingServerStreamingCall(
+          getChannel(), getWatchTicketsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Finds owners who wait for each other in a cycle, and confirms each cycle
+     * with a second read. It changes nothing.
+     * </pre>
+     */
+    public io.sidelock.v1.FindDeadlocksResponse findDeadlocks(io.sidelock.v1.FindDeadlocksRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getFindDeadlocksMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * </pre>
@@ -606,6 +832,19 @@ public final class InspectServiceGrpc {
     public io.sidelock.v1.ReleaseResponse release(io.sidelock.v1.ReleaseRequest request) {
       return io.grpc.stub.ClientCalls.blockingUnaryCall(
           getChannel(), getReleaseMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+     * `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+     * unlocked or its validity has passed. Needs `--allow-release`. Fails with
+     * FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+     * </pre>
+     */
+    public io.sidelock.v1.RecallResponse recall(io.sidelock.v1.RecallRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getRecallMethod(), getCallOptions(), request);
     }
 
     /**
@@ -664,6 +903,18 @@ public final class InspectServiceGrpc {
 
     /**
      * <pre>
+     * Finds owners who wait for each other in a cycle, and confirms each cycle
+     * with a second read. It changes nothing.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<io.sidelock.v1.FindDeadlocksResponse> findDeadlocks(
+        io.sidelock.v1.FindDeadlocksRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getFindDeadlocksMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * </pre>
@@ -689,6 +940,20 @@ public final class InspectServiceGrpc {
 
     /**
      * <pre>
+     * Asks a ticket's own sidecar to end it, and returns at once. A holder gets
+     * `LOCK_LOST` with the cause `recalled`, and the name is freed when it has
+     * unlocked or its validity has passed. Needs `--allow-release`. Fails with
+     * FAILED_PRECONDITION and `NOT_RECALLABLE` unless the ticket is `recallable`.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<io.sidelock.v1.RecallResponse> recall(
+        io.sidelock.v1.RecallRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getRecallMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
      * Checks the sidecar and each etcd member.
      * </pre>
      */
@@ -702,9 +967,12 @@ public final class InspectServiceGrpc {
   private static final int METHODID_LIST_LOCKS = 0;
   private static final int METHODID_GET_QUEUE = 1;
   private static final int METHODID_WATCH_QUEUE = 2;
-  private static final int METHODID_CHECK_TOKEN = 3;
-  private static final int METHODID_RELEASE = 4;
-  private static final int METHODID_DIAGNOSE = 5;
+  private static final int METHODID_WATCH_TICKETS = 3;
+  private static final int METHODID_FIND_DEADLOCKS = 4;
+  private static final int METHODID_CHECK_TOKEN = 5;
+  private static final int METHODID_RELEASE = 6;
+  private static final int METHODID_RECALL = 7;
+  private static final int METHODID_DIAGNOSE = 8;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -735,6 +1003,14 @@ public final class InspectServiceGrpc {
           serviceImpl.watchQueue((io.sidelock.v1.WatchQueueRequest) request,
               (io.grpc.stub.StreamObserver<io.sidelock.v1.WatchQueueResponse>) responseObserver);
           break;
+        case METHODID_WATCH_TICKETS:
+          serviceImpl.watchTickets((io.sidelock.v1.WatchTicketsRequest) request,
+              (io.grpc.stub.StreamObserver<io.sidelock.v1.WatchTicketsResponse>) responseObserver);
+          break;
+        case METHODID_FIND_DEADLOCKS:
+          serviceImpl.findDeadlocks((io.sidelock.v1.FindDeadlocksRequest) request,
+              (io.grpc.stub.StreamObserver<io.sidelock.v1.FindDeadlocksResponse>) responseObserver);
+          break;
         case METHODID_CHECK_TOKEN:
           serviceImpl.checkToken((io.sidelock.v1.CheckTokenRequest) request,
               (io.grpc.stub.StreamObserver<io.sidelock.v1.CheckTokenResponse>) responseObserver);
@@ -742,6 +1018,10 @@ public final class InspectServiceGrpc {
         case METHODID_RELEASE:
           serviceImpl.release((io.sidelock.v1.ReleaseRequest) request,
               (io.grpc.stub.StreamObserver<io.sidelock.v1.ReleaseResponse>) responseObserver);
+          break;
+        case METHODID_RECALL:
+          serviceImpl.recall((io.sidelock.v1.RecallRequest) request,
+              (io.grpc.stub.StreamObserver<io.sidelock.v1.RecallResponse>) responseObserver);
           break;
         case METHODID_DIAGNOSE:
           serviceImpl.diagnose((io.sidelock.v1.DiagnoseRequest) request,
@@ -787,6 +1067,20 @@ public final class InspectServiceGrpc {
               io.sidelock.v1.WatchQueueResponse>(
                 service, METHODID_WATCH_QUEUE)))
         .addMethod(
+          getWatchTicketsMethod(),
+          io.grpc.stub.ServerCalls.asyncServerStreamingCall(
+            new MethodHandlers<
+              io.sidelock.v1.WatchTicketsRequest,
+              io.sidelock.v1.WatchTicketsResponse>(
+                service, METHODID_WATCH_TICKETS)))
+        .addMethod(
+          getFindDeadlocksMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              io.sidelock.v1.FindDeadlocksRequest,
+              io.sidelock.v1.FindDeadlocksResponse>(
+                service, METHODID_FIND_DEADLOCKS)))
+        .addMethod(
           getCheckTokenMethod(),
           io.grpc.stub.ServerCalls.asyncUnaryCall(
             new MethodHandlers<
@@ -800,6 +1094,13 @@ public final class InspectServiceGrpc {
               io.sidelock.v1.ReleaseRequest,
               io.sidelock.v1.ReleaseResponse>(
                 service, METHODID_RELEASE)))
+        .addMethod(
+          getRecallMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              io.sidelock.v1.RecallRequest,
+              io.sidelock.v1.RecallResponse>(
+                service, METHODID_RECALL)))
         .addMethod(
           getDiagnoseMethod(),
           io.grpc.stub.ServerCalls.asyncUnaryCall(
@@ -858,8 +1159,11 @@ public final class InspectServiceGrpc {
               .addMethod(getListLocksMethod())
               .addMethod(getGetQueueMethod())
               .addMethod(getWatchQueueMethod())
+              .addMethod(getWatchTicketsMethod())
+              .addMethod(getFindDeadlocksMethod())
               .addMethod(getCheckTokenMethod())
               .addMethod(getReleaseMethod())
+              .addMethod(getRecallMethod())
               .addMethod(getDiagnoseMethod())
               .build();
         }

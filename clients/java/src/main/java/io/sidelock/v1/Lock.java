@@ -130,22 +130,23 @@ public final class Lock {
       "queued\030\001 \001(\0132\023.sidelock.v1.QueuedH\000R\006que" +
       "ued\022.\n\007granted\030\002 \001(\0132\022.sidelock.v1.Grant" +
       "H\000R\007granted\022.\n\007renewed\030\003 \001(\0132\022.sidelock." +
-      "v1.GrantH\000R\007renewedB\007\n\005event\"k\n\006Queued\022\022" +
-      "\n\004name\030\001 \001(\tR\004name\022\024\n\005ahead\030\002 \001(\rR\005ahead" +
-      "\022\026\n\006holder\030\003 \001(\tR\006holder\022\037\n\013holder_note\030" +
-      "\004 \001(\tR\nholderNote*U\n\004Mode\022\024\n\020MODE_UNSPEC" +
-      "IFIED\020\000\022\022\n\016MODE_EXCLUSIVE\020\001\022\017\n\013MODE_SHAR" +
-      "ED\020\002\022\022\n\016MODE_SEMAPHORE\020\0032\333\002\n\013LockService" +
-      "\022;\n\004Lock\022\030.sidelock.v1.LockRequest\032\031.sid" +
-      "elock.v1.LockResponse\022J\n\tKeepAlive\022\035.sid" +
-      "elock.v1.KeepAliveRequest\032\036.sidelock.v1." +
-      "KeepAliveResponse\022A\n\006Extend\022\032.sidelock.v" +
-      "1.ExtendRequest\032\033.sidelock.v1.ExtendResp" +
-      "onse\022A\n\006Unlock\022\032.sidelock.v1.UnlockReque" +
-      "st\032\033.sidelock.v1.UnlockResponse\022=\n\004Hold\022" +
-      "\030.sidelock.v1.HoldRequest\032\031.sidelock.v1." +
-      "HoldResponse0\001B\022\n\016io.sidelock.v1P\001b\006prot" +
-      "o3"
+      "v1.GrantH\000R\007renewedB\007\n\005event\"\257\001\n\006Queued\022" +
+      "\022\n\004name\030\001 \001(\tR\004name\022\024\n\005ahead\030\002 \001(\rR\005ahea" +
+      "d\022\026\n\006holder\030\003 \001(\tR\006holder\022\037\n\013holder_note" +
+      "\030\004 \001(\tR\nholderNote\022!\n\014holder_owner\030\005 \001(\t" +
+      "R\013holderOwner\022\037\n\013other_limit\030\006 \001(\rR\nothe" +
+      "rLimit*U\n\004Mode\022\024\n\020MODE_UNSPECIFIED\020\000\022\022\n\016" +
+      "MODE_EXCLUSIVE\020\001\022\017\n\013MODE_SHARED\020\002\022\022\n\016MOD" +
+      "E_SEMAPHORE\020\0032\333\002\n\013LockService\022;\n\004Lock\022\030." +
+      "sidelock.v1.LockRequest\032\031.sidelock.v1.Lo" +
+      "ckResponse\022J\n\tKeepAlive\022\035.sidelock.v1.Ke" +
+      "epAliveRequest\032\036.sidelock.v1.KeepAliveRe" +
+      "sponse\022A\n\006Extend\022\032.sidelock.v1.ExtendReq" +
+      "uest\032\033.sidelock.v1.ExtendResponse\022A\n\006Unl" +
+      "ock\022\032.sidelock.v1.UnlockRequest\032\033.sidelo" +
+      "ck.v1.UnlockResponse\022=\n\004Hold\022\030.sidelock." +
+      "v1.HoldRequest\032\031.sidelock.v1.HoldRespons" +
+      "e0\001B\022\n\016io.sidelock.v1P\001b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -230,7 +231,7 @@ public final class Lock {
     internal_static_sidelock_v1_Queued_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_Queued_descriptor,
-        new java.lang.String[] { "Name", "Ahead", "Holder", "HolderNote", });
+        new java.lang.String[] { "Name", "Ahead", "Holder", "HolderNote", "HolderOwner", "OtherLimit", });
     com.google.protobuf.DurationProto.getDescriptor();
     com.google.protobuf.TimestampProto.getDescriptor();
   }

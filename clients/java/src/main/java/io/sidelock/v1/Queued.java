@@ -24,6 +24,7 @@ private static final long serialVersionUID = 0L;
     name_ = "";
     holder_ = "";
     holderNote_ = "";
+    holderOwner_ = "";
   }
 
   @java.lang.Override
@@ -204,6 +205,69 @@ private static final long serialVersionUID = 0L;
     }
   }
 
+  public static final int HOLDER_OWNER_FIELD_NUMBER = 5;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object holderOwner_ = "";
+  /**
+   * <pre>
+   * That holder's owner, from its request header `sidelock-owner`.
+   * </pre>
+   *
+   * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+   * @return The holderOwner.
+   */
+  @java.lang.Override
+  public java.lang.String getHolderOwner() {
+    java.lang.Object ref = holderOwner_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      holderOwner_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * That holder's owner, from its request header `sidelock-owner`.
+   * </pre>
+   *
+   * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+   * @return The bytes for holderOwner.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getHolderOwnerBytes() {
+    java.lang.Object ref = holderOwner_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      holderOwner_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int OTHER_LIMIT_FIELD_NUMBER = 6;
+  private int otherLimit_ = 0;
+  /**
+   * <pre>
+   * The `limit` of a semaphore call ahead, if it differs from this call's. The
+   * two then exclude each other, however many permits are free.
+   * </pre>
+   *
+   * <code>uint32 other_limit = 6 [json_name = "otherLimit"];</code>
+   * @return The otherLimit.
+   */
+  @java.lang.Override
+  public int getOtherLimit() {
+    return otherLimit_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -230,6 +294,12 @@ private static final long serialVersionUID = 0L;
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(holderNote_)) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 4, holderNote_);
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(holderOwner_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 5, holderOwner_);
+    }
+    if (otherLimit_ != 0) {
+      output.writeUInt32(6, otherLimit_);
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -251,6 +321,13 @@ private static final long serialVersionUID = 0L;
     }
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(holderNote_)) {
       size += com.google.protobuf.GeneratedMessageV3.computeStringSize(4, holderNote_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(holderOwner_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(5, holderOwner_);
+    }
+    if (otherLimit_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(6, otherLimit_);
     }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
@@ -275,6 +352,10 @@ private static final long serialVersionUID = 0L;
         .equals(other.getHolder())) return false;
     if (!getHolderNote()
         .equals(other.getHolderNote())) return false;
+    if (!getHolderOwner()
+        .equals(other.getHolderOwner())) return false;
+    if (getOtherLimit()
+        != other.getOtherLimit()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -294,6 +375,10 @@ private static final long serialVersionUID = 0L;
     hash = (53 * hash) + getHolder().hashCode();
     hash = (37 * hash) + HOLDER_NOTE_FIELD_NUMBER;
     hash = (53 * hash) + getHolderNote().hashCode();
+    hash = (37 * hash) + HOLDER_OWNER_FIELD_NUMBER;
+    hash = (53 * hash) + getHolderOwner().hashCode();
+    hash = (37 * hash) + OTHER_LIMIT_FIELD_NUMBER;
+    hash = (53 * hash) + getOtherLimit();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -433,6 +518,8 @@ private static final long serialVersionUID = 0L;
       ahead_ = 0;
       holder_ = "";
       holderNote_ = "";
+      holderOwner_ = "";
+      otherLimit_ = 0;
       return this;
     }
 
@@ -477,6 +564,12 @@ private static final long serialVersionUID = 0L;
       }
       if (((from_bitField0_ & 0x00000008) != 0)) {
         result.holderNote_ = holderNote_;
+      }
+      if (((from_bitField0_ & 0x00000010) != 0)) {
+        result.holderOwner_ = holderOwner_;
+      }
+      if (((from_bitField0_ & 0x00000020) != 0)) {
+        result.otherLimit_ = otherLimit_;
       }
     }
 
@@ -542,6 +635,14 @@ private static final long serialVersionUID = 0L;
         bitField0_ |= 0x00000008;
         onChanged();
       }
+      if (!other.getHolderOwner().isEmpty()) {
+        holderOwner_ = other.holderOwner_;
+        bitField0_ |= 0x00000010;
+        onChanged();
+      }
+      if (other.getOtherLimit() != 0) {
+        setOtherLimit(other.getOtherLimit());
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -588,6 +689,16 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000008;
               break;
             } // case 34
+            case 42: {
+              holderOwner_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00000010;
+              break;
+            } // case 42
+            case 48: {
+              otherLimit_ = input.readUInt32();
+              bitField0_ |= 0x00000020;
+              break;
+            } // case 48
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -926,6 +1037,145 @@ private static final long serialVersionUID = 0L;
       checkByteStringIsUtf8(value);
       holderNote_ = value;
       bitField0_ |= 0x00000008;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object holderOwner_ = "";
+    /**
+     * <pre>
+     * That holder's owner, from its request header `sidelock-owner`.
+     * </pre>
+     *
+     * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+     * @return The holderOwner.
+     */
+    public java.lang.String getHolderOwner() {
+      java.lang.Object ref = holderOwner_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        holderOwner_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * That holder's owner, from its request header `sidelock-owner`.
+     * </pre>
+     *
+     * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+     * @return The bytes for holderOwner.
+     */
+    public com.google.protobuf.ByteString
+        getHolderOwnerBytes() {
+      java.lang.Object ref = holderOwner_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        holderOwner_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * That holder's owner, from its request header `sidelock-owner`.
+     * </pre>
+     *
+     * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+     * @param value The holderOwner to set.
+     * @return This builder for chaining.
+     */
+    public Builder setHolderOwner(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      holderOwner_ = value;
+      bitField0_ |= 0x00000010;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * That holder's owner, from its request header `sidelock-owner`.
+     * </pre>
+     *
+     * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearHolderOwner() {
+      holderOwner_ = getDefaultInstance().getHolderOwner();
+      bitField0_ = (bitField0_ & ~0x00000010);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * That holder's owner, from its request header `sidelock-owner`.
+     * </pre>
+     *
+     * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+     * @param value The bytes for holderOwner to set.
+     * @return This builder for chaining.
+     */
+    public Builder setHolderOwnerBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      holderOwner_ = value;
+      bitField0_ |= 0x00000010;
+      onChanged();
+      return this;
+    }
+
+    private int otherLimit_ ;
+    /**
+     * <pre>
+     * The `limit` of a semaphore call ahead, if it differs from this call's. The
+     * two then exclude each other, however many permits are free.
+     * </pre>
+     *
+     * <code>uint32 other_limit = 6 [json_name = "otherLimit"];</code>
+     * @return The otherLimit.
+     */
+    @java.lang.Override
+    public int getOtherLimit() {
+      return otherLimit_;
+    }
+    /**
+     * <pre>
+     * The `limit` of a semaphore call ahead, if it differs from this call's. The
+     * two then exclude each other, however many permits are free.
+     * </pre>
+     *
+     * <code>uint32 other_limit = 6 [json_name = "otherLimit"];</code>
+     * @param value The otherLimit to set.
+     * @return This builder for chaining.
+     */
+    public Builder setOtherLimit(int value) {
+
+      otherLimit_ = value;
+      bitField0_ |= 0x00000020;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The `limit` of a semaphore call ahead, if it differs from this call's. The
+     * two then exclude each other, however many permits are free.
+     * </pre>
+     *
+     * <code>uint32 other_limit = 6 [json_name = "otherLimit"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearOtherLimit() {
+      bitField0_ = (bitField0_ & ~0x00000020);
+      otherLimit_ = 0;
       onChanged();
       return this;
     }

@@ -79,4 +79,35 @@ public interface QueuedOrBuilder extends
    */
   com.google.protobuf.ByteString
       getHolderNoteBytes();
+
+  /**
+   * <pre>
+   * That holder's owner, from its request header `sidelock-owner`.
+   * </pre>
+   *
+   * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+   * @return The holderOwner.
+   */
+  java.lang.String getHolderOwner();
+  /**
+   * <pre>
+   * That holder's owner, from its request header `sidelock-owner`.
+   * </pre>
+   *
+   * <code>string holder_owner = 5 [json_name = "holderOwner"];</code>
+   * @return The bytes for holderOwner.
+   */
+  com.google.protobuf.ByteString
+      getHolderOwnerBytes();
+
+  /**
+   * <pre>
+   * The `limit` of a semaphore call ahead, if it differs from this call's. The
+   * two then exclude each other, however many permits are free.
+   * </pre>
+   *
+   * <code>uint32 other_limit = 6 [json_name = "otherLimit"];</code>
+   * @return The otherLimit.
+   */
+  int getOtherLimit();
 }

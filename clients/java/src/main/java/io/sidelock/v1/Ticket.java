@@ -27,6 +27,7 @@ private static final long serialVersionUID = 0L;
     key_ = "";
     lease_ = "";
     mode_ = 0;
+    owner_ = "";
   }
 
   @java.lang.Override
@@ -572,6 +573,164 @@ private static final long serialVersionUID = 0L;
     return candidate_;
   }
 
+  public static final int OWNER_FIELD_NUMBER = 18;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object owner_ = "";
+  /**
+   * <pre>
+   * The thread, task or command behind the call, from the request header
+   * `sidelock-owner`. It means something only together with `sidecar`.
+   * </pre>
+   *
+   * <code>string owner = 18 [json_name = "owner"];</code>
+   * @return The owner.
+   */
+  @java.lang.Override
+  public java.lang.String getOwner() {
+    java.lang.Object ref = owner_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      owner_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The thread, task or command behind the call, from the request header
+   * `sidelock-owner`. It means something only together with `sidecar`.
+   * </pre>
+   *
+   * <code>string owner = 18 [json_name = "owner"];</code>
+   * @return The bytes for owner.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getOwnerBytes() {
+    java.lang.Object ref = owner_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      owner_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int GRANT_TIME_FIELD_NUMBER = 19;
+  private com.google.protobuf.Timestamp grantTime_;
+  /**
+   * <pre>
+   * When the call was granted, by its sidecar's clock. Set only on a hold that
+   * waited and has lasted a second, because a grant writes nothing to etcd.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+   * @return Whether the grantTime field is set.
+   */
+  @java.lang.Override
+  public boolean hasGrantTime() {
+    return ((bitField0_ & 0x00000020) != 0);
+  }
+  /**
+   * <pre>
+   * When the call was granted, by its sidecar's clock. Set only on a hold that
+   * waited and has lasted a second, because a grant writes nothing to etcd.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+   * @return The grantTime.
+   */
+  @java.lang.Override
+  public com.google.protobuf.Timestamp getGrantTime() {
+    return grantTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : grantTime_;
+  }
+  /**
+   * <pre>
+   * When the call was granted, by its sidecar's clock. Set only on a hold that
+   * waited and has lasted a second, because a grant writes nothing to etcd.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+   */
+  @java.lang.Override
+  public com.google.protobuf.TimestampOrBuilder getGrantTimeOrBuilder() {
+    return grantTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : grantTime_;
+  }
+
+  public static final int LINGER_END_TIME_FIELD_NUMBER = 20;
+  private com.google.protobuf.Timestamp lingerEndTime_;
+  /**
+   * <pre>
+   * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+   * @return Whether the lingerEndTime field is set.
+   */
+  @java.lang.Override
+  public boolean hasLingerEndTime() {
+    return ((bitField0_ & 0x00000040) != 0);
+  }
+  /**
+   * <pre>
+   * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+   * @return The lingerEndTime.
+   */
+  @java.lang.Override
+  public com.google.protobuf.Timestamp getLingerEndTime() {
+    return lingerEndTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : lingerEndTime_;
+  }
+  /**
+   * <pre>
+   * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+   */
+  @java.lang.Override
+  public com.google.protobuf.TimestampOrBuilder getLingerEndTimeOrBuilder() {
+    return lingerEndTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : lingerEndTime_;
+  }
+
+  public static final int RECALLABLE_FIELD_NUMBER = 21;
+  private boolean recallable_ = false;
+  /**
+   * <pre>
+   * Whether its sidecar would act on `Recall`.
+   * </pre>
+   *
+   * <code>bool recallable = 21 [json_name = "recallable"];</code>
+   * @return The recallable.
+   */
+  @java.lang.Override
+  public boolean getRecallable() {
+    return recallable_;
+  }
+
+  public static final int RECALLED_FIELD_NUMBER = 22;
+  private boolean recalled_ = false;
+  /**
+   * <pre>
+   * Whether `Recall` has asked its sidecar to end it.
+   * </pre>
+   *
+   * <code>bool recalled = 22 [json_name = "recalled"];</code>
+   * @return The recalled.
+   */
+  @java.lang.Override
+  public boolean getRecalled() {
+    return recalled_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -636,6 +795,21 @@ private static final long serialVersionUID = 0L;
     }
     if (candidate_ != false) {
       output.writeBool(17, candidate_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(owner_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 18, owner_);
+    }
+    if (((bitField0_ & 0x00000020) != 0)) {
+      output.writeMessage(19, getGrantTime());
+    }
+    if (((bitField0_ & 0x00000040) != 0)) {
+      output.writeMessage(20, getLingerEndTime());
+    }
+    if (recallable_ != false) {
+      output.writeBool(21, recallable_);
+    }
+    if (recalled_ != false) {
+      output.writeBool(22, recalled_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -710,6 +884,25 @@ private static final long serialVersionUID = 0L;
       size += com.google.protobuf.CodedOutputStream
         .computeBoolSize(17, candidate_);
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(owner_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(18, owner_);
+    }
+    if (((bitField0_ & 0x00000020) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(19, getGrantTime());
+    }
+    if (((bitField0_ & 0x00000040) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(20, getLingerEndTime());
+    }
+    if (recallable_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(21, recallable_);
+    }
+    if (recalled_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(22, recalled_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -772,6 +965,22 @@ private static final long serialVersionUID = 0L;
         != other.getOtherNames()) return false;
     if (getCandidate()
         != other.getCandidate()) return false;
+    if (!getOwner()
+        .equals(other.getOwner())) return false;
+    if (hasGrantTime() != other.hasGrantTime()) return false;
+    if (hasGrantTime()) {
+      if (!getGrantTime()
+          .equals(other.getGrantTime())) return false;
+    }
+    if (hasLingerEndTime() != other.hasLingerEndTime()) return false;
+    if (hasLingerEndTime()) {
+      if (!getLingerEndTime()
+          .equals(other.getLingerEndTime())) return false;
+    }
+    if (getRecallable()
+        != other.getRecallable()) return false;
+    if (getRecalled()
+        != other.getRecalled()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -831,6 +1040,22 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + CANDIDATE_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
         getCandidate());
+    hash = (37 * hash) + OWNER_FIELD_NUMBER;
+    hash = (53 * hash) + getOwner().hashCode();
+    if (hasGrantTime()) {
+      hash = (37 * hash) + GRANT_TIME_FIELD_NUMBER;
+      hash = (53 * hash) + getGrantTime().hashCode();
+    }
+    if (hasLingerEndTime()) {
+      hash = (37 * hash) + LINGER_END_TIME_FIELD_NUMBER;
+      hash = (53 * hash) + getLingerEndTime().hashCode();
+    }
+    hash = (37 * hash) + RECALLABLE_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getRecallable());
+    hash = (37 * hash) + RECALLED_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getRecalled());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -970,6 +1195,8 @@ private static final long serialVersionUID = 0L;
         getMaxHoldFieldBuilder();
         getMinHoldFieldBuilder();
         getLockDelayFieldBuilder();
+        getGrantTimeFieldBuilder();
+        getLingerEndTimeFieldBuilder();
       }
     }
     @java.lang.Override
@@ -1013,6 +1240,19 @@ private static final long serialVersionUID = 0L;
       reentrant_ = false;
       otherNames_ = 0;
       candidate_ = false;
+      owner_ = "";
+      grantTime_ = null;
+      if (grantTimeBuilder_ != null) {
+        grantTimeBuilder_.dispose();
+        grantTimeBuilder_ = null;
+      }
+      lingerEndTime_ = null;
+      if (lingerEndTimeBuilder_ != null) {
+        lingerEndTimeBuilder_.dispose();
+        lingerEndTimeBuilder_ = null;
+      }
+      recallable_ = false;
+      recalled_ = false;
       return this;
     }
 
@@ -1112,6 +1352,27 @@ private static final long serialVersionUID = 0L;
       }
       if (((from_bitField0_ & 0x00010000) != 0)) {
         result.candidate_ = candidate_;
+      }
+      if (((from_bitField0_ & 0x00020000) != 0)) {
+        result.owner_ = owner_;
+      }
+      if (((from_bitField0_ & 0x00040000) != 0)) {
+        result.grantTime_ = grantTimeBuilder_ == null
+            ? grantTime_
+            : grantTimeBuilder_.build();
+        to_bitField0_ |= 0x00000020;
+      }
+      if (((from_bitField0_ & 0x00080000) != 0)) {
+        result.lingerEndTime_ = lingerEndTimeBuilder_ == null
+            ? lingerEndTime_
+            : lingerEndTimeBuilder_.build();
+        to_bitField0_ |= 0x00000040;
+      }
+      if (((from_bitField0_ & 0x00100000) != 0)) {
+        result.recallable_ = recallable_;
+      }
+      if (((from_bitField0_ & 0x00200000) != 0)) {
+        result.recalled_ = recalled_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1218,6 +1479,23 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getCandidate() != false) {
         setCandidate(other.getCandidate());
+      }
+      if (!other.getOwner().isEmpty()) {
+        owner_ = other.owner_;
+        bitField0_ |= 0x00020000;
+        onChanged();
+      }
+      if (other.hasGrantTime()) {
+        mergeGrantTime(other.getGrantTime());
+      }
+      if (other.hasLingerEndTime()) {
+        mergeLingerEndTime(other.getLingerEndTime());
+      }
+      if (other.getRecallable() != false) {
+        setRecallable(other.getRecallable());
+      }
+      if (other.getRecalled() != false) {
+        setRecalled(other.getRecalled());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1340,6 +1618,35 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00010000;
               break;
             } // case 136
+            case 146: {
+              owner_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00020000;
+              break;
+            } // case 146
+            case 154: {
+              input.readMessage(
+                  getGrantTimeFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00040000;
+              break;
+            } // case 154
+            case 162: {
+              input.readMessage(
+                  getLingerEndTimeFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00080000;
+              break;
+            } // case 162
+            case 168: {
+              recallable_ = input.readBool();
+              bitField0_ |= 0x00100000;
+              break;
+            } // case 168
+            case 176: {
+              recalled_ = input.readBool();
+              bitField0_ |= 0x00200000;
+              break;
+            } // case 176
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2921,6 +3228,514 @@ private static final long serialVersionUID = 0L;
     public Builder clearCandidate() {
       bitField0_ = (bitField0_ & ~0x00010000);
       candidate_ = false;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object owner_ = "";
+    /**
+     * <pre>
+     * The thread, task or command behind the call, from the request header
+     * `sidelock-owner`. It means something only together with `sidecar`.
+     * </pre>
+     *
+     * <code>string owner = 18 [json_name = "owner"];</code>
+     * @return The owner.
+     */
+    public java.lang.String getOwner() {
+      java.lang.Object ref = owner_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        owner_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The thread, task or command behind the call, from the request header
+     * `sidelock-owner`. It means something only together with `sidecar`.
+     * </pre>
+     *
+     * <code>string owner = 18 [json_name = "owner"];</code>
+     * @return The bytes for owner.
+     */
+    public com.google.protobuf.ByteString
+        getOwnerBytes() {
+      java.lang.Object ref = owner_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        owner_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The thread, task or command behind the call, from the request header
+     * `sidelock-owner`. It means something only together with `sidecar`.
+     * </pre>
+     *
+     * <code>string owner = 18 [json_name = "owner"];</code>
+     * @param value The owner to set.
+     * @return This builder for chaining.
+     */
+    public Builder setOwner(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      owner_ = value;
+      bitField0_ |= 0x00020000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The thread, task or command behind the call, from the request header
+     * `sidelock-owner`. It means something only together with `sidecar`.
+     * </pre>
+     *
+     * <code>string owner = 18 [json_name = "owner"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearOwner() {
+      owner_ = getDefaultInstance().getOwner();
+      bitField0_ = (bitField0_ & ~0x00020000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The thread, task or command behind the call, from the request header
+     * `sidelock-owner`. It means something only together with `sidecar`.
+     * </pre>
+     *
+     * <code>string owner = 18 [json_name = "owner"];</code>
+     * @param value The bytes for owner to set.
+     * @return This builder for chaining.
+     */
+    public Builder setOwnerBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      owner_ = value;
+      bitField0_ |= 0x00020000;
+      onChanged();
+      return this;
+    }
+
+    private com.google.protobuf.Timestamp grantTime_;
+    private com.google.protobuf.SingleFieldBuilderV3<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> grantTimeBuilder_;
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     * @return Whether the grantTime field is set.
+     */
+    public boolean hasGrantTime() {
+      return ((bitField0_ & 0x00040000) != 0);
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     * @return The grantTime.
+     */
+    public com.google.protobuf.Timestamp getGrantTime() {
+      if (grantTimeBuilder_ == null) {
+        return grantTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : grantTime_;
+      } else {
+        return grantTimeBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    public Builder setGrantTime(com.google.protobuf.Timestamp value) {
+      if (grantTimeBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        grantTime_ = value;
+      } else {
+        grantTimeBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00040000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    public Builder setGrantTime(
+        com.google.protobuf.Timestamp.Builder builderForValue) {
+      if (grantTimeBuilder_ == null) {
+        grantTime_ = builderForValue.build();
+      } else {
+        grantTimeBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00040000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    public Builder mergeGrantTime(com.google.protobuf.Timestamp value) {
+      if (grantTimeBuilder_ == null) {
+        if (((bitField0_ & 0x00040000) != 0) &&
+          grantTime_ != null &&
+          grantTime_ != com.google.protobuf.Timestamp.getDefaultInstance()) {
+          getGrantTimeBuilder().mergeFrom(value);
+        } else {
+          grantTime_ = value;
+        }
+      } else {
+        grantTimeBuilder_.mergeFrom(value);
+      }
+      if (grantTime_ != null) {
+        bitField0_ |= 0x00040000;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    public Builder clearGrantTime() {
+      bitField0_ = (bitField0_ & ~0x00040000);
+      grantTime_ = null;
+      if (grantTimeBuilder_ != null) {
+        grantTimeBuilder_.dispose();
+        grantTimeBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    public com.google.protobuf.Timestamp.Builder getGrantTimeBuilder() {
+      bitField0_ |= 0x00040000;
+      onChanged();
+      return getGrantTimeFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    public com.google.protobuf.TimestampOrBuilder getGrantTimeOrBuilder() {
+      if (grantTimeBuilder_ != null) {
+        return grantTimeBuilder_.getMessageOrBuilder();
+      } else {
+        return grantTime_ == null ?
+            com.google.protobuf.Timestamp.getDefaultInstance() : grantTime_;
+      }
+    }
+    /**
+     * <pre>
+     * When the call was granted, by its sidecar's clock. Set only on a hold that
+     * waited and has lasted a second, because a grant writes nothing to etcd.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+     */
+    private com.google.protobuf.SingleFieldBuilderV3<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
+        getGrantTimeFieldBuilder() {
+      if (grantTimeBuilder_ == null) {
+        grantTimeBuilder_ = new com.google.protobuf.SingleFieldBuilderV3<
+            com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder>(
+                getGrantTime(),
+                getParentForChildren(),
+                isClean());
+        grantTime_ = null;
+      }
+      return grantTimeBuilder_;
+    }
+
+    private com.google.protobuf.Timestamp lingerEndTime_;
+    private com.google.protobuf.SingleFieldBuilderV3<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> lingerEndTimeBuilder_;
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     * @return Whether the lingerEndTime field is set.
+     */
+    public boolean hasLingerEndTime() {
+      return ((bitField0_ & 0x00080000) != 0);
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     * @return The lingerEndTime.
+     */
+    public com.google.protobuf.Timestamp getLingerEndTime() {
+      if (lingerEndTimeBuilder_ == null) {
+        return lingerEndTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : lingerEndTime_;
+      } else {
+        return lingerEndTimeBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    public Builder setLingerEndTime(com.google.protobuf.Timestamp value) {
+      if (lingerEndTimeBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        lingerEndTime_ = value;
+      } else {
+        lingerEndTimeBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00080000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    public Builder setLingerEndTime(
+        com.google.protobuf.Timestamp.Builder builderForValue) {
+      if (lingerEndTimeBuilder_ == null) {
+        lingerEndTime_ = builderForValue.build();
+      } else {
+        lingerEndTimeBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00080000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    public Builder mergeLingerEndTime(com.google.protobuf.Timestamp value) {
+      if (lingerEndTimeBuilder_ == null) {
+        if (((bitField0_ & 0x00080000) != 0) &&
+          lingerEndTime_ != null &&
+          lingerEndTime_ != com.google.protobuf.Timestamp.getDefaultInstance()) {
+          getLingerEndTimeBuilder().mergeFrom(value);
+        } else {
+          lingerEndTime_ = value;
+        }
+      } else {
+        lingerEndTimeBuilder_.mergeFrom(value);
+      }
+      if (lingerEndTime_ != null) {
+        bitField0_ |= 0x00080000;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    public Builder clearLingerEndTime() {
+      bitField0_ = (bitField0_ & ~0x00080000);
+      lingerEndTime_ = null;
+      if (lingerEndTimeBuilder_ != null) {
+        lingerEndTimeBuilder_.dispose();
+        lingerEndTimeBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    public com.google.protobuf.Timestamp.Builder getLingerEndTimeBuilder() {
+      bitField0_ |= 0x00080000;
+      onChanged();
+      return getLingerEndTimeFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    public com.google.protobuf.TimestampOrBuilder getLingerEndTimeOrBuilder() {
+      if (lingerEndTimeBuilder_ != null) {
+        return lingerEndTimeBuilder_.getMessageOrBuilder();
+      } else {
+        return lingerEndTime_ == null ?
+            com.google.protobuf.Timestamp.getDefaultInstance() : lingerEndTime_;
+      }
+    }
+    /**
+     * <pre>
+     * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+     */
+    private com.google.protobuf.SingleFieldBuilderV3<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
+        getLingerEndTimeFieldBuilder() {
+      if (lingerEndTimeBuilder_ == null) {
+        lingerEndTimeBuilder_ = new com.google.protobuf.SingleFieldBuilderV3<
+            com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder>(
+                getLingerEndTime(),
+                getParentForChildren(),
+                isClean());
+        lingerEndTime_ = null;
+      }
+      return lingerEndTimeBuilder_;
+    }
+
+    private boolean recallable_ ;
+    /**
+     * <pre>
+     * Whether its sidecar would act on `Recall`.
+     * </pre>
+     *
+     * <code>bool recallable = 21 [json_name = "recallable"];</code>
+     * @return The recallable.
+     */
+    @java.lang.Override
+    public boolean getRecallable() {
+      return recallable_;
+    }
+    /**
+     * <pre>
+     * Whether its sidecar would act on `Recall`.
+     * </pre>
+     *
+     * <code>bool recallable = 21 [json_name = "recallable"];</code>
+     * @param value The recallable to set.
+     * @return This builder for chaining.
+     */
+    public Builder setRecallable(boolean value) {
+
+      recallable_ = value;
+      bitField0_ |= 0x00100000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Whether its sidecar would act on `Recall`.
+     * </pre>
+     *
+     * <code>bool recallable = 21 [json_name = "recallable"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearRecallable() {
+      bitField0_ = (bitField0_ & ~0x00100000);
+      recallable_ = false;
+      onChanged();
+      return this;
+    }
+
+    private boolean recalled_ ;
+    /**
+     * <pre>
+     * Whether `Recall` has asked its sidecar to end it.
+     * </pre>
+     *
+     * <code>bool recalled = 22 [json_name = "recalled"];</code>
+     * @return The recalled.
+     */
+    @java.lang.Override
+    public boolean getRecalled() {
+      return recalled_;
+    }
+    /**
+     * <pre>
+     * Whether `Recall` has asked its sidecar to end it.
+     * </pre>
+     *
+     * <code>bool recalled = 22 [json_name = "recalled"];</code>
+     * @param value The recalled to set.
+     * @return This builder for chaining.
+     */
+    public Builder setRecalled(boolean value) {
+
+      recalled_ = value;
+      bitField0_ |= 0x00200000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Whether `Recall` has asked its sidecar to end it.
+     * </pre>
+     *
+     * <code>bool recalled = 22 [json_name = "recalled"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearRecalled() {
+      bitField0_ = (bitField0_ & ~0x00200000);
+      recalled_ = false;
       onChanged();
       return this;
     }

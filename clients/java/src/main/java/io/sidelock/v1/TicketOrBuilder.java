@@ -322,4 +322,103 @@ public interface TicketOrBuilder extends
    * @return The candidate.
    */
   boolean getCandidate();
+
+  /**
+   * <pre>
+   * The thread, task or command behind the call, from the request header
+   * `sidelock-owner`. It means something only together with `sidecar`.
+   * </pre>
+   *
+   * <code>string owner = 18 [json_name = "owner"];</code>
+   * @return The owner.
+   */
+  java.lang.String getOwner();
+  /**
+   * <pre>
+   * The thread, task or command behind the call, from the request header
+   * `sidelock-owner`. It means something only together with `sidecar`.
+   * </pre>
+   *
+   * <code>string owner = 18 [json_name = "owner"];</code>
+   * @return The bytes for owner.
+   */
+  com.google.protobuf.ByteString
+      getOwnerBytes();
+
+  /**
+   * <pre>
+   * When the call was granted, by its sidecar's clock. Set only on a hold that
+   * waited and has lasted a second, because a grant writes nothing to etcd.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+   * @return Whether the grantTime field is set.
+   */
+  boolean hasGrantTime();
+  /**
+   * <pre>
+   * When the call was granted, by its sidecar's clock. Set only on a hold that
+   * waited and has lasted a second, because a grant writes nothing to etcd.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+   * @return The grantTime.
+   */
+  com.google.protobuf.Timestamp getGrantTime();
+  /**
+   * <pre>
+   * When the call was granted, by its sidecar's clock. Set only on a hold that
+   * waited and has lasted a second, because a grant writes nothing to etcd.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp grant_time = 19 [json_name = "grantTime"];</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getGrantTimeOrBuilder();
+
+  /**
+   * <pre>
+   * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+   * @return Whether the lingerEndTime field is set.
+   */
+  boolean hasLingerEndTime();
+  /**
+   * <pre>
+   * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+   * @return The lingerEndTime.
+   */
+  com.google.protobuf.Timestamp getLingerEndTime();
+  /**
+   * <pre>
+   * Until when a lingering ticket keeps the name taken, if its sidecar said so.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp linger_end_time = 20 [json_name = "lingerEndTime"];</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getLingerEndTimeOrBuilder();
+
+  /**
+   * <pre>
+   * Whether its sidecar would act on `Recall`.
+   * </pre>
+   *
+   * <code>bool recallable = 21 [json_name = "recallable"];</code>
+   * @return The recallable.
+   */
+  boolean getRecallable();
+
+  /**
+   * <pre>
+   * Whether `Recall` has asked its sidecar to end it.
+   * </pre>
+   *
+   * <code>bool recalled = 22 [json_name = "recalled"];</code>
+   * @return The recalled.
+   */
+  boolean getRecalled();
 }

@@ -1,0 +1,156 @@
+//! Finds owners who wait for each other. It never breaks a cycle, because owners are only hints.
+
+mod cycles;
+mod lookout;
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::sleep;
+
+pub use lookout::Lookout;
+
+use super::{Error, Inspector, Queue, State, Ticket};
+use crate::{
+    engine::format::{Mode, queue_of},
+    store::Key,
+};
+use cycles::{Claim, Standstill};
+
+const MAX_DEADLOCKS: usize = 100;
+/// Lets a delete that was on its way during the first read land before the second.
+const SETTLING: Duration = Duration::from_millis(250);
+
+/// Each blocker belongs to the owner of the next waiter, round to the first.
+pub struct Deadlock(pub Vec<Wait>);
+
+pub struct Wait {
+    pub name: String,
+    pub waiter: Ticket,
+    pub blocker: Ticket,
+}
+
+pub struct Search {
+    pub deadlocks: Vec<Deadlock>,
+    /// How many tickets there were to read.
+    pub tickets: usize,
+    /// How many sidecars have an owner who waits.
+    pub waiting_sidecars: usize,
+}
+
+/// Gives each owner a number.
+#[derive(Default)]
+struct Owners(HashMap<(Arc<str>, Identity), usize>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Named(String),
+    /// A call without an owner is its own. Its token is the same in all its queues.
+    Call(i64),
+    Foreign(Key),
+}
+
+impl Inspector {
+    /// Reads every ticket, and then again the queues in which someone seemed stuck.
+    pub async fn find_deadlocks(&self) -> Result<Search, Error> {
+        let _one_at_a_time = self.searching.lock().await;
+        let mut owners = Owners::default();
+        let (mut keys, mut first_read) = (Vec::new(), Vec::new());
+        let (mut tickets, mut waiting_sidecars) = (0, HashSet::new());
+        let note = |queue: &Queue| {
+            tickets += queue.tickets.len();
+            let waiters = queue.tickets.iter().filter(|ticket| ticket.state == State::Waiting);
+            if waiters.clone().next().is_some() {
+                let owned = waiters.flat_map(|it| &it.label).filter(|it| !it.owner.is_empty());
+                waiting_sidecars.extend(owned.map(|label| label.sidecar.clone()));
+                keys.push(queue_of(&queue.tickets[0].record.key));
+                first_read.push(owners.claims(&lasting(queue)));
+            }
+        };
+        self.list("", usize::MAX, "", note).await?;
+
+        let standstill = Standstill::of(&first_read);
+        let suspects = keys.into_iter().zip(&first_read).enumerate();
+        let suspects = suspects.filter_map(|(index, it)| standstill.is_stuck(index).then_some(it));
+        let deadlocks = self.confirm(suspects.collect()).await?;
+        Ok(Search { deadlocks, tickets, waiting_sidecars: waiting_sidecars.len() })
+    }
+
+    /// Queues are read at different moments. But tickets that both reads show all existed at once,
+    /// between the two, and no further ticket can undo a deadlock among those.
+    async fn confirm(&self, suspects: Vec<(Key, &Vec<Claim>)>) -> Result<Vec<Deadlock>, Error> {
+        if !suspects.is_empty() {
+            sleep(SETTLING).await;
+        }
+        let mut queues = Vec::new();
+        for (key, earlier) in suspects {
+            let mut queue = self.whole(key).await?;
+            queue.tickets.retain(|ticket| {
+                earlier.binary_search_by_key(&ticket.token(), |claim| claim.token).is_ok()
+            });
+            queues.push(queue);
+        }
+        let mut owners = Owners::default();
+        let tickets: Vec<Vec<&Ticket>> = queues.iter().map(lasting).collect();
+        let claims: Vec<Vec<Claim>> = tickets.iter().map(|queue| owners.claims(queue)).collect();
+        let wait = |step: cycles::Step| Wait {
+            name: queues[step.queue].name.clone(),
+            waiter: tickets[step.queue][step.waiter].clone(),
+            blocker: tickets[step.queue][step.blocker].clone(),
+        };
+        let cycles = Standstill::of(&claims).cycles().take(MAX_DEADLOCKS);
+        Ok(cycles.map(|cycle| Deadlock(cycle.into_iter().map(wait).collect())).collect())
+    }
+}
+
+/// The tickets that stay until their owner acts.
+fn lasting(queue: &Queue) -> Vec<&Ticket> {
+    // A call that got no answer from etcd enqueues again, and its sidecar removes the earlier key.
+    let mut calls = HashSet::new();
+    let newest_first = queue.tickets.iter().rev().filter(|ticket| {
+        ticket.label.as_ref().is_none_or(|label| {
+            !(label.ended || label.recalled) && calls.insert((&label.sidecar, label.proof))
+        })
+    });
+    let mut tickets: Vec<&Ticket> = newest_first.collect();
+    tickets.reverse();
+    tickets
+}
+
+impl Owners {
+    fn claims(&mut self, tickets: &[&Ticket]) -> Vec<Claim> {
+        let claim = |ticket: &&Ticket| {
+            let identity = match &ticket.label {
+                Some(it) if it.owner.is_empty() => {
+                    (it.sidecar.clone(), Identity::Call(ticket.token()))
+                }
+                Some(it) => (it.sidecar.clone(), Identity::Named(it.owner.clone())),
+                None => (Arc::default(), Identity::Foreign(ticket.record.key.clone())),
+            };
+            let next = self.0.len();
+            let owner = *self.0.entry(identity).or_insert(next);
+            Claim { owner, mode: ticket.mode(), token: ticket.token() }
+        };
+        tickets.iter().map(claim).collect()
+    }
+}
+
+impl fmt::Display for Wait {
+    /// Quotes every text, because another client may have written it.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.waiter.label {
+            Some(label) => write!(formatter, "{:?} on {:?}", label.owner, label.sidecar)?,
+            None => write!(formatter, "another etcd client")?,
+        }
+        let what = match self.waiter.mode() {
+            Mode::Semaphore { .. } => "a permit of ",
+            Mode::Exclusive | Mode::Shared => "",
+        };
+        let (name, waiter, blocker) = (&self.name, self.waiter.token(), self.blocker.token());
+        write!(formatter, " waits for {what}{name:?} with token {waiter}, behind token {blocker}")
+    }
+}
