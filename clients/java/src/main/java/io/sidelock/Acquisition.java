@@ -128,7 +128,7 @@ final class Acquisition {
         throw new UnavailableException("every grant ran out on its way here; raise the ttl");
       }
     }
-    return Keeper.start(protocol, request.getName(), stream, grant, clock);
+    return Keeper.start(protocol, request, stream, grant, clock);
   }
 
   private <T> Reply<T> answer(Exchange<T> exchange) throws InterruptedException {

@@ -1,6 +1,8 @@
 package io.sidelock;
 
+import io.sidelock.v1.ExtendRequest;
 import io.sidelock.v1.Grant;
+import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
@@ -39,6 +41,30 @@ public sealed class Hold implements AutoCloseable permits Leadership {
   /** Throws {@link LostException} unless the hold is live. It reads the clock, so a pause shows. */
   public void check() {
     keeper.liveHandle();
+  }
+
+  /**
+   * Gives the hold a new ttl, and returns once etcd has recorded it. A shorter one withdraws no
+   * validity that was already granted. An election's hold is refused.
+   */
+  public void extend(Duration ttl) throws InterruptedException {
+    keeper.extend(ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)));
+  }
+
+  /** As {@link #extend(Duration)}, and replaces the rest of the minimum hold with one from now. */
+  public void extend(Duration ttl, Duration minHold) throws InterruptedException {
+    keeper.extend(
+        ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)).setMinHold(Time.toProto(minHold)));
+  }
+
+  /**
+   * Renews the hold only until its validity covers {@code span} from now, and then lets it run out.
+   * Zero stops at once. While it is not renewed, the client hears of no loss but that expiry.
+   *
+   * @throws IllegalStateException if the hold has {@link Options#releaseOnDisconnect}
+   */
+  public void renewFor(Duration span) {
+    keeper.renewUntil(Time.now() + Time.nanos(span));
   }
 
   /**

@@ -5,11 +5,14 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import io.grpc.SynchronizationContext;
 import io.sidelock.Exchange.Reply;
 import io.sidelock.Protocol.Event;
+import io.sidelock.v1.ExtendRequest;
 import io.sidelock.v1.Grant;
+import io.sidelock.v1.LockRequest;
 import java.lang.System.Logger.Level;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
 
 /** Follows a hold's renewals, takes it over whenever its stream breaks, and releases it. */
@@ -20,6 +23,7 @@ final class Keeper {
   private final Protocol protocol;
   private final Sidecar sidecar;
   private final Validity validity;
+  private final boolean endsWithItsStream;
   private final AtomicBoolean isReleased = new AtomicBoolean();
 
   // Runs one step at a time without a lock, which gRPC's callbacks could deadlock on.
@@ -28,19 +32,25 @@ final class Keeper {
   // Null until a new stream has sent a grant.
   private SidecarClock clock;
   private boolean isAsking;
+  private long neededUntil = Long.MAX_VALUE;
 
-  private Keeper(Protocol protocol, String name, Grant grant, SidecarClock clock) {
+  private Keeper(Protocol protocol, LockRequest request, Grant grant, SidecarClock clock) {
     this.protocol = protocol;
     this.sidecar = protocol.sidecar();
-    this.name = name;
+    this.name = request.getName();
+    this.endsWithItsStream = request.getReleaseOnDisconnect();
     this.grant = grant;
     this.clock = clock;
     this.validity = new Validity(clock.deadline(grant), this::hangUp);
   }
 
   static Keeper start(
-      Protocol protocol, String name, Exchange<Event> stream, Grant grant, SidecarClock clock) {
-    var keeper = new Keeper(protocol, name, grant, clock);
+      Protocol protocol,
+      LockRequest request,
+      Exchange<Event> stream,
+      Grant grant,
+      SidecarClock clock) {
+    var keeper = new Keeper(protocol, request, grant, clock);
     keeper.steps.execute(() -> keeper.follow(stream));
     return keeper;
   }
@@ -58,12 +68,50 @@ final class Keeper {
     return grant.getHandle();
   }
 
+  void extend(ExtendRequest.Builder durations) throws InterruptedException {
+    var question = new AtomicReference<Exchange<Grant>>();
+    try {
+      Grant answer =
+          sidecar.call(
+              () -> {
+                question.set(askToExtend(durations));
+                return question.get();
+              });
+      validity.extend(SidecarClock.of(question.get(), answer).deadline(answer));
+    } catch (LostException loss) {
+      validity.lose(loss);
+    }
+    liveHandle();
+  }
+
+  /** Synchronized with {@link #endValidity}, since no renewal may follow an unlock. */
+  private synchronized Exchange<Grant> askToExtend(ExtendRequest.Builder durations) {
+    return protocol.extend(durations.setHandle(liveHandle()).build());
+  }
+
+  private synchronized LostException endValidity() {
+    return validity.release();
+  }
+
+  void renewUntil(long moment) {
+    if (endsWithItsStream) {
+      throw new IllegalStateException(
+          "a hold with releaseOnDisconnect would be freed when its renewals stop");
+    }
+    steps.execute(
+        () -> {
+          neededUntil = moment;
+          hangUpIfCovered();
+          takeOver();
+        });
+  }
+
   void release() {
     if (isReleased.getAndSet(true)) {
       return;
     }
     noticeClosing();
-    LostException loss = validity.release();
+    LostException loss = endValidity();
     // A step under way may still renew the handle, which must not happen after its unlock.
     var idle = new Semaphore(0);
     steps.execute(idle::release);
@@ -134,6 +182,7 @@ final class Keeper {
       if (clock.isInDoubt(renewal) && !isAsking && !validity.hasEnded()) {
         askAnew();
       }
+      hangUpIfCovered();
     }
   }
 
@@ -169,9 +218,16 @@ final class Keeper {
   }
 
   private void takeOver() {
-    if (!validity.hasEnded()) {
+    if (stream == null && !validity.hasEnded() && !validity.covers(neededUntil)) {
       clock = null;
       follow(protocol.takeOver(grant.getHandle()));
+    }
+  }
+
+  /** Without a stream, the sidecar keeps the hold for the validity that it last sent. */
+  private void hangUpIfCovered() {
+    if (validity.covers(neededUntil)) {
+      hangUp();
     }
   }
 

@@ -5,6 +5,8 @@ import io.grpc.Metadata;
 import io.sidelock.v1.CampaignRequest;
 import io.sidelock.v1.Candidate;
 import io.sidelock.v1.ElectionServiceGrpc;
+import io.sidelock.v1.ExtendRequest;
+import io.sidelock.v1.ExtendResponse;
 import io.sidelock.v1.Grant;
 import io.sidelock.v1.HoldRequest;
 import io.sidelock.v1.KeepAliveRequest;
@@ -34,6 +36,10 @@ interface Protocol {
     var request = KeepAliveRequest.newBuilder().setHandle(handle).build();
     return sidecar()
         .start(LockServiceGrpc.getKeepAliveMethod(), request, KeepAliveResponse::getGrant);
+  }
+
+  default Exchange<Grant> extend(ExtendRequest request) {
+    return sidecar().start(LockServiceGrpc.getExtendMethod(), request, ExtendResponse::getGrant);
   }
 
   record Lock(Sidecar sidecar) implements Protocol {

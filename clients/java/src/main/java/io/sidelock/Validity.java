@@ -34,6 +34,10 @@ final class Validity {
     }
   }
 
+  synchronized boolean covers(long moment) {
+    return moment <= until;
+  }
+
   synchronized void lose(LostException reason) {
     if (!isOver()) {
       loss = reason;

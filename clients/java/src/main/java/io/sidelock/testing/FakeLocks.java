@@ -27,7 +27,8 @@ import java.util.function.Predicate;
 final class FakeLocks {
   private static final long VALID_SECONDS = Duration.ofDays(365).toSeconds();
 
-  private record Ticket(String name, long token, StreamObserver<HoldResponse> stream) {}
+  private record Ticket(
+      String name, String requestId, long token, StreamObserver<HoldResponse> stream) {}
 
   volatile boolean isUnavailable;
 
@@ -38,7 +39,9 @@ final class FakeLocks {
 
   /** Returns what to run if the caller hangs up. */
   synchronized Runnable enqueue(LockRequest request, StreamObserver<HoldResponse> stream) {
-    var ticket = new Ticket(request.getName(), ++lastToken, stream);
+    var ticket = new Ticket(request.getName(), request.getRequestId(), ++lastToken, stream);
+    // A client withdraws a grant that crossed its cancellation by asking again.
+    holders.removeIf(earlier -> earlier.requestId.equals(ticket.requestId));
     waiters.add(ticket);
     advance(ticket.name);
     if (waiters.contains(ticket)) {
@@ -54,7 +57,7 @@ final class FakeLocks {
         }
       }
     }
-    return () -> remove(ticket);
+    return () -> hangUp(ticket, request.getReleaseOnDisconnect());
   }
 
   synchronized Optional<Grant> renew(String handle) {
@@ -106,7 +109,13 @@ final class FakeLocks {
     }
   }
 
-  private synchronized void remove(Ticket ticket) {
+  private synchronized void hangUp(Ticket ticket, boolean releases) {
+    if (releases || waiters.contains(ticket)) {
+      remove(ticket);
+    }
+  }
+
+  private void remove(Ticket ticket) {
     waiters.remove(ticket);
     holders.remove(ticket);
     advance(ticket.name);

@@ -12,6 +12,8 @@ import io.sidelock.v1.CampaignResponse;
 import io.sidelock.v1.CheckTokenRequest;
 import io.sidelock.v1.CheckTokenResponse;
 import io.sidelock.v1.ElectionServiceGrpc;
+import io.sidelock.v1.ExtendRequest;
+import io.sidelock.v1.ExtendResponse;
 import io.sidelock.v1.HoldRequest;
 import io.sidelock.v1.HoldResponse;
 import io.sidelock.v1.InspectServiceGrpc;
@@ -36,6 +38,7 @@ record FakeServices(FakeLocks locks) {
         ServerServiceDefinition.builder(LockServiceGrpc.SERVICE_NAME)
             .addMethod(LockServiceGrpc.getHoldMethod(), fake.streaming(fake::hold))
             .addMethod(LockServiceGrpc.getKeepAliveMethod(), fake.unary(fake::keepAlive))
+            .addMethod(LockServiceGrpc.getExtendMethod(), fake.unary(fake::extend))
             .addMethod(LockServiceGrpc.getUnlockMethod(), fake.unary(fake::unlock))
             .build(),
         ServerServiceDefinition.builder(ElectionServiceGrpc.SERVICE_NAME)
@@ -53,9 +56,14 @@ record FakeServices(FakeLocks locks) {
 
   private void campaign(
       CampaignRequest request, ServerCallStreamObserver<CampaignResponse> stream) {
-    var lock = LockRequest.newBuilder().setName(request.getCandidate().getName());
-    if (request.getCandidate().hasWait()) {
-      lock.setWait(request.getCandidate().getWait());
+    var candidate = request.getCandidate();
+    var lock =
+        LockRequest.newBuilder()
+            .setName(candidate.getName())
+            .setRequestId(candidate.getRequestId())
+            .setReleaseOnDisconnect(candidate.getReleaseOnDisconnect());
+    if (candidate.hasWait()) {
+      lock.setWait(candidate.getWait());
     }
     stream.setOnCancelHandler(locks.enqueue(lock.build(), new CampaignStream(stream)));
   }
@@ -63,6 +71,11 @@ record FakeServices(FakeLocks locks) {
   private KeepAliveResponse keepAlive(KeepAliveRequest request) {
     var grant = locks.renew(request.getHandle()).orElseThrow(() -> FakeLocks.loss("ended"));
     return KeepAliveResponse.newBuilder().setGrant(grant).build();
+  }
+
+  private ExtendResponse extend(ExtendRequest request) {
+    var grant = locks.renew(request.getHandle()).orElseThrow(() -> FakeLocks.loss("ended"));
+    return ExtendResponse.newBuilder().setGrant(grant).build();
   }
 
   private UnlockResponse unlock(UnlockRequest request) {
