@@ -1,0 +1,6 @@
+package io.sidelock.concurrent;
+
+enum Access {
+  READ,
+  WRITE
+}

@@ -1,0 +1,34 @@
+package io.sidelock.concurrent;
+
+import io.sidelock.Hold;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** What each thread holds. Every method is about the calling thread. */
+final class Holdings {
+  /** One hold, and the thread's entries into it that are not yet unlocked. */
+  record Holding(Hold hold, Access granted, List<Access> entries) {}
+
+  private record Key(Thread thread, String name) {
+    Key(String name) {
+      this(Thread.currentThread(), name);
+    }
+  }
+
+  private final Map<Key, Holding> holdings = new ConcurrentHashMap<>();
+
+  /** Null if the thread does not hold the name. */
+  Holding of(String name) {
+    return holdings.get(new Key(name));
+  }
+
+  void add(String name, Hold hold, Access access) {
+    holdings.put(new Key(name), new Holding(hold, access, new ArrayList<>(List.of(access))));
+  }
+
+  void remove(String name) {
+    holdings.remove(new Key(name));
+  }
+}

@@ -1,0 +1,45 @@
+package io.sidelock.shedlock;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sidelock.Sidelock;
+import java.util.Optional;
+import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
+import net.javacrumbs.shedlock.core.LockConfiguration;
+import net.javacrumbs.shedlock.core.SimpleLock;
+
+/**
+ * ShedLock's locks on sidelock. A name stays taken for {@code lockAtMostFor} whatever happens to
+ * the sidecar or etcd, because ShedLock cannot stop a task. An outage throws {@code LockException}.
+ */
+public final class SidelockLockProvider implements ExtensibleLockProvider {
+  private final Sidelock client;
+  private final String prefix;
+
+  /** A lock has the name of its task. */
+  public SidelockLockProvider(Sidelock client) {
+    this(client, "");
+  }
+
+  /** A lock's name is {@code prefix} followed by the name of its task. */
+  public SidelockLockProvider(Sidelock client, String prefix) {
+    this.client = requireNonNull(client);
+    this.prefix = requireNonNull(prefix);
+  }
+
+  /**
+   * The token of the innermost task that runs on this thread. A task that has outlived its lock
+   * still gets its own token, which is what lets a resource refuse it.
+   *
+   * @throws IllegalStateException if no task with a lock runs on this thread
+   */
+  public static long fencingToken() {
+    return Task.innermost().fencingToken();
+  }
+
+  @Override
+  public Optional<SimpleLock> lock(LockConfiguration configuration) {
+    String name = prefix + configuration.getName();
+    return TimedHold.take(client, name, configuration).map(hold -> Task.start(name, hold));
+  }
+}

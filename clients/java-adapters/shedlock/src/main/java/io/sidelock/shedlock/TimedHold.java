@@ -1,0 +1,129 @@
+package io.sidelock.shedlock;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import io.sidelock.BusyException;
+import io.sidelock.Hold;
+import io.sidelock.LostException;
+import io.sidelock.Options;
+import io.sidelock.Sidelock;
+import io.sidelock.SidelockException;
+import java.lang.System.Logger.Level;
+import java.time.Duration;
+import java.util.Optional;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.ScheduledFuture;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
+import net.javacrumbs.shedlock.core.LockConfiguration;
+import net.javacrumbs.shedlock.support.LockException;
+
+/**
+ * A hold that lasts for {@code lockAtMostFor}, no less and no more.
+ *
+ * <p>No less: its ttl covers that time, so it needs no renewal unless the time is over the longest
+ * ttl, or etcd's trouble made the grant short. No more: a timer unlocks it. If the app has died by
+ * then, it runs out a moment later.
+ */
+final class TimedHold {
+  /** Lets one grant cover the time though it took a while to arrive, and any time be a ttl. */
+  private static final Duration HEADROOM = Duration.ofSeconds(1);
+
+  private static final Duration LONGEST_TTL = Duration.ofHours(24);
+  private static final ScheduledExecutorService TIMER = timer();
+
+  private final Hold hold;
+  private ScheduledFuture<?> expiry;
+
+  private TimedHold(Hold hold) {
+    this.hold = hold;
+  }
+
+  /** Empty if the name is taken. */
+  static Optional<TimedHold> take(Sidelock client, String name, LockConfiguration times) {
+    var options = new Options().waitAtMost(Duration.ZERO).ttl(ttl(times)).minHold(minHold(times));
+    try {
+      var timed = new TimedHold(client.lock(name, options));
+      timed.lastFor(times.getLockAtMostFor());
+      return Optional.of(timed);
+    } catch (BusyException busy) {
+      return Optional.empty();
+    } catch (SidelockException | InterruptedException error) {
+      throw failure("cannot lock \"" + name + "\"", error);
+    }
+  }
+
+  long fencingToken() {
+    return hold.fencingToken();
+  }
+
+  /** False if the hold has run out or is lost. */
+  synchronized boolean extend(LockConfiguration times) {
+    expireIfDue();
+    try {
+      hold.extend(ttl(times), minHold(times));
+    } catch (LostException loss) {
+      return false;
+    } catch (SidelockException | InterruptedException error) {
+      throw failure("cannot extend the " + hold, error);
+    }
+    expiry.cancel(false);
+    lastFor(times.getLockAtMostFor());
+    return true;
+  }
+
+  /** ShedLock unlocks in a {@code finally} and expects no error, so a loss is only logged. */
+  synchronized void release() {
+    expiry.cancel(false);
+    try {
+      hold.close();
+    } catch (LostException loss) {
+      warn("the {0} was lost before its task ended: {1}", hold, loss.getMessage());
+    }
+  }
+
+  private synchronized void lastFor(Duration time) {
+    hold.renewFor(time);
+    expiry = TIMER.schedule(this::expireIfDue, NANOSECONDS.convert(time), NANOSECONDS);
+  }
+
+  private synchronized void expireIfDue() {
+    if (!expiry.isCancelled() && expiry.getDelay(NANOSECONDS) <= 0) {
+      warn("the task with the {0} has outlived its lockAtMostFor, and runs on unlocked", hold);
+      release();
+    }
+  }
+
+  private static Duration ttl(LockConfiguration times) {
+    Duration time = times.getLockAtMostFor();
+    return time.compareTo(LONGEST_TTL.minus(HEADROOM)) < 0 ? time.plus(HEADROOM) : LONGEST_TTL;
+  }
+
+  private static Duration minHold(LockConfiguration times) {
+    // ShedLock lets a negative one pass.
+    return times.getLockAtLeastFor().isNegative() ? Duration.ZERO : times.getLockAtLeastFor();
+  }
+
+  private static LockException failure(String what, Exception cause) {
+    if (cause instanceof InterruptedException) {
+      Thread.currentThread().interrupt();
+    }
+    return new LockException(what + ": " + cause, cause);
+  }
+
+  private static void warn(String format, Object... arguments) {
+    System.getLogger("io.sidelock").log(Level.WARNING, format, arguments);
+  }
+
+  private static ScheduledExecutorService timer() {
+    var timer =
+        new ScheduledThreadPoolExecutor(
+            1,
+            job -> {
+              var thread = new Thread(null, job, "sidelock-shedlock", 0, false);
+              thread.setDaemon(true);
+              return thread;
+            });
+    timer.setRemoveOnCancelPolicy(true);
+    return timer;
+  }
+}
