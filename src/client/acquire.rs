@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     owner,
     request::Waiting,
     sidecar::{GRACE, RETRY_PAUSE, Sidecar},
-    stream::{Event, Goal, Stream, Target},
+    stream::{Event, Goal, Handle, Stream, Target},
 };
 use crate::proto::{self, Grant};
 
@@ -98,7 +98,7 @@ impl Acquisition<'_> {
         let mut should_ask = clock.is_in_doubt(&grant);
         while should_ask {
             let asked_at = Instant::now();
-            grant = self.answer(handle.clone().keep_alive(self.sidecar.channel())).await?;
+            grant = self.confirm(&handle).await?;
             clock.learn(asked_at, &grant);
             should_ask = clock.deadline(&grant) <= Instant::now();
             if should_ask && Instant::now() >= self.limit() {
@@ -106,6 +106,15 @@ impl Acquisition<'_> {
             }
         }
         Ok(Guard::new(self.sidecar.clone(), stream, handle, grant, clock))
+    }
+
+    async fn confirm(&self, handle: &Handle) -> Result<Grant, Setback> {
+        let answer = self.answer(handle.clone().keep_alive(self.sidecar.channel())).await;
+        if let Err(Setback::Error(Error::Lost { .. })) = answer {
+            // A recalled hold keeps its name until it is unlocked or its validity has passed.
+            let _ = timeout(GRACE, handle.clone().release(self.sidecar.channel())).await;
+        }
+        answer
     }
 
     async fn answer<T>(

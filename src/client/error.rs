@@ -42,7 +42,7 @@ impl Error {
             Code::Aborted => Self::Busy(message),
             Code::FailedPrecondition => {
                 let cause = info.and_then(|mut info| info.metadata.remove("cause"));
-                Self::Lost { cause: cause.unwrap_or_default(), message }
+                Self::Lost { cause: cause.unwrap_or_else(|| "ended".into()), message }
             }
             Code::InvalidArgument | Code::OutOfRange => Self::Invalid(message),
             Code::Unavailable if info.is_some() => Self::Unavailable(message),

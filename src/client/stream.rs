@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{owner, request::to_proto, wire::Wire};
 use crate::proto::{
-    CampaignRequest, CampaignResponse, Candidate, Grant, HoldRequest, HoldResponse,
+    CampaignRequest, CampaignResponse, Candidate, ExtendRequest, Grant, HoldRequest, HoldResponse,
     KeepAliveRequest, LockRequest, Queued, ResignRequest, UnlockRequest, campaign_request,
     campaign_response, election_service_client::ElectionServiceClient, hold_request, hold_response,
     lock_service_client::LockServiceClient,
@@ -75,7 +75,7 @@ impl Target {
         *release_on_disconnect = true;
         let mut stream = self.clone().open(channel.clone(), Some(Duration::ZERO)).await?;
         if let Event::Grant(grant) = stream.next().await? {
-            self.handle(&grant).release(channel).await?;
+            self.give_back(&grant, channel).await?;
         }
         Ok(())
     }
@@ -85,6 +85,19 @@ impl Target {
             Goal::Lock(_) => Handle::Lock(grant.handle.clone()),
             Goal::Lead(_) => Handle::Lead(grant.handle.clone()),
         }
+    }
+
+    /// No work was done, so no `min_hold` should follow. A re-entry's is that of the outer hold.
+    async fn give_back(&self, grant: &Grant, channel: Wire) -> Result<(), Status> {
+        if let Goal::Lock(LockRequest { min_hold: Some(_), reentry_key, .. }) = &self.goal
+            && reentry_key.is_empty()
+        {
+            let (handle, min_hold) = (grant.handle.clone(), Some(to_proto(Duration::ZERO)));
+            let none = ExtendRequest { handle, ttl: None, min_hold };
+            // An older sidecar does not know the call.
+            let _ = LockServiceClient::new(channel.clone()).extend(none).await;
+        }
+        self.handle(grant).release(channel).await.map(drop)
     }
 }
 

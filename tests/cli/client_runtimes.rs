@@ -62,6 +62,24 @@ async fn a_cycle_that_is_dropped_at_any_step_leaves_no_lock() {
 }
 
 #[tokio::test]
+#[ignore = "pending"]
+async fn a_grant_that_crosses_a_cancellation_starts_no_min_hold() {
+    let sidecar = Sidecar::dev().await;
+    let client = client(&sidecar);
+    let holder = client.lock("job").await.unwrap();
+    let mut call = Box::pin(client.lock(long("job").min_hold(3600 * SECOND)));
+    tokio::select! {
+        granted = &mut call => panic!("{granted:?}"),
+        () = wait_for_queue(&sidecar, "job", 2) => {}
+    }
+
+    holder.unlock().await.unwrap();
+    drop(call);
+
+    wait_for_queue(&sidecar, "job", 0).await;
+}
+
+#[tokio::test]
 async fn a_callback_that_panics_leaves_the_queue() {
     let sidecar = Sidecar::dev().await;
     let client = client(&sidecar);

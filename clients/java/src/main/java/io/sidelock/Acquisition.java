@@ -4,10 +4,12 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.sidelock.Exchange.Reply;
 import io.sidelock.Protocol.Event;
+import io.sidelock.v1.ExtendRequest;
 import io.sidelock.v1.Grant;
 import io.sidelock.v1.LockRequest;
 import java.time.Duration;
 import java.util.UUID;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 
 /** Waits for a grant on the caller's thread, through broken connections and restarts. */
@@ -119,6 +121,10 @@ final class Acquisition {
       }
       if (reply.message() == null) {
         failure = reply.error();
+        if (failure instanceof LostException) {
+          // A recalled hold keeps its name until it is unlocked or its validity has passed.
+          protocol.release(grant.getHandle()).nextUninterruptibly(Time.now() + Sidecar.GRACE);
+        }
         return null;
       }
       grant = reply.message();
@@ -175,15 +181,34 @@ final class Acquisition {
     Exchange<Event> stream =
         protocol.ask(once.setReleaseOnDisconnect(true).build(), Owner.header(owner));
     var timer = Background.RETRIES.schedule(stream::cancel, WITHDRAWAL_LIMIT, NANOSECONDS);
+    var isGranted = new AtomicBoolean();
     stream.forward(
         reply -> {
           // Usually it ends as busy. After a grant, the release ends it.
           if (reply.message() == null) {
             timer.cancel(false);
             sidecar.unfinished.release();
-          } else if (reply.message().grant() != null) {
-            protocol.release(reply.message().grant().getHandle());
+          } else if (reply.message().grant() != null && !isGranted.getAndSet(true)) {
+            giveBack(reply.message().grant().getHandle());
           }
         });
+  }
+
+  /** No work was done, so no min_hold should follow. A re-entry's is that of the outer hold. */
+  private void giveBack(String handle) {
+    if (!request.hasMinHold() || !request.getReentryKey().isEmpty()) {
+      protocol.release(handle);
+      return;
+    }
+    var none = ExtendRequest.newBuilder().setHandle(handle).setMinHold(Time.toProto(Duration.ZERO));
+    protocol
+        .extend(none.build())
+        .forward(
+            reply -> {
+              // However it ends, since an older sidecar does not know the call.
+              if (reply.message() == null) {
+                protocol.release(handle);
+              }
+            });
   }
 }

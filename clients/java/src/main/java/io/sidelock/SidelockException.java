@@ -35,11 +35,11 @@ public class SidelockException extends RuntimeException {
   private static String causeOfLoss(Status status, Metadata trailers) {
     for (Any detail : StatusProto.fromStatusAndTrailers(status, trailers).getDetailsList()) {
       try {
-        return detail.unpack(ErrorInfo.class).getMetadataOrDefault("cause", "");
+        return detail.unpack(ErrorInfo.class).getMetadataOrDefault("cause", "ended");
       } catch (InvalidProtocolBufferException anotherKind) {
         // Later versions may add other details.
       }
     }
-    return "";
+    return "ended";
   }
 }

@@ -100,6 +100,24 @@ class AppTest {
   }
 
   @Test
+  @org.junit.jupiter.api.Disabled("pending")
+  void aGrantThatTheAppNeverGotStartsNoMinHold() throws Exception {
+    Hold first = client.lock("job");
+    var options =
+        LONG.minHold(Duration.ofHours(1))
+            .onQueued(
+                queued -> {
+                  first.close();
+                  throw new IllegalStateException();
+                });
+
+    assertThrows(IllegalStateException.class, () -> client.lock("job", options));
+    client.close();
+
+    sidecar.awaitTickets("job", 0);
+  }
+
+  @Test
   void aHoldOutlivesTheGrpcRequestThatTookIt() throws Exception {
     var request = Context.current().withCancellation();
     Hold hold = request.call(() -> client.lock("job", LONG.releaseOnDisconnect()));
