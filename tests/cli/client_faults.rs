@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sidelock::client::{Candidate, Client, Error, Lock};
+use sidelock::{
+    client::{Candidate, Client, Error, Lock},
+    internals::proto::RecallRequest,
+};
 use tokio::time::sleep;
 
 use crate::{
@@ -47,7 +50,7 @@ async fn a_paused_app_sees_its_loss_at_once_and_for_good() {
 }
 
 #[tokio::test]
-async fn a_grant_that_went_stale_in_a_buffer_is_not_handed_out() {
+async fn a_grant_that_went_stale_in_a_buffer_is_unlocked_and_not_handed_out() {
     let sidecar = Sidecar::dev().await;
     let client = client(&sidecar);
     let holder = client.lock("job").await.unwrap();
@@ -61,6 +64,29 @@ async fn a_grant_that_went_stale_in_a_buffer_is_not_handed_out() {
     wait_for_queue(&sidecar, "job", 0).await;
 
     assert!(matches!(call.await, Err(Error::Lost { cause, .. }) if cause == "max_hold"));
+    let unlocks = sidecar.metrics().await.sum("sidelock_requests_total", &[("method", "Unlock")]);
+    assert_eq!(unlocks, 2.0);
+}
+
+#[tokio::test]
+#[ignore = "pending"]
+async fn a_recalled_guard_keeps_its_name_until_it_is_unlocked_or_dropped() {
+    let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
+    let recalled = async |name: &str| {
+        let guard = client(&sidecar).lock(Lock::new(name).ttl(3600 * SECOND)).await.unwrap();
+        let recall = RecallRequest { name: name.into(), fencing_token: guard.token() };
+        sidecar.inspect().recall(recall).await.unwrap();
+        let loss = in_time("the loss", guard.lost()).await;
+        assert!(matches!(loss, Error::Lost { cause, .. } if cause == "recalled"));
+        assert_eq!(queue(&sidecar, name).await.len(), 1);
+        guard
+    };
+
+    assert!(matches!(recalled("unlocked").await.unlock().await, Err(Error::Lost { .. })));
+    drop(recalled("dropped").await);
+
+    wait_for_queue(&sidecar, "unlocked", 0).await;
+    wait_for_queue(&sidecar, "dropped", 0).await;
 }
 
 #[tokio::test]

@@ -51,7 +51,15 @@ public sealed class Hold implements AutoCloseable permits Leadership {
     keeper.extend(ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)));
   }
 
-  /** As {@link #extend(Duration)}, and replaces the rest of the minimum hold with one from now. */
+  /**
+   * Keeps the name taken for this long from now, in place of what was left of {@link
+   * Options#minHold}. Zero gives that up, so that a job that has failed can be run again.
+   */
+  public void setMinHold(Duration minHold) throws InterruptedException {
+    keeper.extend(ExtendRequest.newBuilder().setMinHold(Time.toProto(minHold)));
+  }
+
+  /** {@link #extend(Duration)} and {@link #setMinHold} in one step. */
   public void extend(Duration ttl, Duration minHold) throws InterruptedException {
     keeper.extend(
         ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)).setMinHold(Time.toProto(minHold)));

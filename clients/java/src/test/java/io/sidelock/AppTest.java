@@ -118,6 +118,38 @@ class AppTest {
   }
 
   @Test
+  @org.junit.jupiter.api.Disabled("pending")
+  void aRecalledHoldKeepsItsNameUntilTheAppClosesIt() throws Exception {
+    Hold hold = client.lock("job", LONG);
+
+    sidecar.recall("job", hold.fencingToken());
+
+    assertEquals("recalled", hold.lost().get().reason());
+    assertEquals(1, sidecar.tickets("job"));
+    assertEquals("recalled", assertThrows(LostException.class, hold::close).reason());
+    sidecar.awaitTickets("job", 0);
+  }
+
+  @Test
+  @org.junit.jupiter.api.Disabled("pending")
+  void aWaiterHearsWhoHoldsAndThatTheirLimitsDiffer() throws Exception {
+    Hold first = client.lock("job", new Options().semaphore(3).owner("billing"));
+    var heard = new ArrayList<Queued>();
+    var options =
+        LONG.semaphore(5)
+            .onQueued(
+                queued -> {
+                  heard.add(queued);
+                  first.close();
+                });
+
+    client.lock("job", options).close();
+
+    assertEquals("billing", heard.get(0).holderOwner());
+    assertEquals(3, heard.get(0).otherLimit().orElseThrow());
+  }
+
+  @Test
   void aHoldOutlivesTheGrpcRequestThatTookIt() throws Exception {
     var request = Context.current().withCancellation();
     Hold hold = request.call(() -> client.lock("job", LONG.releaseOnDisconnect()));

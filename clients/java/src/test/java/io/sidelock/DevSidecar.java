@@ -6,6 +6,7 @@ import io.grpc.ManagedChannel;
 import io.sidelock.v1.GetQueueRequest;
 import io.sidelock.v1.InspectServiceGrpc;
 import io.sidelock.v1.ListLocksRequest;
+import io.sidelock.v1.RecallRequest;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.net.InetAddress;
@@ -30,7 +31,15 @@ final class DevSidecar implements AutoCloseable {
     socket = "unix:" + socketFile;
     String binary = requireNonNull(System.getenv("SIDELOCK"), "run scripts/test java");
     process =
-        new ProcessBuilder(binary, "serve", "--dev", "--listen", address, "--listen", socket)
+        new ProcessBuilder(
+                binary,
+                "serve",
+                "--dev",
+                "--allow-release",
+                "--listen",
+                address,
+                "--listen",
+                socket)
             .redirectError(Redirect.DISCARD)
             .start();
     try (var client = new Sidelock(address)) {
@@ -47,6 +56,11 @@ final class DevSidecar implements AutoCloseable {
   boolean isEmpty() {
     var request = ListLocksRequest.getDefaultInstance();
     return InspectServiceGrpc.newBlockingStub(channel).listLocks(request).getLocksCount() == 0;
+  }
+
+  void recall(String name, long token) {
+    var request = RecallRequest.newBuilder().setName(name).setFencingToken(token).build();
+    InspectServiceGrpc.newBlockingStub(channel).recall(request);
   }
 
   void awaitTickets(String name, int count) throws Exception {

@@ -42,7 +42,7 @@ class DurationsTest {
     Hold hold = client.lock("job", new Options().minHold(ofHours(1)));
     assertThrows(SidelockException.class, () -> hold.extend(ofHours(25)));
 
-    hold.extend(ofHours(1), ZERO);
+    hold.setMinHold(ZERO);
     hold.close();
 
     assertThrows(LostException.class, () -> hold.extend(ofHours(1)));
