@@ -2,7 +2,7 @@
 
 from ._client import Client, Hold, Leadership
 from ._errors import BusyError, LostError, SidelockError, UnavailableError
-from ._types import CampaignOptions, Guard, Leader, LockOptions, Observation
+from ._types import CampaignOptions, Guard, Leader, LockOptions, Observation, Queued
 
 __all__ = [
     "BusyError",
@@ -15,6 +15,7 @@ __all__ = [
     "LockOptions",
     "LostError",
     "Observation",
+    "Queued",
     "SidelockError",
     "UnavailableError",
 ]

@@ -1,38 +1,87 @@
+from __future__ import annotations
+
 import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Generic, Self, TypeVar, Unpack
+from collections.abc import Generator
+from typing import Any
 
-from ._errors import LostError
-from ._keeper import Keeper
+from google.protobuf.message import Message
+
+from ._address import parse_address
+from ._block import Block, OnLost, OnQueued, Order
+from ._call import Session, Unary
+from ._hold import BaseHold
+from ._mailbox import Mailbox, blocking_mailbox
 from ._observer import Observer, leader_of
-from ._sidecar import PATIENCE, Calls, Sidecar, encode
-from ._types import CampaignOptions, Guard, Leader, LockOptions, Observation
-from .v1 import election_pb2
+from ._reactor import Reactor, current_reactor
+from ._requests import campaign_plan, lock_plan, seconds
+from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds, Self, Unpack
+from .v1 import election_pb2, inspect_pb2
 
-OnLost = Callable[[LostError], object]
-Event = TypeVar("Event")
-H = TypeVar("H", bound="Hold")
+PATIENCE = 30.0
 
 
-class Client:
-    """Talks to one sidecar. It is thread-safe; make one per process, after any fork.
+class BaseClient:
+    """What the two clients share. They differ only in how they wait for a mailbox."""
+
+    def __init__(self, address: str | None = None, *, patience: Seconds | None = None) -> None:
+        patience = PATIENCE if patience is None else seconds("patience", patience)
+        if patience <= 0:
+            raise ValueError(f"patience must be more than zero, not {patience}")
+        self._session = Session(parse_address(address), patience)
+
+    def _ask_leader(self, reactor: Reactor, mailbox: Mailbox, name: str) -> None:
+        request, reply = election_pb2.LeaderRequest(name=name), election_pb2.LeaderResponse
+        self._ask(reactor, mailbox, "ElectionService/Leader", request, reply)
+
+    def _ask_check(self, reactor: Reactor, mailbox: Mailbox, name: str, token: int) -> None:
+        request = inspect_pb2.CheckTokenRequest(name=name, fencing_token=token)
+        reply = inspect_pb2.CheckTokenResponse
+        self._ask(reactor, mailbox, "InspectService/CheckToken", request, reply)
+
+    def _ask(
+        self, reactor: Reactor, mailbox: Mailbox, method: str, request: Message, reply: Any
+    ) -> None:
+        reactor.post(Unary(reactor, self._session, method, request, reply, mailbox.put).start)
+
+    def _ask_to_close(self, reactor: Reactor, mailbox: Mailbox) -> None:
+        def close() -> None:
+            self._session.is_closed = True
+            # A hold first, or its errands would tell it of an outage.
+            calls = [call for call in reactor.calls if call.session is self._session]
+            for call in sorted(calls, key=lambda call: isinstance(call, Unary)):
+                if call in reactor.calls and not call.is_clean_up:
+                    call.on_close()
+            mailbox.put(None)
+
+        reactor.post(close)
+
+
+def leader_in(reply: election_pb2.LeaderResponse) -> Leader | None:
+    return leader_of(reply.leader) if reply.HasField("leader") else None
+
+
+class Client(BaseClient):
+    """Talks to one sidecar. Threads, greenlets and forked children can all share it.
 
     `address` is "host:port" or "unix:PATH". The default is $SIDELOCK_ADDR, or else
-    localhost:7420. The sidecar need not be running yet.
+    localhost:7420. The sidecar need not be running yet: a call goes on through an outage for
+    `patience`, by default 30 s.
     """
 
-    def __init__(self, address: str | None = None) -> None:
-        self._sidecar = Sidecar(address)
-
     def lock(
-        self, name: str, *, on_lost: OnLost | None = None, **options: Unpack[LockOptions]
-    ) -> AbstractContextManager["Hold"]:
-        """Holds the lock for a `with` block. Leaving the block raises `LostError` after a loss.
+        self,
+        name: str,
+        *,
+        on_lost: OnLost | None = None,
+        on_queued: OnQueued | None = None,
+        **options: Unpack[LockOptions],
+    ) -> Block[Hold]:
+        """Holds the lock for a `with` block, or for each call of a plain or async function.
 
-        `on_lost` runs on another thread.
+        Leaving the block raises `LostError` after a loss. `on_lost` runs on another thread.
+        `on_queued` runs in the caller, at most once, if the call has to wait.
         """
-        return self._holding(Hold, self._sidecar.lock(name, options), on_lost)
+        return Block(Order(self._session, lock_plan(name, options), on_lost, on_queued), Hold)
 
     def campaign(
         self,
@@ -40,78 +89,50 @@ class Client:
         value: bytes | str = b"",
         *,
         on_lost: OnLost | None = None,
+        on_queued: OnQueued | None = None,
         **options: Unpack[CampaignOptions],
-    ) -> AbstractContextManager["Leadership"]:
+    ) -> Block[Leadership]:
         """Leads the election for a `with` block, as `lock` holds a lock, then resigns."""
-        return self._holding(Leadership, self._sidecar.campaign(name, value, options), on_lost)
+        plan = campaign_plan(name, value, options)
+        return Block(Order(self._session, plan, on_lost, on_queued), Leadership)
+
+    def check(self, name: str, token: int) -> bool:
+        """Whether the hold with this fencing token had the lock when etcd was read."""
+        mailbox = blocking_mailbox(reactor := current_reactor())
+        self._ask_check(reactor, mailbox, name, token)
+        return bool(mailbox.receive().held)
 
     def leader(self, name: str) -> Leader | None:
         """The leader of the election, if there is one."""
-        return read_leader(self._sidecar, name)
+        mailbox = blocking_mailbox(reactor := current_reactor())
+        self._ask_leader(reactor, mailbox, name)
+        return leader_in(mailbox.receive())
 
     def observe(self, name: str) -> Generator[Observation, None, None]:
         """Yields the state of the election at once, then on every change."""
-        observer = Observer(self._sidecar, name)
+        mailbox = blocking_mailbox(reactor := current_reactor())
+        observer = Observer(reactor, self._session, name, mailbox)
         try:
-            yield from observer.changes()
+            reactor.post(observer.start)
+            while True:
+                reactor.post(observer.ask)
+                if not (observation := mailbox.receive()):
+                    return
+                yield observation
         finally:
-            observer.stop()
+            reactor.post(observer.finish)
 
     def close(self) -> None:
         """Ends all calls. Holds that are still live are lost, not released."""
-        self._sidecar.close()
+        if (reactor := current_reactor()).is_reachable():
+            self._ask_to_close(reactor, mailbox := blocking_mailbox(reactor))
+            mailbox.receive()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @contextmanager
-    def _holding(self, kind: type[H], calls: Calls, on_lost: OnLost | None) -> Iterator[H]:
-        lost = threading.Event()
-
-        def report(error: LostError) -> None:
-            lost.set()
-            if on_lost:
-                on_lost(error)
-
-        keeper = Keeper(self._sidecar, calls, report)
-        try:
-            keeper.start()
-            keeper.granted.exception()
-        except BaseException:
-            keeper.abandon()
-            raise
-        hold = kind(keeper, lost)
-        try:
-            yield hold
-        finally:
-            loss = keeper.release()
-        if loss:
-            raise loss
-
-
-class BaseHold(Generic[Event]):
-    fencing_token: int
-    """Higher than the token of every earlier hold of the name."""
-    guard: Guard | None
-    """Set if the lock was taken with `guard=True`."""
-    lost: Event
-    """Set when the hold is lost."""
-
-    def __init__(self, keeper: Keeper, lost: Event) -> None:
-        grant = keeper.granted.result()
-        self._keeper, self.lost, self.fencing_token = keeper, lost, grant.fencing_token
-        guard = Guard(tuple(grant.guard.keys), grant.guard.create_revision)
-        self.guard = guard if grant.HasField("guard") else None
-
-    def check(self) -> None:
-        """Raises `LostError` unless the hold is live. It reads the clock, so a pause shows."""
-        self._keeper.live_handle()
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._keeper.name!r} with token {self.fencing_token}>"
 
 
 class Hold(BaseHold[threading.Event]):
@@ -123,20 +144,5 @@ class Leadership(Hold):
 
     def proclaim(self, value: bytes | str) -> None:
         """Changes the leader's value without a new election."""
-        proclaim(self._keeper, value)
-
-
-def proclaim(keeper: Keeper, value: bytes | str) -> None:
-    request = election_pb2.ProclaimRequest(value=encode(value))
-
-    def attempt(timeout: float) -> None:
-        request.handle = keeper.live_handle()
-        keeper.sidecar.elections.Proclaim(request, timeout)
-
-    keeper.sidecar.retry(PATIENCE, attempt)
-
-
-def read_leader(sidecar: Sidecar, name: str) -> Leader | None:
-    request = election_pb2.LeaderRequest(name=name)
-    reply = sidecar.retry(PATIENCE, lambda timeout: sidecar.elections.Leader(request, timeout))
-    return leader_of(reply.leader) if reply.HasField("leader") else None
+        self._proclaim(value, mailbox := blocking_mailbox(self._claim.reactor))
+        mailbox.receive()

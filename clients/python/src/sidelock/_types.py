@@ -1,6 +1,14 @@
+import sys
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypedDict
+
+if sys.version_info >= (3, 11):
+    from typing import Self as Self
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Self as Self
+    from typing_extensions import Unpack as Unpack
 
 Seconds = float | timedelta
 
@@ -14,6 +22,8 @@ class CampaignOptions(TypedDict, total=False):
     """Raise `BusyError` after this long. Zero tries once. By default there is no limit."""
     release_on_disconnect: bool
     """Free the lock the moment the connection breaks, even if the work goes on."""
+    owner: str | None
+    """Who is asking, for deadlock reports. By default the process and the thread or task."""
 
 
 class LockOptions(CampaignOptions, total=False):
@@ -42,6 +52,16 @@ class Guard:
 
     keys: tuple[str, ...]
     create_revision: int
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Who a call waits for. `holder` is a sidecar's id, or empty for another etcd client."""
+
+    name: str
+    ahead: int
+    holder: str
+    holder_note: str
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,39 @@
-"""`sidelock.Client` for asyncio. Renewals run on threads, so a busy event loop costs no lock."""
+"""`sidelock.Client` for asyncio. One thread reads all renewals, so a busy loop costs no lock."""
+
+from __future__ import annotations
 
 import asyncio
-import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Self, TypeVar, Unpack
+from collections.abc import AsyncGenerator
 
-from ._client import BaseHold, OnLost, proclaim, read_leader
-from ._errors import LostError
-from ._keeper import Keeper
+from ._block import AsyncBlock, OnLost, OnQueued, Order
+from ._client import BaseClient, leader_in
+from ._hold import BaseHold
+from ._mailbox import TaskMailbox
 from ._observer import Observer
-from ._sidecar import Calls, Sidecar
-from ._types import CampaignOptions, Leader, LockOptions, Observation
+from ._reactor import current_reactor
+from ._requests import campaign_plan, lock_plan
+from ._types import CampaignOptions, Leader, LockOptions, Observation, Self, Unpack
 
 __all__ = ["Client", "Hold", "Leadership"]
 
-T = TypeVar("T")
-H = TypeVar("H", bound="Hold")
 
-
-class Client:
-    """Talks to one sidecar, as `sidelock.Client` does."""
-
-    def __init__(self, address: str | None = None) -> None:
-        self._sidecar = Sidecar(address)
+class Client(BaseClient):
+    """Talks to one sidecar, as `sidelock.Client` does. It is tied to no event loop."""
 
     def lock(
-        self, name: str, *, on_lost: OnLost | None = None, **options: Unpack[LockOptions]
-    ) -> AbstractAsyncContextManager["Hold"]:
-        """Holds the lock for an `async with` block. Leaving it raises `LostError` after a loss.
+        self,
+        name: str,
+        *,
+        on_lost: OnLost | None = None,
+        on_queued: OnQueued | None = None,
+        **options: Unpack[LockOptions],
+    ) -> AsyncBlock[Hold]:
+        """Holds the lock for an `async with` block, or for each call of an async function.
 
-        `on_lost` runs on the event loop.
+        Leaving the block raises `LostError` after a loss. The callbacks run on the event loop, and
+        may be async.
         """
-        return self._holding(Hold, self._sidecar.lock(name, options), on_lost)
+        return AsyncBlock(Order(self._session, lock_plan(name, options), on_lost, on_queued), Hold)
 
     def campaign(
         self,
@@ -41,59 +41,50 @@ class Client:
         value: bytes | str = b"",
         *,
         on_lost: OnLost | None = None,
+        on_queued: OnQueued | None = None,
         **options: Unpack[CampaignOptions],
-    ) -> AbstractAsyncContextManager["Leadership"]:
+    ) -> AsyncBlock[Leadership]:
         """Leads the election for an `async with` block, then resigns."""
-        return self._holding(Leadership, self._sidecar.campaign(name, value, options), on_lost)
+        plan = campaign_plan(name, value, options)
+        return AsyncBlock(Order(self._session, plan, on_lost, on_queued), Leadership)
+
+    async def check(self, name: str, token: int) -> bool:
+        """Whether the hold with this fencing token had the lock when etcd was read."""
+        mailbox = TaskMailbox(reactor := current_reactor())
+        self._ask_check(reactor, mailbox, name, token)
+        return bool((await mailbox.receive()).held)
 
     async def leader(self, name: str) -> Leader | None:
         """The leader of the election, if there is one."""
-        return await _in_thread(lambda: read_leader(self._sidecar, name))
+        mailbox = TaskMailbox(reactor := current_reactor())
+        self._ask_leader(reactor, mailbox, name)
+        return leader_in(await mailbox.receive())
 
     async def observe(self, name: str) -> AsyncGenerator[Observation, None]:
         """Yields the state of the election at once, then on every change."""
-        observer = Observer(self._sidecar, name)
-        changes = observer.changes()
+        mailbox = TaskMailbox(reactor := current_reactor())
+        observer = Observer(reactor, self._session, name, mailbox)
         try:
-            while observation := await _in_thread(lambda: next(changes, None)):
+            reactor.post(observer.start)
+            while True:
+                reactor.post(observer.ask)
+                if not (observation := await mailbox.receive()):
+                    return
                 yield observation
         finally:
-            observer.stop()
+            reactor.post(observer.finish)
 
     async def close(self) -> None:
         """Ends all calls. Holds that are still live are lost, not released."""
-        await _in_thread(self._sidecar.close)
+        mailbox = TaskMailbox(reactor := current_reactor())
+        self._ask_to_close(reactor, mailbox)
+        await mailbox.receive()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    @asynccontextmanager
-    async def _holding(
-        self, kind: type[H], calls: Calls, on_lost: OnLost | None
-    ) -> AsyncIterator[H]:
-        loop, lost = asyncio.get_running_loop(), asyncio.Event()
-
-        def report(error: LostError) -> None:
-            loop.call_soon_threadsafe(lost.set)
-            if on_lost:
-                loop.call_soon_threadsafe(on_lost, error)
-
-        keeper = Keeper(self._sidecar, calls, report)
-        keeper.start()
-        try:
-            await asyncio.wrap_future(keeper.granted)
-        except asyncio.CancelledError:
-            keeper.abandon()
-            raise
-        try:
-            yield kind(keeper, lost)
-        finally:
-            loss = await _in_thread(keeper.release)
-        if loss:
-            raise loss
 
 
 class Hold(BaseHold[asyncio.Event]):
@@ -105,19 +96,5 @@ class Leadership(Hold):
 
     async def proclaim(self, value: bytes | str) -> None:
         """Changes the leader's value without a new election."""
-        await _in_thread(lambda: proclaim(self._keeper, value))
-
-
-def _in_thread(call: Callable[[], T]) -> asyncio.Future[T]:
-    """Unlike `asyncio.to_thread`, this never queues behind other work and always runs `call`."""
-    result: Future[T] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(call())
-        except Exception as error:  # noqa: BLE001 - whoever awaits the result gets it
-            result.set_exception(error)
-
-    threading.Thread(target=run, name="sidelock", daemon=True).start()
-    return asyncio.wrap_future(result)
+        self._proclaim(value, mailbox := TaskMailbox(self._claim.reactor))
+        await mailbox.receive()

@@ -6,7 +6,7 @@ from functools import cache
 
 import sidelock.aio
 
-from protocol import answer, parse, reporting, say, say_state
+from protocol import answer, parse, reporting, say, say_lost, say_state
 
 connect = cache(sidelock.aio.Client)
 
@@ -27,13 +27,16 @@ async def main():
 async def run(call, verb, words, commands):
     try:
         with reporting(call):
-            address, name, options = parse(words)
-            client = connect(address)
+            address, patience, name, options = parse(call, words)
+            client = connect(address, patience=patience)
             if verb == "leader":
                 say_state(call, None, await client.leader(name))
             elif verb == "observe":
                 async for seen in client.observe(name):
                     say_state(call, seen.state, seen.leader)
+            elif verb == "check_token":
+                is_held = await client.check(name, int(options["token"]))
+                say(call, "held" if is_held else "not_held")
             elif verb == "close":
                 await client.close()
                 say(call, "ok")
@@ -45,8 +48,8 @@ async def run(call, verb, words, commands):
 
 
 async def hold_until_unlock(call, acquire, name, options, commands):
-    def on_lost(_):
-        say(call, "lost" if hold.lost.is_set() else "lost_without_its_event")
+    def on_lost(error):
+        say_lost(call, hold, error)
 
     async with acquire(name, on_lost=on_lost, **options) as hold:
         say(call, "granted", hold.fencing_token)

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 import sidelock
 
-from protocol import answer, parse, reporting, say, say_state
+from protocol import answer, parse, reporting, say, say_lost, say_state
 
 connect = cache(sidelock.Client)
 for_main_thread = SimpleQueue()
@@ -37,13 +37,16 @@ def read_commands():
 
 def run(call, verb, words, commands):
     with reporting(call):
-        address, name, options = parse(words)
-        client = connect(address)
+        address, patience, name, options = parse(call, words)
+        client = connect(address, patience=patience)
         if verb == "leader":
             say_state(call, None, client.leader(name))
         elif verb == "observe":
             for seen in client.observe(name):
                 say_state(call, seen.state, seen.leader)
+        elif verb == "check_token":
+            is_held = client.check(name, int(options["token"]))
+            say(call, "held" if is_held else "not_held")
         elif verb == "close":
             client.close()
             say(call, "ok")
@@ -53,8 +56,8 @@ def run(call, verb, words, commands):
 
 
 def hold_until_unlock(call, acquire, name, options, commands):
-    def on_lost(_):
-        say(call, "lost" if hold.lost.is_set() else "lost_without_its_event")
+    def on_lost(error):
+        say_lost(call, hold, error)
 
     with acquire(name, on_lost=on_lost, **options) as hold:
         say(call, "granted", hold.fencing_token)

@@ -26,10 +26,13 @@ def reporting(call):
         say(call, OUTCOMES[type(error)], error)
 
 
-def parse(words):
-    """The address, the name and the options."""
+def parse(call, words):
+    """The client's address and patience, the name, and the options."""
     args = dict(word.split("=", 1) for word in words)
     address, name = args.pop("addr", None), args.pop("name", "")
+    patience = int(args.pop("patience")) / 1000 if "patience" in args else None
+    if "on_queued" in args:
+        args["on_queued"] = lambda queued: say(call, "queued", queued.ahead, queued.holder)
     for key in args.keys() & {"ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
         args[key] = int(args[key]) / 1000
     for key in args.keys() & {"guard", "release_on_disconnect"}:
@@ -40,7 +43,11 @@ def parse(words):
         args["mode"] = "shared"
     if limit := args.pop("semaphore", None):
         args.update(mode="semaphore", limit=int(limit))
-    return address, name, args
+    return address, patience, name, args
+
+
+def say_lost(call, hold, error):
+    say(call, "lost" if hold.lost.is_set() else "lost_without_its_event", error.cause)
 
 
 def say_state(call, state, leader):

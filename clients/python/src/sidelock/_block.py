@@ -1,0 +1,203 @@
+"""What `lock` and `campaign` return: a context manager that is also a decorator."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+from ._call import Session
+from ._claim import Claim
+from ._errors import LostError, SidelockError
+from ._hold import BaseHold
+from ._mailbox import LostEvent, Mailbox, TaskMailbox, blocking_mailbox
+from ._native import log
+from ._ownership import abandon_with, marks_the_statement, statement_or
+from ._reactor import Reactor, current_reactor
+from ._requests import Plan
+from ._types import Queued
+
+OnLost = Callable[[LostError], object]
+OnQueued = Callable[[Queued], object]
+
+H = TypeVar("H", bound=BaseHold[Any])
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CONTEXTS = (contextlib.AbstractContextManager, contextlib.AbstractAsyncContextManager)
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that the caller of `lock` or `campaign` said."""
+
+    session: Session
+    plan: Plan
+    on_lost: OnLost | None
+    on_queued: OnQueued | None
+
+
+class _BaseBlock(Generic[H]):
+    _claim: Claim
+
+    def __init__(self, order: Order, kind: type[H]) -> None:
+        self._order, self._kind = order, kind
+
+    def _new_claim(self, reactor: Reactor, mailbox: Mailbox, caller: str) -> Claim:
+        order = self._order
+        owner = order.plan.owner or f"pid {reactor.pid}/{caller}"
+        claim = Claim(reactor, order.session, order.plan, owner, mailbox)
+        if vars(self).setdefault("_claim", claim) is not claim:
+            raise RuntimeError("this has been entered before; call lock() for each block")
+        return claim
+
+    def _report_losses(self, mailbox: Mailbox, set_lost: Callable[[], None]) -> None:
+        """Raises instead if the grant ran out on its way to the caller."""
+        claim, on_lost = self._claim, self._order.on_lost
+
+        def report(loss: LostError) -> None:
+            set_lost()
+            if on_lost:
+                mailbox.spawn(lambda: on_lost(loss))
+
+        if not (loss := claim.loss()):
+            claim.on_lost = report
+            loss = claim.loss()
+        if loss:
+            raise loss
+
+    def _judge(self, outcome: SidelockError | None, body_error: object) -> None:
+        if isinstance(outcome, LostError):
+            if body_error is None:
+                raise outcome
+        elif outcome:
+            # Raising would look like "never got the lock" to the caller, whose work is done.
+            name = self._order.plan.target.name
+            log.warning("%r stays taken until its ttl ends: %s", name, outcome)
+
+    def _release(self, mailbox: Mailbox) -> None:
+        claim = self._claim
+        # In a tuple, so that an error is returned and not raised.
+        claim.reactor.post(lambda: claim.release(lambda outcome: mailbox.put((outcome,))))
+
+    def _leave_unreachable(self, body_error: object) -> None:
+        """A forked child frees nothing, and was never protected."""
+        if self._claim.reactor.pid != os.getpid():
+            self._judge(self._claim.loss(), body_error)
+
+
+class Block(_BaseBlock[H]):
+    """Holds a lock for one `with` block, or for every call of the function that it decorates."""
+
+    def __enter__(self) -> H:
+        reactor, thread = current_reactor(), threading.current_thread()
+        mailbox = blocking_mailbox(reactor)
+        claim = self._new_claim(reactor, mailbox, f"{thread.name}:{thread.ident}")
+        abandon_with(statement_or(self), claim)
+        try:
+            reactor.post(claim.start)
+            while isinstance(news := mailbox.receive(), Queued):
+                if self._order.on_queued:
+                    self._order.on_queued(news)
+            lost = LostEvent(reactor)
+            self._report_losses(mailbox, lost.set)
+            return self._kind(self, claim, news, lost)
+        except BaseException:
+            reactor.post(claim.abandon)
+            raise
+
+    @marks_the_statement
+    def __exit__(self, error_type: object, error: object, traceback: object, /) -> None:
+        reactor = self._claim.reactor
+        if not reactor.is_reachable():
+            return self._leave_unreachable(error_type)
+        self._release(mailbox := blocking_mailbox(reactor))
+        self._judge(mailbox.receive()[0], error_type)
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        _refuse_generators(function)
+        if inspect.iscoroutinefunction(function):
+            return cast(Callable[P, T], AsyncBlock(self._order, BaseHold)(function))
+
+        @functools.wraps(function)
+        def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+            with Block(self._order, self._kind):
+                return _finished(function, function(*args, **kwargs))
+
+        return locked
+
+
+class AsyncBlock(_BaseBlock[H]):
+    """Holds a lock for one `async with` block, or for every call of a decorated function."""
+
+    async def __aenter__(self) -> H:
+        reactor, task = current_reactor(), asyncio.current_task()
+        mailbox = TaskMailbox(reactor)
+        claim = self._new_claim(reactor, mailbox, f"{task and task.get_name()}:{id(task)}")
+        abandon_with(self, claim)
+        try:
+            reactor.post(claim.start)
+            while isinstance(news := await mailbox.receive(), Queued):
+                on_queued = self._order.on_queued
+                if on_queued and inspect.isawaitable(result := on_queued(news)):
+                    await result
+            lost = asyncio.Event()
+            self._report_losses(mailbox, lambda: mailbox.spawn(lost.set))
+            return self._kind(self, claim, news, lost)
+        except BaseException:
+            reactor.post(claim.abandon)
+            raise
+
+    async def __aexit__(self, error_type: object, error: object, traceback: object, /) -> None:
+        reactor = self._claim.reactor
+        if not reactor.is_reachable():
+            return self._leave_unreachable(error_type)
+        try:
+            mailbox = TaskMailbox(reactor)
+        except RuntimeError:  # No loop runs: the garbage collector is closing the coroutine.
+            return reactor.post(self._claim.abandon)
+        self._release(mailbox)
+        self._judge((await mailbox.receive())[0], error_type)
+
+    def __call__(
+        self, function: Callable[P, Coroutine[Any, Any, T]]
+    ) -> Callable[P, Coroutine[Any, Any, T]]:
+        _refuse_generators(function)
+
+        @functools.wraps(function)
+        async def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+            async with AsyncBlock(self._order, self._kind):
+                result = function(*args, **kwargs)
+                return _finished(function, await result if inspect.isawaitable(result) else result)
+
+        return locked
+
+
+def _refuse_generators(function: Callable[..., object]) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise _runs_later(function)
+
+
+def _finished(function: Callable[..., object], result: T) -> T:
+    """Refuses the result of a function whose body another decorator has kept from running."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise _runs_later(function)
+    generator = getattr(result, "gen", None) if isinstance(result, _CONTEXTS) else result
+    if inspect.isgenerator(generator) or inspect.isasyncgen(generator):
+        _refuse_generators(inspect.unwrap(function))
+    return result
+
+
+def _runs_later(function: object) -> TypeError:
+    name = getattr(function, "__qualname__", function)
+    return TypeError(
+        f"the body of {name} runs after the call returns, and would run unlocked; "
+        "take the lock inside it"
+    )

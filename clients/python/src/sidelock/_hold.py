@@ -1,0 +1,46 @@
+"""What the app has of a hold."""
+
+from __future__ import annotations
+
+from typing import Generic, TypeVar
+
+from ._claim import Claim
+from ._mailbox import Mailbox
+from ._requests import encode
+from ._types import Guard
+from .v1 import election_pb2, lock_pb2
+
+Event = TypeVar("Event")
+
+
+class BaseHold(Generic[Event]):
+    fencing_token: int
+    """Higher than the token of every earlier hold of the name."""
+    guard: Guard | None
+    """Set if the lock was taken with `guard=True`."""
+    lost: Event
+    """Set when the hold is lost."""
+
+    def __init__(self, block: object, claim: Claim, grant: lock_pb2.Grant, lost: Event) -> None:
+        # A block that was entered by hand lasts while the app has either it or its hold.
+        self._block, self._claim = block, claim
+        self.lost, self.fencing_token, self.guard = lost, grant.fencing_token, None
+        if grant.HasField("guard"):
+            self.guard = Guard(tuple(grant.guard.keys), grant.guard.create_revision)
+
+    def check(self) -> None:
+        """Raises `LostError` unless the hold is live. It reads the clock, so a pause shows."""
+        if loss := self._claim.loss():
+            raise loss
+
+    def __repr__(self) -> str:
+        name = self._claim.plan.target.name
+        return f"<{type(self).__name__} of {name!r} with token {self.fencing_token}>"
+
+    def _proclaim(self, value: bytes | str, mailbox: Mailbox) -> None:
+        self.check()
+        claim, reply = self._claim, election_pb2.ProclaimResponse
+        request = election_pb2.ProclaimRequest(handle=claim.handle, value=encode(value))
+        claim.reactor.post(
+            lambda: claim.run_errand("ElectionService/Proclaim", request, reply, mailbox.put)
+        )

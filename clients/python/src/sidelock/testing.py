@@ -1,0 +1,83 @@
+"""Lets your tests make a lock busy, lost or unavailable. It needs no sidecar and no network."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from . import aio
+from ._client import Client
+from ._fake import FakeTransport
+from ._mailbox import ThreadMailbox
+from ._reactor import current_reactor
+from ._types import Seconds, Self
+
+__all__ = ["FakeSidecar"]
+
+T = TypeVar("T")
+
+_numbers = itertools.count(1)
+
+
+class FakeSidecar:
+    """Serves real clients of this process from memory.
+
+    It has queues, modes, several names, re-entry, `wait`, `max_hold` and elections. It ignores
+    `ttl`, `min_hold`, `lock_delay` and `guard`, and frees a hold when its client is closed.
+    """
+
+    address: str
+    """For code that makes its own client: put this in SIDELOCK_ADDR."""
+
+    def __init__(self) -> None:
+        # No socket can have this path, so a client that outlives the fake reaches nothing.
+        self.address = f"unix:/dev/null/fake-sidecar-{next(_numbers)}"
+        self._reactor = current_reactor()
+        self._fake = FakeTransport(self._reactor)
+        self._run(lambda: self._reactor.transports.update({self.address: self._fake}))
+
+    def client(self, *, patience: Seconds = 0.5) -> Client:
+        """A real client. Its patience is short, so that a test of an outage is quick."""
+        return Client(self.address, patience=patience)
+
+    def aio_client(self, *, patience: Seconds = 0.5) -> aio.Client:
+        """The same for asyncio."""
+        return aio.Client(self.address, patience=patience)
+
+    def busy(self, name: str) -> None:
+        """Has a rival take the name, after any who hold or wait for it already."""
+        self._run(lambda: self._fake.add_rival(name))
+
+    def free(self, name: str) -> None:
+        """Undoes `busy`."""
+        self._run(lambda: self._fake.remove_rival(name))
+
+    def lose(self, name: str, cause: str = "key_removed") -> None:
+        """Ends the name's holds, whose `check` fails from now on. It is an error if it has none."""
+        if not self._run(lambda: self._fake.lose(name, cause)):
+            raise LookupError(f"no client holds {name!r}")
+
+    def unavailable(self, is_unavailable: bool = True) -> None:
+        """Starts or ends an outage. Holds last through it, but nothing else works."""
+        self._run(lambda: self._fake.set_outage(is_unavailable))
+
+    def is_held(self, name: str) -> bool:
+        """Whether a client holds the name. The rival of `busy` does not count."""
+        return self._run(lambda: bool(self._fake.holds(name)))
+
+    def close(self) -> None:
+        """Loses the holds that are left, and serves no more."""
+        self._run(lambda: self._reactor.transports.pop(self.address, None))
+        self._run(self._fake.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, job: Callable[[], T]) -> T:
+        mailbox = ThreadMailbox(self._reactor)
+        self._reactor.post(lambda: self._fake.when_idle(lambda: mailbox.put(job())))
+        return cast(T, mailbox.receive())
