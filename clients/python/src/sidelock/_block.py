@@ -53,7 +53,8 @@ class _BaseBlock(Generic[H]):
         order = self._order
         owner = order.plan.owner or f"pid {reactor.pid}/{caller}"
         claim = Claim(reactor, order.session, order.plan, owner, mailbox)
-        if vars(self).setdefault("_claim", claim) is not claim:
+        first: object = vars(self).setdefault("_claim", claim)
+        if first is not claim:
             raise RuntimeError("this has been entered before; call lock() for each block")
         return claim
 

@@ -265,7 +265,9 @@ class Claim(Call):
         target.MergeFromString(self.plan.target.SerializeToString())
         ttl = target.ttl.ToNanoseconds() or DEFAULT_TTL * 10**9
         # It could win a free lock, so a long `min_hold` would start for nothing.
-        lingers = isinstance(target, lock_pb2.LockRequest) and target.min_hold.ToNanoseconds() >= ttl
+        lingers = (
+            isinstance(target, lock_pb2.LockRequest) and target.min_hold.ToNanoseconds() >= ttl
+        )
         if self.is_clean_up or lingers:
             return
         target.wait.FromSeconds(0)

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from typing import Any
 
 from google.protobuf.message import Message
+from typing_extensions import Self, Unpack
 
 from ._address import parse_address
 from ._block import Block, OnLost, OnQueued, Order
@@ -14,7 +15,7 @@ from ._mailbox import Mailbox, blocking_mailbox
 from ._observer import Observer, leader_of
 from ._reactor import Reactor, current_reactor
 from ._requests import campaign_plan, lock_plan, seconds
-from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds, Self, Unpack
+from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds
 from .v1 import election_pb2, inspect_pb2
 
 PATIENCE = 30.0

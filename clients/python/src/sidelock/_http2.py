@@ -165,7 +165,7 @@ class Http2:
     def _decode(self, block: bytes) -> dict[bytes, bytes]:
         """A block of nothing but table indexes means the same until another kind comes."""
         if (headers := self._known_blocks.get(block)) is None:
-            headers = dict(self._decoder.decode(block, raw=True))  # type: ignore[arg-type]
+            headers = dict(self._decoder.decode(block, raw=True))
             if min(block, default=0) < 0x80 or len(self._known_blocks) >= MAX_KNOWN_BLOCKS:
                 self._known_blocks.clear()
             else:

@@ -49,6 +49,6 @@ class Workers:
         while True:
             try:
                 self._jobs.get()()
-            except BaseException:  # noqa: BLE001 - not even `sys.exit` may end a shared thread
+            except BaseException:
                 log.exception("a callback failed")
             self._idle.append(None)

@@ -1,14 +1,6 @@
-import sys
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypedDict
-
-if sys.version_info >= (3, 11):
-    from typing import Self as Self
-    from typing import Unpack as Unpack
-else:
-    from typing_extensions import Self as Self
-    from typing_extensions import Unpack as Unpack
 
 Seconds = float | timedelta
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator
 
+from typing_extensions import Self, Unpack
+
 from ._block import AsyncBlock, OnLost, OnQueued, Order
 from ._client import BaseClient, leader_in
 from ._hold import BaseHold
@@ -12,7 +14,7 @@ from ._mailbox import TaskMailbox
 from ._observer import Observer
 from ._reactor import current_reactor
 from ._requests import campaign_plan, lock_plan
-from ._types import CampaignOptions, Leader, LockOptions, Observation, Self, Unpack
+from ._types import CampaignOptions, Leader, LockOptions, Observation
 
 __all__ = ["Client", "Hold", "Leadership"]
 

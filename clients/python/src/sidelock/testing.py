@@ -6,12 +6,14 @@ import itertools
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from typing_extensions import Self
+
 from . import aio
 from ._client import Client
 from ._fake import FakeTransport
 from ._mailbox import ThreadMailbox
 from ._reactor import current_reactor
-from ._types import Seconds, Self
+from ._types import Seconds
 
 __all__ = ["FakeSidecar"]
 

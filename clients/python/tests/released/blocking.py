@@ -1,0 +1,75 @@
+"""The driver of `sidelock.Client`."""
+
+import os
+import signal
+import sys
+import threading
+from functools import cache
+from queue import SimpleQueue
+
+import sidelock
+
+from protocol import answer, parse, reporting, say, say_state
+
+connect = cache(sidelock.Client)
+for_main_thread = SimpleQueue()
+
+
+def read_commands():
+    calls = {}
+    for line in sys.stdin:
+        call, verb, *words = line.split()
+        if verb == "cancel":
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        elif call in calls:
+            calls[call].put([verb, *words])
+        else:
+            calls[call] = SimpleQueue()
+            job = (call, verb, words, calls[call])
+            # Only the main thread can be interrupted.
+            if "cancellable=1" in words:
+                words.remove("cancellable=1")
+                for_main_thread.put(job)
+            else:
+                threading.Thread(target=run, args=job).start()
+    os._exit(0)
+
+
+def run(call, verb, words, commands):
+    with reporting(call):
+        address, name, options = parse(words)
+        client = connect(address)
+        if verb == "leader":
+            say_state(call, None, client.leader(name))
+        elif verb == "observe":
+            for seen in client.observe(name):
+                say_state(call, seen.state, seen.leader)
+        elif verb == "close":
+            client.close()
+            say(call, "ok")
+        else:
+            acquire = client.lock if verb == "lock" else client.campaign
+            hold_until_unlock(call, acquire, name, options, commands)
+
+
+def hold_until_unlock(call, acquire, name, options, commands):
+    def on_lost(_):
+        say(call, "lost" if hold.lost.is_set() else "lost_without_its_event")
+
+    with acquire(name, on_lost=on_lost, **options) as hold:
+        say(call, "granted", hold.fencing_token)
+        for verb, *words in iter(commands.get, ["unlock"]):
+            with reporting(call):
+                if verb == "proclaim":
+                    hold.proclaim(words[0])
+                answer(call, hold, verb)
+    say(call, "ok")
+
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=read_commands, daemon=True).start()
+for job in iter(for_main_thread.get, None):
+    try:
+        run(*job)
+    except KeyboardInterrupt:
+        say(job[0], "cancelled")

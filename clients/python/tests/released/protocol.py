@@ -1,0 +1,58 @@
+"""What the two Python drivers share. tests/conformance/README.md has the protocol."""
+
+import os
+from contextlib import contextmanager
+
+import sidelock
+
+OUTCOMES = {
+    sidelock.BusyError: "busy",
+    sidelock.LostError: "was_lost",
+    sidelock.UnavailableError: "unavailable",
+    sidelock.SidelockError: "refused",
+    ValueError: "refused",
+}
+
+
+def say(*words):
+    os.write(1, (" ".join(map(str, words)) + "\n").encode())
+
+
+@contextmanager
+def reporting(call):
+    try:
+        yield
+    except tuple(OUTCOMES) as error:
+        say(call, OUTCOMES[type(error)], error)
+
+
+def parse(words):
+    """The address, the name and the options."""
+    args = dict(word.split("=", 1) for word in words)
+    address, name = args.pop("addr", None), args.pop("name", "")
+    for key in args.keys() & {"ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
+        args[key] = int(args[key]) / 1000
+    for key in args.keys() & {"guard", "release_on_disconnect"}:
+        args[key] = True
+    if "extra_names" in args:
+        args["extra_names"] = args["extra_names"].split(",")
+    if args.pop("shared", None):
+        args["mode"] = "shared"
+    if limit := args.pop("semaphore", None):
+        args.update(mode="semaphore", limit=int(limit))
+    return address, name, args
+
+
+def say_state(call, state, leader):
+    details = (leader.value.decode(), leader.fencing_token, leader.sidecar) if leader else ()
+    say(call, state or ("led" if leader else "vacant"), *details)
+
+
+def answer(call, hold, verb):
+    if verb == "show":
+        say(call, "shown", repr(hold), vars(hold))
+    elif verb == "guard":
+        say(call, "guard", hold.guard.create_revision, *hold.guard.keys)
+    else:
+        hold.check()
+        say(call, "ok")
