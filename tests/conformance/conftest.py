@@ -13,14 +13,9 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     def needs(item):
-        marked = {language for mark in item.iter_markers("needs") for language in mark.args}
-        return marked | ({"python"} if item.path.name.startswith("test_python") else set())
+        return {language for mark in item.iter_markers("needs") for language in mark.args}
 
-    def awaits_its_driver(item):
-        is_new = item.path.stem in ("test_clocks", "test_patience", "test_reports")
-        return is_new and item.callspec.params["client"] not in ("java", "rust", "go", "node")
-
-    items[:] = [it for it in items if needs(it) <= set(LANGUAGES) and not awaits_its_driver(it)]
+    items[:] = [item for item in items if needs(item) <= set(LANGUAGES)]
 
 
 @pytest.fixture(scope="session")

@@ -39,6 +39,13 @@ class Port:
         self.number = self._claim.getsockname()[1]
         self.address = f"127.0.0.1:{self.number}"
 
+    def wait_until_listening(self):
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.number)) == 0
+
+        wait_until(listens, "a server", limit=120)
+
 
 class Process:
     process = None

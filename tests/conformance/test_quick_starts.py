@@ -87,10 +87,12 @@ def test_grpcurl_and_the_rust_client_reach_the_default_address(network, tmp_path
     assert "fencingToken" in run_beside_a_sidecar(command, network, tmp_path, tmp_path)
 
 
-def test_the_examples_of_testing_are_those_that_the_clients_tests_run():
-    page = (PAGES / "testing.md").read_text()
-    examples = re.findall(r"\]\((\S+)\):\n\n```\w+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+@pytest.mark.parametrize("page", ["docs/clients/testing.md", "docs/recipes.md"])
+def test_code_that_a_page_quotes_is_in_the_file_that_the_clients_tests_run(page):
+    page = ROOT / page
+    quote = re.compile(r"\]\((\S+)\):\n\n```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    examples = quote.findall(page.read_text())
 
-    assert len(examples) == page.count("```") / 2 > 0
+    assert len(examples) == len(re.findall(r"^```(?!sh$)\w", page.read_text(), re.MULTILINE)) > 0
     for path, example in examples:
-        assert example in (PAGES / path).read_text(), f"testing.md differs from {path}"
+        assert example in (page.parent / path).read_text(), f"{page.name} differs from {path}"

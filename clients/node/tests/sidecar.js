@@ -22,14 +22,16 @@ exports.startSidecar = async () => {
     const [reply] = await once(get({ socketPath, path: "/v1/locks", agent: false }), "response");
     return (await json(reply)).locks ?? [];
   };
+  const until = async (condition) => {
+    for (const deadline = Date.now() + 20_000; !condition(await locks()); await sleep(10)) {
+      if (Date.now() > deadline) throw new Error(`still: ${JSON.stringify(await locks())}`);
+    }
+  };
   return {
     address,
     directory,
-    async untilNoLocks() {
-      for (const deadline = Date.now() + 20_000; (await locks()).length > 0; await sleep(10)) {
-        if (Date.now() > deadline) throw new Error(`still taken: ${JSON.stringify(await locks())}`);
-      }
-    },
+    untilNoLocks: () => until((all) => all.length === 0),
+    untilWaiters: (count) => until(([lock]) => (lock.waiters ?? 0) === count),
     stop() {
       child.kill("SIGKILL");
       rmSync(directory, { recursive: true });

@@ -68,6 +68,14 @@ def dev_address(spawn):
 
 
 @pytest.fixture
+def broker(spawn):
+    port = Port()
+    spawn(["redis-server", "--port", str(port.number), "--bind", "127.0.0.1", "--save", ""], {})
+    port.wait_until_listening()
+    return f"redis://{port.address}"
+
+
+@pytest.fixture
 def run(spawn, tmp_path):
     """Runs a program that must succeed, and gives the words that it printed."""
 

@@ -56,6 +56,13 @@ def test_a_decorated_function_runs_locked_whether_plain_or_async(client, address
     assert not is_taken(client)
 
 
+def test_a_second_call_of_a_decorated_function_is_no_retry_of_the_first(client):
+    work = client.lock("x", wait=0)(lambda inner: inner())
+
+    with pytest.raises(sidelock.BusyError):
+        work(lambda: work(pytest.fail))
+
+
 def test_a_body_that_would_run_after_the_call_is_a_type_error(client):
     def generator():
         yield

@@ -1,6 +1,5 @@
 """Real servers keep an unprotected counter exact through two sidecars, and leave no key."""
 
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -39,14 +38,6 @@ def serve(spawn, new_sidecar, counter):
     return serve
 
 
-def wait_until_listening(port):
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port.number)) == 0
-
-    wait_until(listens, "a server", limit=120)
-
-
 @pytest.mark.parametrize(
     "command",
     [
@@ -62,7 +53,7 @@ def test_a_web_server(serve, counter, command):
     ports = Port(), Port()
     sidecar, _ = (serve(command.format(port=port.number)) for port in ports)
     for port in ports:
-        wait_until_listening(port)
+        port.wait_until_listening()
 
     def add(number):
         DIRECT.open(f"http://{ports[number % 2].address}/", timeout=120).close()
@@ -76,12 +67,9 @@ def test_a_web_server(serve, counter, command):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pool", ["prefork", "gevent"])
-def test_celery_with_tasks_that_overrun_their_time_limit(serve, spawn, counter, pool):
-    port, overruns = Port(), counter.with_name("overruns")
+def test_celery_with_tasks_that_overrun_their_time_limit(serve, broker, counter, pool):
+    overruns = counter.with_name("overruns")
     overruns.touch()
-    spawn(["redis-server", "--port", str(port.number), "--bind", "127.0.0.1", "--save", ""], {})
-    wait_until_listening(port)
-    broker = f"redis://{port.address}"
     worker = f"celery --app tasks worker --pool {pool} --concurrency 3 --without-mingle --queues"
     sidecar, _ = (serve(f"{worker} q{n}", BROKER=broker, POOL=pool) for n in range(2))
 

@@ -22,7 +22,7 @@ func Start(t *testing.T) string {
 		t.Fatal(err)
 	}
 	addr := "unix:" + filepath.Join(directory, "socket")
-	process := exec.CommandContext(t.Context(), os.Getenv("SIDELOCK"), "serve", "--dev", "--listen", addr)
+	process := exec.CommandContext(t.Context(), os.Getenv("SIDELOCK"), "serve", "--dev", "--allow-release", "--listen", addr)
 	logs, err := process.StderrPipe()
 	if err == nil {
 		err = process.Start()
