@@ -180,7 +180,7 @@ func (a *acquisition) announce(queued *pb.Queued) error {
 		return nil
 	}
 	a.request.onQueued = nil
-	return notify(Queued{queued.Name, int(queued.Ahead), queued.Holder, queued.HolderNote})
+	return notify(Queued{queued.Name, int(queued.Ahead), queued.Holder, queued.HolderNote, queued.HolderOwner, queued.OtherLimit})
 }
 
 // accept makes sure that a grant is live. One that took long may have been sent at any time since

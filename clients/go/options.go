@@ -48,8 +48,11 @@ type Queued struct {
 	// Ahead is the least number of calls ahead, holders included.
 	Ahead int
 	// Holder is the --id of the sidecar at the front of the queue, and empty for another etcd client.
-	Holder     string
-	HolderNote string
+	Holder      string
+	HolderNote  string
+	HolderOwner string
+	// OtherLimit is that of a semaphore call ahead that differs from ours, and so excludes us. Or 0.
+	OtherLimit uint32
 }
 
 // Owner names the work that makes this call, in place of the default that [WithOwner] describes.

@@ -27,6 +27,9 @@ export interface Queued {
   /** The `--id` of the sidecar at the front of the queue. Empty for another etcd client. */
   holder: string;
   holderNote: string;
+  holderOwner: string;
+  /** The limit of a semaphore call ahead that differs from ours, and so excludes us. Or 0. */
+  otherLimit: number;
 }
 
 export interface LockOptions extends CampaignOptions {

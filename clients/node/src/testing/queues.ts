@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { StatusObject } from "@grpc/grpc-js";
 import type { Leader } from "../generated/sidelock/v1/election.js";
-import { type LockRequest, Mode, type Queued } from "../generated/sidelock/v1/lock.js";
+import { type LockRequest, Mode, Queued } from "../generated/sidelock/v1/lock.js";
 
 export const FAKE_ID = "fake";
 
@@ -69,7 +69,8 @@ export class Queues extends EventEmitter {
       );
       const hasRoom = mode === Mode.MODE_SHARED || ahead.length < limit;
       if (ahead.length > 0 && !(areAlike && hasRoom)) {
-        return { name, ahead: ahead.length, holder: FAKE_ID, holderNote: ahead[0].request.note };
+        const holderNote = ahead[0].request.note;
+        return Queued.fromPartial({ name, ahead: ahead.length, holder: FAKE_ID, holderNote });
       }
     }
     return undefined;

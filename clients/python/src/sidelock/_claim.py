@@ -192,7 +192,8 @@ class Claim(Call):
         self.on_sound()
         if self._mailbox and not self._was_queued:
             self._was_queued = True
-            self._mailbox.put(Queued(queued.name, queued.ahead, queued.holder, queued.holder_note))
+            holder = queued.holder, queued.holder_note, queued.holder_owner
+            self._mailbox.put(Queued(queued.name, queued.ahead, *holder, queued.other_limit))
 
     def _on_grant(self, grant: lock_pb2.Grant, stream: Stream, was_asked: bool = False) -> None:
         now, self.handle, self._is_queued = monotonic(), grant.handle, False

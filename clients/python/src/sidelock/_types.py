@@ -54,6 +54,9 @@ class Queued:
     ahead: int
     holder: str
     holder_note: str
+    holder_owner: str = ""
+    other_limit: int = 0
+    """The limit of a semaphore call ahead that differs from ours, and so excludes us."""
 
 
 @dataclass(frozen=True)
