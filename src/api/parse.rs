@@ -10,14 +10,13 @@ use super::status::Refusal;
 use crate::{
     engine::{
         Extension, LockRequest, MAX_NAMES,
-        format::{Handle, LockName, Mode, Terms},
+        format::{Handle, LockName, MAX_OWNER_BYTES, Mode, Terms},
     },
     proto,
 };
 
 pub const MAX_ID_BYTES: usize = 512;
 pub const MAX_NOTE_BYTES: usize = 1024;
-pub const MAX_OWNER_BYTES: usize = 256;
 const MAX_VALUE_BYTES: usize = 4096;
 const MAX_REENTRY_KEY_BYTES: usize = 256;
 const REQUEST_ID_CHARACTERS: RangeInclusive<usize> = 16..=128;

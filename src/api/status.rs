@@ -5,9 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 use tonic::{Code, Status, metadata::MetadataValue};
 use tonic_types::{ErrorDetails, ErrorInfo, StatusExt};
 
-use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES, MAX_OWNER_BYTES};
+use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
 use crate::{
-    engine::{Blocker, Error},
+    engine::{Blocker, Error, format::MAX_OWNER_BYTES},
     inspect,
     time::UnixMillis,
 };

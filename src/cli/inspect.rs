@@ -15,7 +15,8 @@ use crate::{
     proto::{GetQueueRequest, Queue, Ticket, WatchQueueRequest, WatchQueueResponse},
 };
 
-const HEADER: [&str; 8] = ["TOKEN", "STATE", "MODE", "SIDECAR", "AGE", "OPTIONS", "LEASE", "NOTE"];
+const HEADER: [&str; 10] =
+    ["TOKEN", "STATE", "MODE", "SIDECAR", "OWNER", "HELD", "WAITED", "OPTIONS", "LEASE", "NOTE"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -138,8 +139,10 @@ fn row(ticket: &Ticket) -> [String; HEADER.len()] {
         ticket.fencing_token.to_string(),
         ticket::state(ticket),
         ticket::mode(ticket),
-        ticket::owner(&ticket.sidecar),
-        ticket::age(ticket),
+        ticket::sidecar(&ticket.sidecar),
+        ticket::owner(ticket),
+        ticket::held(ticket),
+        ticket::waited(ticket),
         ticket::options(ticket),
         ticket.lease.clone(),
         ticket.note.clone(),

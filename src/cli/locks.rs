@@ -9,7 +9,10 @@ use super::{
 use crate::proto::{ListLocksRequest, LockSummary};
 
 const PAGE_SIZE: u32 = 1000;
-const HEADER: [&str; 8] = ["NAME", "MODE", "HOLDER", "TOKEN", "AGE", "HOLDERS", "WAITERS", "NOTE"];
+const HEADER: [&str; 11] = [
+    "NAME", "STATE", "MODE", "HOLDER", "OWNER", "TOKEN", "HELD", "WAITED", "HOLDERS", "WAITERS",
+    "NOTE",
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,10 +59,13 @@ fn row(lock: LockSummary) -> [String; HEADER.len()] {
     let holder = lock.holder.unwrap_or_default();
     [
         lock.name,
+        ticket::state(&holder),
         ticket::mode(&holder),
-        ticket::owner(&holder.sidecar),
+        ticket::sidecar(&holder.sidecar),
+        ticket::owner(&holder),
         holder.fencing_token.to_string(),
-        ticket::age(&holder),
+        ticket::held(&holder),
+        ticket::waited(&holder),
         lock.holders.to_string(),
         lock.waiters.to_string(),
         holder.note,

@@ -4,11 +4,14 @@ mod asking;
 mod check;
 mod completions;
 mod connection;
+mod deadlocks;
 mod doctor;
 mod elect;
 mod exit;
+mod history;
 mod inspect;
 mod leader;
+mod live;
 mod locks;
 mod output;
 mod release;
@@ -18,6 +21,7 @@ mod settings;
 mod signals;
 mod supervise;
 mod ticket;
+mod top;
 mod waiting;
 
 use std::process::ExitCode;
@@ -48,9 +52,15 @@ enum Command {
     Locks(locks::Args),
     /// Show the whole queue of a lock
     Inspect(inspect::Args),
+    /// Show live which locks are waited for the most
+    Top(top::Args),
+    /// Name the owners who wait for each other in a cycle
+    Deadlocks(deadlocks::Args),
+    /// Say who held a lock, from the logs of sidecars
+    History(history::Args),
     /// Say whether a token still holds a lock
     Check(check::Args),
-    /// Free one hold by force
+    /// Free one hold, by force or by asking its holder
     Release(release::Args),
     /// Check the sidecar and its etcd, and say how to fix what is wrong
     Doctor(doctor::Args),
@@ -80,6 +90,9 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Leader(args) => leader::run(args).await,
         Command::Locks(args) => locks::run(args).await,
         Command::Inspect(args) => inspect::run(args).await,
+        Command::Top(args) => top::run(args).await,
+        Command::Deadlocks(args) => deadlocks::run(args).await,
+        Command::History(args) => history::run(&args),
         Command::Check(args) => check::run(args).await,
         Command::Release(args) => release::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write as _},
+    io::{self, IsTerminal as _, Write as _},
     sync::LazyLock,
     time::Duration,
 };
@@ -20,6 +20,11 @@ pub fn say(message: impl Display) {
 
 pub fn line(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", as_text(&line.to_string()))
+}
+
+/// Begins the next picture of a live view: on a terminal, in place of the last.
+pub fn new_frame() -> io::Result<()> {
+    write!(io::stdout(), "{}", if io::stdout().is_terminal() { "\x1b[H\x1b[J" } else { "\n" })
 }
 
 pub fn table<const N: usize>(
@@ -61,6 +66,11 @@ pub fn elapsed(duration: Duration) -> String {
 
 pub fn exact(duration: Duration) -> String {
     humantime::format_duration(duration).to_string().replace(' ', "")
+}
+
+/// A table cell that is never blank.
+pub fn or_dash(text: Option<String>) -> String {
+    text.filter(|text| !text.is_empty()).unwrap_or_else(|| "-".to_owned())
 }
 
 fn as_text(text: &str) -> String {

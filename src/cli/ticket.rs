@@ -5,24 +5,36 @@ use std::time::{Duration, SystemTime};
 use super::output;
 use crate::proto::{Mode, Ticket, TicketState};
 
-/// Who has a ticket: a sidecar's id, which may be empty, and a note.
-pub fn who(sidecar: &str, note: &str) -> String {
-    let owner = owner(sidecar);
-    if note.is_empty() { owner } else { format!("{owner} ({note:?})") }
+/// Who has a ticket. Each part may be empty.
+pub fn who(id: &str, note: &str, owner: &str) -> String {
+    let note = if note.is_empty() { String::new() } else { format!(" ({note:?})") };
+    let owner = if owner.is_empty() { String::new() } else { format!(", owner {owner:?}") };
+    sidecar(id) + &note + &owner
 }
 
-pub fn owner(sidecar: &str) -> String {
-    if sidecar.is_empty() { "another etcd client" } else { sidecar }.to_owned()
+pub fn whose(ticket: &Ticket) -> String {
+    who(&ticket.sidecar, &ticket.note, &ticket.owner)
+}
+
+pub fn sidecar(id: &str) -> String {
+    if id.is_empty() { "another etcd client" } else { id }.to_owned()
+}
+
+pub fn owner(ticket: &Ticket) -> String {
+    output::or_dash(Some(ticket.owner.clone()))
 }
 
 pub fn state(ticket: &Ticket) -> String {
-    match ticket.state() {
-        TicketState::Holding => "holding",
-        TicketState::Waiting => "waiting",
-        TicketState::Lingering => "lingering",
-        TicketState::Unspecified => "unknown",
+    match (ticket.state(), time(ticket.linger_end_time)) {
+        (TicketState::Lingering, Some(end)) => {
+            format!("lingering until {}", humantime::format_rfc3339_seconds(end))
+        }
+        (TicketState::Lingering, None) => "lingering".to_owned(),
+        _ if ticket.recalled => "recalled".to_owned(),
+        (TicketState::Holding, _) => "holding".to_owned(),
+        (TicketState::Waiting, _) => "waiting".to_owned(),
+        (TicketState::Unspecified, _) => "unknown".to_owned(),
     }
-    .to_owned()
 }
 
 pub fn mode(ticket: &Ticket) -> String {
@@ -34,12 +46,29 @@ pub fn mode(ticket: &Ticket) -> String {
     }
 }
 
-/// Since the call was made.
-pub fn age(ticket: &Ticket) -> String {
-    match ticket.request_time.and_then(|time| SystemTime::try_from(time).ok()) {
-        Some(time) => output::elapsed(time.elapsed().unwrap_or_default()),
-        None => "-".to_owned(),
-    }
+pub fn time(timestamp: Option<prost_types::Timestamp>) -> Option<SystemTime> {
+    timestamp?.try_into().ok()
+}
+
+/// When a ticket that no longer waits was granted, if its label shows that.
+pub fn granted(ticket: &Ticket) -> Option<SystemTime> {
+    // A sidecar that can be recalled from also stamps every hold that waited.
+    let would_be_stamped = ticket.recallable && !ticket.candidate;
+    time(ticket.grant_time.or(ticket.request_time.filter(|_| would_be_stamped)))
+}
+
+pub fn held(ticket: &Ticket) -> String {
+    let since = |time: SystemTime| output::elapsed(time.elapsed().unwrap_or_default());
+    let at_most = || Some(format!("<={}", since(time(ticket.request_time)?)));
+    let held = granted(ticket).map(since).or_else(at_most);
+    output::or_dash(held.filter(|_| ticket.state() == TicketState::Holding))
+}
+
+pub fn waited(ticket: &Ticket) -> String {
+    let is_waiting = ticket.state() == TicketState::Waiting;
+    let until = if is_waiting { Some(SystemTime::now()) } else { granted(ticket) };
+    let waited = until.zip(time(ticket.request_time)).map(|(end, start)| end.duration_since(start));
+    output::or_dash(waited.map(|waited| output::elapsed(waited.unwrap_or_default())))
 }
 
 pub fn options(ticket: &Ticket) -> String {
@@ -59,5 +88,5 @@ pub fn options(ticket: &Ticket) -> String {
         ticket.guard.then(|| "guard".to_owned()),
     ];
     let options: Vec<String> = times.chain(others.into_iter().flatten()).collect();
-    if options.is_empty() { "-".to_owned() } else { options.join(",") }
+    output::or_dash(Some(options.join(",")))
 }

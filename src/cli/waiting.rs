@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::{asking::inspector, output, ticket};
 use crate::{
     client::{Client, Error, Queued},
-    proto::{GetQueueRequest, Queue},
+    proto::{GetQueueRequest, Queue, TicketState},
 };
 
 /// Reports thin out, so that an hour's wait does not flood a log.
@@ -33,11 +33,17 @@ impl Reporter {
 
     pub fn on_queued(&self) -> impl Fn(Queued) + use<> {
         let (quiet, spoke) = (self.quiet, self.spoke.clone());
-        move |Queued { name, ahead, holder, holder_note, .. }| {
+        move |Queued { name, ahead, holder, holder_note, holder_owner, other_limit }| {
             if !quiet {
                 spoke.get_or_init(|| ());
-                let holder = ticket::who(&holder, &holder_note);
+                let holder = ticket::who(&holder, &holder_note, &holder_owner);
                 output::say(format_args!("waiting for {name:?}, held by {holder}; {ahead} ahead"));
+                if let Some(limit) = other_limit {
+                    output::say(format_args!(
+                        "a call ahead has limit {limit}, and callers who disagree on the limit \
+                         exclude each other"
+                    ));
+                }
             }
         }
     }
@@ -66,8 +72,12 @@ impl Reporter {
             pause = LONGEST_PAUSE.min(pause * 2);
             let news = match oldest_queue(client, names).await {
                 Ok(Some(Queue { name, tickets, length, .. })) => {
-                    let holder = ticket::who(&tickets[0].sidecar, &tickets[0].note);
-                    format!("{name:?}, held by {holder}; {length} in the queue")
+                    let (front, holder) = (&tickets[0], ticket::whose(&tickets[0]));
+                    let how = match front.state() {
+                        TicketState::Lingering => format!("{} after", ticket::state(front)),
+                        _ => "held by".to_owned(),
+                    };
+                    format!("{name:?}, {how} {holder}; {length} in the queue")
                 }
                 Ok(None) => format!("{:?}", names[0]),
                 Err(error) => format!("{:?}; {error}", names[0]),

@@ -38,9 +38,10 @@ impl Error {
     pub(super) fn from_status(status: &Status, address: &str) -> Self {
         let message = status.message().to_owned();
         let info = status.get_details_error_info();
+        let reason = info.as_ref().map(|info| info.reason.as_str());
         match status.code() {
             Code::Aborted => Self::Busy(message),
-            Code::FailedPrecondition => {
+            Code::FailedPrecondition if reason != Some("NOT_RECALLABLE") => {
                 let cause = info.and_then(|mut info| info.metadata.remove("cause"));
                 Self::Lost { cause: cause.unwrap_or_else(|| "ended".into()), message }
             }
@@ -52,6 +53,9 @@ impl Error {
             | Code::Cancelled
             | Code::Internal
             | Code::DeadlineExceeded => Self::unreachable(address, &root_cause(status)),
+            Code::Unimplemented if message.is_empty() => {
+                Self::Refused(format!("the sidecar at {address} is too old for this; upgrade it"))
+            }
             _ if message.is_empty() => Self::Refused(status.code().description().to_owned()),
             _ => Self::Refused(message),
         }

@@ -180,5 +180,5 @@ fn held(hold: &HoldRecord) -> u64 {
 }
 
 fn unix_millis() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+    UnixMillis::from(SystemTime::now()).0
 }

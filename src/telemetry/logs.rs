@@ -18,15 +18,9 @@ use super::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
 pub struct LogFlags {
-    /// How to write the log on stderr
-    #[arg(
-        long,
-        env = "SIDELOCK_LOG_FORMAT",
-        value_name = "FORMAT",
-        default_value = "text",
-        ignore_case = true
-    )]
-    log_format: LogFormat,
+    /// How to write the log on stderr [default: json with --history, else text]
+    #[arg(long, env = "SIDELOCK_LOG_FORMAT", value_name = "FORMAT", ignore_case = true)]
+    log_format: Option<LogFormat>,
 
     /// The least severe events to log: error, warn, info, debug or trace
     #[arg(long, env = "SIDELOCK_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
@@ -54,7 +48,8 @@ impl LogFlags {
             .with_target(history::TARGET, Level::INFO);
         let lines =
             fmt::layer().with_writer(Arc::new(queue)).with_target(false).log_internal_errors(false);
-        let lines = match self.log_format {
+        let usual = if self.history { LogFormat::Json } else { LogFormat::Text };
+        let lines = match self.log_format.unwrap_or(usual) {
             LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };

@@ -8,7 +8,7 @@ use tonic::Code;
 
 use crate::{
     calls::{TicketState::*, *},
-    support::{Etcd, Proxy, Sidecar, eventually},
+    support::{Etcd, Proxy, Sidecar, eventually, peak_megabytes},
     web,
 };
 
@@ -52,6 +52,25 @@ async fn holds(sidecar: &Sidecar, name: &str, fencing_token: i64) -> bool {
 async fn release(sidecar: &Sidecar, name: &str, fencing_token: i64) -> Option<Ticket> {
     let request = ReleaseRequest { name: name.into(), fencing_token };
     sidecar.inspect().release(request).await.unwrap().into_inner().released
+}
+
+#[tokio::test]
+async fn huge_foreign_values_are_read_in_bounded_memory() {
+    const MEGABYTES: u32 = 60;
+    let etcd = Etcd::start().await;
+    let (sidecar, mut foreigner) = tokio::join!(Sidecar::start(&etcd), etcd.client());
+    for index in 0..MEGABYTES {
+        foreigner.put(format!("sidelock/huge/{index}"), vec![b'x'; 1_000_000], None).await.unwrap();
+    }
+    let before = peak_megabytes(sidecar.pid()).unwrap();
+
+    let whole = queue(&sidecar, "huge").await;
+    assert_eq!(whole.length, MEGABYTES);
+    assert_eq!(list(&sidecar, "", 10).await, [("huge".to_owned(), MEGABYTES)]);
+    assert!(holds(&sidecar, "huge", whole.tickets[0].fencing_token).await);
+
+    let growth = peak_megabytes(sidecar.pid()).unwrap() - before;
+    assert!(growth < f64::from(MEGABYTES / 2), "it grew by {growth} MB");
 }
 
 #[tokio::test]

@@ -72,6 +72,7 @@ async fn a_span_reaches_an_otlp_receiver_under_the_callers_trace_even_at_shutdow
     let mut traced = Request::new(request("traced-lock"));
     let parent = format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8));
     traced.metadata_mut().insert("traceparent", parent.parse().unwrap());
+    traced.metadata_mut().insert("sidelock-owner", "worker%207".parse().unwrap());
 
     let (resource, span) =
         exported(&[], async |sidecar| drop(sidecar.locks().lock(traced).await.unwrap())).await;
@@ -81,6 +82,7 @@ async fn a_span_reaches_an_otlp_receiver_under_the_callers_trace_even_at_shutdow
     let attributes = as_text(&span.attributes);
     for (name, value) in [
         ("sidelock.name", "traced-lock"),
+        ("sidelock.owner", "worker 7"),
         ("rpc.system", "grpc"),
         ("rpc.service", "sidelock.v1.LockService"),
         ("rpc.method", "Lock"),
@@ -108,6 +110,9 @@ async fn a_loss_is_an_error_in_the_stable_conventions() {
     assert_eq!(attributes["rpc.response.status_code"], "FAILED_PRECONDITION");
     assert_eq!(attributes["error.type"], "FAILED_PRECONDITION");
     assert_eq!(span.status.unwrap().message, "LOCK_LOST");
+    // So the wait can be told from the hold.
+    assert_eq!(span.events[0].name, "granted");
+    assert!(attributes.contains_key("sidelock.wait_seconds"));
 }
 
 #[tokio::test]

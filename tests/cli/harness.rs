@@ -1,4 +1,5 @@
 use std::{
+    collections::HashMap,
     env, fs,
     path::Path,
     process::{Command, Stdio},
@@ -75,6 +76,20 @@ pub async fn start(command: Command) -> Process {
 
 pub async fn exit_code(process: &mut Process) -> i32 {
     process.wait_for_exit().await.code().expect("the process exits by itself")
+}
+
+/// The rows of a table, by the titles of its columns.
+pub fn rows(table: &str) -> Vec<HashMap<String, String>> {
+    let cells = |line: &str| -> Vec<String> {
+        line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).map(Into::into).collect()
+    };
+    let mut lines = table.lines().map(cells);
+    let titles = lines.next().expect("a table has a header");
+    lines.map(|row| titles.iter().cloned().zip(row).collect()).collect()
+}
+
+pub async fn table(command: Command) -> Vec<HashMap<String, String>> {
+    rows(&finish(command).await.success())
 }
 
 /// The numbers that follow `label` in `text`.

@@ -20,12 +20,14 @@ async fn locks_shows_each_holder_and_counts_its_waiters() {
     let _waiter = tokio::spawn(async move { client.lock("db/users").await });
     wait_for_queue(&sidecar, "db/users", 2).await;
 
-    let table = finish(cli(&sidecar, "locks db/")).await.success();
+    let rows = table(cli(&sidecar, "locks db/")).await;
 
-    let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
-    let (token, age) = (held.token().to_string(), rows[1][4]);
-    assert_eq!(rows[1..], [["db/users", "exclusive", "pod", &token, age, "1", "1", "backup"]]);
-    assert!(humantime::parse_duration(age).is_ok(), "{table}");
+    let titles = ["NAME", "STATE", "MODE", "HOLDER", "TOKEN", "HOLDERS", "WAITERS", "NOTE"];
+    let token = held.token().to_string();
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| titles.map(|title| &*row[title]))),
+        [["db/users", "holding", "exclusive", "pod", &token, "1", "1", "backup"]]
+    );
 }
 
 #[tokio::test]
@@ -69,7 +71,8 @@ async fn hostile_names_and_notes_stay_text() {
     let mut foreigner = etcd.client().await;
     foreigner.put(format!("sidelock/{HOSTILE}/1"), "", None).await.unwrap();
     foreigner.put("sidelock/foreign/1", HOSTILE, None).await.unwrap();
-    let _lock = client(&sidecar).lock(Lock::new("ours").note(HOSTILE)).await.unwrap();
+    let _lock =
+        client(&sidecar).lock(Lock::new("ours").note(HOSTILE).owner(HOSTILE)).await.unwrap();
     let _lead = client(&sidecar).campaign(Candidate::new("boss", HOSTILE)).await.unwrap();
     let assert_is_text = |words: &str, output: String, lines: usize| {
         let plain = output.chars().all(|it| it == '\n' || (' '..='~').contains(&it));
@@ -83,6 +86,7 @@ async fn hostile_names_and_notes_stay_text() {
         ("locks --json", 4),
         ("inspect foreign", 2),
         ("inspect ours --json", 1),
+        ("top --count 1 --interval 100ms", 6),
         ("leader boss", 1),
         ("leader boss --json", 1),
         ("run --wait 0 ours true", 1),

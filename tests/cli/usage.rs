@@ -4,8 +4,20 @@ use std::{io, process::Stdio};
 
 use crate::{harness::*, support::Sidecar};
 
-const COMMANDS: [&str; 9] =
-    ["run", "elect", "leader", "locks", "inspect", "check", "release", "doctor", "completions"];
+const COMMANDS: [&str; 12] = [
+    "run",
+    "elect",
+    "leader",
+    "locks",
+    "inspect",
+    "top",
+    "deadlocks",
+    "history",
+    "check",
+    "release",
+    "doctor",
+    "completions",
+];
 
 #[tokio::test]
 async fn every_command_has_examples_and_every_flag_a_variable_and_a_place_in_the_manual() {
@@ -49,6 +61,8 @@ async fn bad_input_exits_2_and_names_the_cause() {
         ("run --ttl 500000000000y job true", "`ttl`"),
         ("run --grace 5s job true", "at least 15s"),
         ("run --shared --semaphore 2 job true", "--semaphore"),
+        ("run --free-on-failure job true", "--min-hold"),
+        ("top --interval 0", "100ms"),
         ("run --semaphore 0 job true", "`limit`"),
         ("run --also job job true", "`extra_names`"),
         ("run a\x07b true", "`name`"),
@@ -67,9 +81,15 @@ async fn a_closed_stdout_ends_a_command_quietly() {
     let sidecar = Sidecar::dev().await;
     let _held = client(&sidecar).lock("job").await.unwrap();
 
-    for words in
-        ["locks", "locks --json", "inspect job -w", "leader x -w", "elect x", "completions zsh"]
-    {
+    for words in [
+        "locks",
+        "locks --json",
+        "inspect job -w",
+        "top --interval 100ms",
+        "leader x -w",
+        "elect x",
+        "completions zsh",
+    ] {
         let mut command = tokio::process::Command::from(cli(&sidecar, words));
         let child = command.stdout(closed_pipe()).stderr(Stdio::piped()).spawn().unwrap();
         let output = child.wait_with_output().await.unwrap();

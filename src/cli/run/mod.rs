@@ -75,6 +75,11 @@ pub struct Args {
     #[arg(long, env = "SIDELOCK_MIN_HOLD", value_name = "DURATION")]
     min_hold: Option<humantime::Duration>,
 
+    /// Give up the rest of --min-hold if the command fails, so that it can be retried
+    #[arg(long, env = "SIDELOCK_FREE_ON_FAILURE", value_parser = BoolishValueParser::new())]
+    #[arg(requires = "min_hold")]
+    free_on_failure: bool,
+
     /// Keep the name taken this long after a hold that is lost
     #[arg(long, env = "SIDELOCK_LOCK_DELAY", value_name = "DURATION")]
     lock_delay: Option<humantime::Duration>,
@@ -90,7 +95,8 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.for_holding()?;
     let mut nest = Nest::from_env()?;
-    let hold = nest.enter(args.hold())?;
+    let wanted = args.hold(&nest);
+    let hold = nest.enter(wanted.clone())?;
     let longest_validity = hold.ttl.min(hold.max_hold.unwrap_or(Duration::MAX));
     let timing = Timing::new(longest_validity, args.holding.grace.map(Into::into))?;
     let reporter = Reporter::new(args.holding.quiet || args.skip_if_busy);
@@ -98,6 +104,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut job = Job::new(args.command, timing, &args.name, &client)?;
     job.env(nesting::VARIABLE, nest.to_variable());
     job.max_hold = hold.max_hold;
+    // The `min_hold` of an enclosing run is not this one's to give up.
+    job.free_on_failure = args.free_on_failure && hold.reentry_key == wanted.reentry_key;
     job.release_after_loss = hold.lock_delay.is_none();
 
     let mut signals = Signals::catch()?;
@@ -114,7 +122,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
-    fn hold(&self) -> Hold {
+    fn hold(&self, nest: &Nest) -> Hold {
+        let own = format!("pid {}/{}", std::process::id(), self.program());
         Hold {
             names: [&self.name].into_iter().chain(&self.also).cloned().collect(),
             mode: match self.semaphore {
@@ -128,6 +137,7 @@ impl Args {
             lock_delay: self.lock_delay.map(Into::into),
             guard: self.guard,
             reentry_key: uuid::Uuid::new_v4().to_string(),
+            owner: self.owner.clone().unwrap_or_else(|| nest.owner(own)),
         }
     }
 
@@ -139,7 +149,7 @@ impl Args {
             .etcd_guard(hold.guard)
             .reentry_key(&hold.reentry_key)
             .note(self.note.clone().unwrap_or_else(|| format!("{program}, pid {pid}")))
-            .owner(self.owner.clone().unwrap_or_else(|| format!("pid {pid}/{program}")));
+            .owner(&hold.owner);
         let lock = match hold.mode {
             Mode::Exclusive => lock,
             Mode::Shared => lock.shared(),

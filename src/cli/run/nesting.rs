@@ -4,7 +4,10 @@ use std::{env, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::client::Error;
+use crate::{
+    client::Error,
+    engine::format::{CHILD_OF, MAX_OWNER_BYTES},
+};
 
 pub const VARIABLE: &str = "SIDELOCK_REENTRY";
 
@@ -23,6 +26,8 @@ pub struct Hold {
     pub lock_delay: Option<Duration>,
     pub guard: bool,
     pub reentry_key: String,
+    #[serde(default)]
+    pub owner: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
@@ -59,6 +64,14 @@ impl Nest {
                  for ever; have the outer run ask for all that the inner one needs"
             ))),
         }
+    }
+
+    /// Names a run as a child of the one around it, so that a deadlock through both can be found.
+    pub fn owner(&self, own: String) -> String {
+        let parent = self.0.last().filter(|parent| !parent.owner.is_empty());
+        let child = parent.map(|parent| format!("{}{CHILD_OF}{own}", parent.owner));
+        // One that was cut could equal its sibling's.
+        child.filter(|child| child.len() <= MAX_OWNER_BYTES).unwrap_or(own)
     }
 
     pub fn to_variable(&self) -> String {

@@ -59,6 +59,8 @@ pub struct Job {
     /// An unlock would cancel a `lock_delay`.
     pub release_after_loss: bool,
     pub max_hold: Option<Duration>,
+    /// Whether a command that fails gives up the rest of its `min_hold`.
+    pub free_on_failure: bool,
     name: String,
     client: Client,
     command: Vec<OsString>,
@@ -91,7 +93,16 @@ impl Job {
         }
         warden.env("SIDELOCK_NAME", name).env("SIDELOCK_ADDR", client.sidecar.address());
         let (name, client) = (name.to_owned(), client.clone());
-        Ok(Self { release_after_loss: true, max_hold: None, name, client, command, timing, warden })
+        Ok(Self {
+            release_after_loss: true,
+            max_hold: None,
+            free_on_failure: false,
+            name,
+            client,
+            command,
+            timing,
+            warden,
+        })
     }
 
     pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) {
@@ -102,6 +113,13 @@ impl Job {
     pub async fn run(mut self, guard: Guard, signals: &mut Signals) -> anyhow::Result<u8> {
         let ending = self.supervise(&guard, signals).await;
         let cut_short = ending.as_ref().is_ok_and(|ending| ending.cut_short);
+        let has_failed = !matches!(ending, Ok(Ending { code: 0, cut_short: false }));
+        if self.free_on_failure
+            && has_failed
+            && let Err(error) = guard.set_min_hold(Duration::ZERO).await
+        {
+            output::say(format_args!("the rest of --min-hold was not given up: {error}"));
+        }
         if cut_short && !self.release_after_loss {
             std::mem::forget(guard);
             return Ok(exit::LOST);

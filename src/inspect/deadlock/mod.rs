@@ -16,7 +16,7 @@ pub use lookout::Lookout;
 
 use super::{Error, Inspector, Queue, State, Ticket};
 use crate::{
-    engine::format::{Mode, queue_of},
+    engine::format::{CHILD_OF, Mode, queue_of},
     store::Key,
 };
 use cycles::{Claim, Standstill};
@@ -25,7 +25,7 @@ const MAX_DEADLOCKS: usize = 100;
 /// Lets a delete that was on its way during the first read land before the second.
 const SETTLING: Duration = Duration::from_millis(250);
 
-/// Each blocker belongs to the owner of the next waiter, round to the first.
+/// Each blocker belongs to the owner of the next waiter or to a parent of that, round to the first.
 pub struct Deadlock(pub Vec<Wait>);
 
 pub struct Wait {
@@ -73,6 +73,7 @@ impl Inspector {
         };
         self.list("", usize::MAX, "", note).await?;
 
+        first_read.extend(owners.family_ties());
         let standstill = Standstill::of(&first_read);
         let suspects = keys.into_iter().zip(&first_read).enumerate();
         let suspects = suspects.filter_map(|(index, it)| standstill.is_stuck(index).then_some(it));
@@ -96,14 +97,18 @@ impl Inspector {
         }
         let mut owners = Owners::default();
         let tickets: Vec<Vec<&Ticket>> = queues.iter().map(lasting).collect();
-        let claims: Vec<Vec<Claim>> = tickets.iter().map(|queue| owners.claims(queue)).collect();
-        let wait = |step: cycles::Step| Wait {
-            name: queues[step.queue].name.clone(),
-            waiter: tickets[step.queue][step.waiter].clone(),
-            blocker: tickets[step.queue][step.blocker].clone(),
+        let mut claims: Vec<Vec<Claim>> =
+            tickets.iter().map(|queue| owners.claims(queue)).collect();
+        claims.extend(owners.family_ties());
+        let wait = |step: cycles::Step| {
+            Some(Wait {
+                name: queues.get(step.queue)?.name.clone(),
+                waiter: tickets[step.queue][step.waiter].clone(),
+                blocker: tickets[step.queue][step.blocker].clone(),
+            })
         };
         let cycles = Standstill::of(&claims).cycles().take(MAX_DEADLOCKS);
-        Ok(cycles.map(|cycle| Deadlock(cycle.into_iter().map(wait).collect())).collect())
+        Ok(cycles.map(|cycle| Deadlock(cycle.into_iter().filter_map(wait).collect())).collect())
     }
 }
 
@@ -136,6 +141,21 @@ impl Owners {
             Claim { owner, mode: ticket.mode(), token: ticket.token() }
         };
         tickets.iter().map(claim).collect()
+    }
+
+    /// A parent waits for its child, just as if the two stood in a queue. These are those queues.
+    fn family_ties(&self) -> Vec<Vec<Claim>> {
+        let claim = |owner| Claim { owner, mode: Mode::Exclusive, token: 0 };
+        let mut ties = Vec::new();
+        for ((sidecar, identity), &child) in &self.0 {
+            let Identity::Named(name) = identity else { continue };
+            let parent = name.rmatch_indices(CHILD_OF).find_map(|(end, _)| {
+                self.0.get(&(sidecar.clone(), Identity::Named(name[..end].to_owned())))
+            });
+            ties.extend(parent.map(|&parent| vec![claim(child), claim(parent)]));
+        }
+        ties.sort_by_key(|tie| tie[0].owner);
+        ties
     }
 }
 

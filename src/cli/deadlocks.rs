@@ -1,0 +1,67 @@
+//! `sidelock deadlocks`.
+
+use std::{io, process::ExitCode, time::Duration};
+
+use super::{
+    asking::{Asking, inspector},
+    exit, output, ticket,
+};
+use crate::proto::{Deadlock, FindDeadlocksRequest, Wait};
+
+/// The sidecar reads every ticket of the cluster.
+const ANSWER_LIMIT: Duration = Duration::from_secs(60);
+const HEADER: [&str; 8] =
+    ["OWNER", "SIDECAR", "WANTS", "MODE", "TOKEN", "WAITED", "BEHIND TOKEN", "OF OWNER"];
+
+const EXAMPLES: &str = "\
+Looks at the locks of every sidecar, and changes nothing. Exits with 1 if there is a deadlock.
+
+Examples:
+  sidelock deadlocks
+  sidelock deadlocks --json | jq -r '.deadlocks[].waits[].waiter.sidecar'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    asking: Asking,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sidecar = args.asking.client()?.sidecar;
+    let find = |channel| async { inspector(channel).find_deadlocks(FindDeadlocksRequest {}).await };
+    let reply = sidecar.call_within(ANSWER_LIMIT, find).await?;
+    let code = exit::answer(reply.deadlocks.is_empty());
+    if args.asking.json {
+        output::message("FindDeadlocksResponse", &reply)?;
+    } else if reply.deadlocks.is_empty() {
+        output::line("no deadlock")?;
+    } else {
+        reply.deadlocks.into_iter().zip(1..).try_for_each(|(it, number)| show(it, number))?;
+        output::line(
+            "Each lasts until one of its owners gives up. The first in each table asked last: stop \
+             it, or remove its token with `sidelock release`.",
+        )?;
+    }
+    Ok(code)
+}
+
+fn show(Deadlock { waits }: Deadlock, number: usize) -> io::Result<()> {
+    output::line(format_args!("Deadlock {number}:"))?;
+    output::table(HEADER, waits.into_iter().map(row))?;
+    output::line("")
+}
+
+fn row(Wait { name, waiter, blocker }: Wait) -> [String; HEADER.len()] {
+    let (waiter, blocker) = (waiter.unwrap_or_default(), blocker.unwrap_or_default());
+    [
+        ticket::owner(&waiter),
+        ticket::sidecar(&waiter.sidecar),
+        name,
+        ticket::mode(&waiter),
+        waiter.fencing_token.to_string(),
+        ticket::waited(&waiter),
+        format!("{} ({})", blocker.fencing_token, ticket::state(&blocker)),
+        ticket::owner(&blocker),
+    ]
+}

@@ -1,0 +1,196 @@
+//! `sidelock top`.
+
+use std::{cmp::Reverse, io, num::NonZero, pin::pin, process::ExitCode, time::Duration};
+
+use futures_util::StreamExt as _;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    asking::Asking,
+    live::{Board, Line, Load, Stay, feed},
+    output, ticket,
+};
+use crate::{client::Error, proto::WatchTicketsResponse, time::UnixMillis};
+
+/// How long the first picture waits for the tickets that are already there.
+const LISTING_PATIENCE: Duration = Duration::from_secs(10);
+const HEADER: [&str; 9] =
+    ["NAME", "WAITED", "GRANTS/S", "HOLDERS", "WAITERS", "OLDEST WAIT", "HELD", "HOLDER", "OWNER"];
+
+const EXAMPLES: &str = "\
+Follows every ticket of every sidecar, so a burst between two pictures counts too. WAITED is the \
+time that all of a lock's waiters spent together within the window.
+
+Examples:
+  sidelock top
+  sidelock top billing/ --window 10m
+  sidelock top --interval 30s --count 1 --json | jq -r '.locks[0].name'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only names that start with this
+    prefix: Option<String>,
+
+    /// How far back waits and grants count
+    #[arg(long, env = "SIDELOCK_WINDOW", value_name = "DURATION", default_value = "1m")]
+    #[arg(value_parser = period)]
+    window: Duration,
+
+    /// The time between two pictures
+    #[arg(long, env = "SIDELOCK_INTERVAL", value_name = "DURATION", default_value = "1s")]
+    #[arg(value_parser = period)]
+    interval: Duration,
+
+    /// How many locks to show
+    #[arg(long, env = "SIDELOCK_ROWS", value_name = "NUMBER", default_value = "20")]
+    rows: usize,
+
+    /// Exit after this many pictures [default: no limit]
+    #[arg(long, short = 'n', env = "SIDELOCK_COUNT", value_name = "NUMBER")]
+    count: Option<NonZero<u64>>,
+
+    #[command(flatten)]
+    asking: Asking,
+}
+
+struct Picture<'a> {
+    board: &'a Board,
+    rows: Vec<Row<'a>>,
+    /// Of all locks.
+    holders: usize,
+    waiters: usize,
+    rate: f64,
+}
+
+struct Row<'a> {
+    name: &'a str,
+    line: &'a Line,
+    load: Load,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut feed = pin!(feed(args.asking.client()?, args.prefix.unwrap_or_default()));
+    let mut board = Board::new(args.window);
+    let first_listing = async {
+        while let Some(item) = feed.next().await {
+            let is_over = item.as_ref().ok().is_none_or(|message| message.current);
+            apply(&mut board, item)?;
+            if is_over {
+                break;
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    timeout(LISTING_PATIENCE, first_listing).await.unwrap_or(Ok(()))?;
+    for _ in 0..args.count.map_or(u64::MAX, NonZero::get) {
+        let mut items = pin!(feed.by_ref().take_until(sleep(args.interval)));
+        while let Some(item) = items.next().await {
+            apply(&mut board, item)?;
+        }
+        let picture = Picture::of(&board, args.rows);
+        if args.asking.json { output::json(&picture.as_json()) } else { picture.show() }?;
+    }
+    board
+        .staleness()
+        .map_or(Ok(ExitCode::SUCCESS), |why| Err(Error::Unavailable(why.into()).into()))
+}
+
+/// An outage only makes the board stale.
+fn apply(board: &mut Board, item: Result<WatchTicketsResponse, Error>) -> Result<(), Error> {
+    match item {
+        Ok(_) | Err(Error::Unavailable(_)) => board.apply(item),
+        Err(error) => return Err(error),
+    };
+    Ok(())
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    let period = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
+    allowed.contains(&period).then_some(period).ok_or("it must be from 100ms to 24h".to_owned())
+}
+
+impl<'a> Picture<'a> {
+    fn of(board: &'a Board, limit: usize) -> Self {
+        let mut rows: Vec<Row> =
+            board.lines().map(|(name, line)| Row { name, line, load: board.load(line) }).collect();
+        let holders = rows.iter().map(|row| row.line.holders()).sum();
+        let waiters = rows.iter().map(|row| row.line.waiters()).sum();
+        let rate = rows.iter().fold(0.0, |sum, row| sum + row.load.rate);
+        rows.sort_unstable_by_key(|row| (Reverse((row.load.waited, row.load.grants)), row.name));
+        rows.truncate(limit);
+        Self { board, rows, holders, waiters, rate }
+    }
+
+    fn show(&self) -> io::Result<()> {
+        let Self { board, rows, holders, waiters, rate } = self;
+        output::new_frame()?;
+        if let Some(why) = board.staleness() {
+            output::line(format_args!("STALE: {why}"))?;
+        }
+        let span = output::elapsed(board.span());
+        output::line(format_args!(
+            "{holders} holding, {waiters} waiting, {rate:.1} grants a second over the last {span}"
+        ))?;
+        output::table(HEADER, rows.iter().map(|row| self.cells(row)))
+    }
+
+    fn cells(&self, Row { name, line, load }: &Row) -> [String; HEADER.len()] {
+        let holder = line.stays().next();
+        let held = |stay: &Stay| match stay.held(self.board.now()) {
+            Some(held) => output::elapsed(held),
+            None => ticket::state(&stay.ticket),
+        };
+        [
+            (*name).to_owned(),
+            output::elapsed(load.waited),
+            format!("{:.1}", load.rate),
+            line.holders().to_string(),
+            line.waiters().to_string(),
+            output::or_dash(self.oldest_wait(line).map(output::elapsed)),
+            output::or_dash(holder.map(held)),
+            output::or_dash(holder.map(|stay| ticket::sidecar(&stay.ticket.sidecar))),
+            output::or_dash(holder.map(|stay| stay.ticket.owner.clone())),
+        ]
+    }
+
+    fn as_json(&self) -> Value {
+        let holder = |stay: &Stay| {
+            json!({
+                "fencingToken": stay.ticket.fencing_token.to_string(),
+                "state": stay.ticket.state().as_str_name(),
+                "sidecar": stay.ticket.sidecar,
+                "owner": stay.ticket.owner,
+                "note": stay.ticket.note,
+                "heldSeconds": stay.held(self.board.now()).map(|held| held.as_secs_f64()),
+            })
+        };
+        let lock = |Row { name, line, load }: &Row| {
+            json!({
+                "name": name,
+                "waitedSeconds": load.waited.as_secs_f64(),
+                "grants": load.grants,
+                "grantsPerSecond": load.rate,
+                "holders": line.holders(),
+                "waiters": line.waiters(),
+                "oldestWaitSeconds": self.oldest_wait(line).map(|wait| wait.as_secs_f64()),
+                "holder": line.stays().next().map(holder),
+            })
+        };
+        json!({
+            "time": UnixMillis::from(self.board.now()).to_string(),
+            "stale": self.board.staleness(),
+            "windowSeconds": self.board.span().as_secs_f64(),
+            "holders": self.holders,
+            "waiters": self.waiters,
+            "grantsPerSecond": self.rate,
+            "locks": self.rows.iter().map(lock).collect::<Value>(),
+        })
+    }
+
+    fn oldest_wait(&self, line: &Line) -> Option<Duration> {
+        line.stays().nth(line.holders())?.waited(self.board.now())
+    }
+}

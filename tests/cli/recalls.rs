@@ -1,0 +1,112 @@
+//! `release --graceful`.
+
+use std::time::{Duration, Instant};
+
+use sidelock::{
+    client::{Candidate, Error, Lock},
+    internals::proto::{KeepAliveRequest, LockRequest},
+};
+
+use crate::{
+    harness::*,
+    support::{Etcd, Process, Sidecar, in_time},
+};
+
+/// The holder's sidecar, and the operator's.
+async fn sidecars(etcd: &Etcd) -> (Sidecar, Sidecar) {
+    let operator = Sidecar::builder().endpoints(etcd.endpoints()).access(etcd.access());
+    tokio::join!(Sidecar::start(etcd), operator.arg("--allow-release").start())
+}
+
+fn recall(operator: &Sidecar, name: &str, token: i64) -> std::process::Command {
+    cli(operator, &format!("release {name} --graceful --token {token}"))
+}
+
+#[tokio::test]
+#[ignore = "pending"]
+async fn the_successor_starts_only_once_the_recalled_command_has_cleaned_up() {
+    let etcd = Etcd::start().await;
+    let (pod, operator) = sidecars(&etcd).await;
+    let scratch = tempfile::tempdir().unwrap();
+    let done = scratch.path().join("done").display().to_string();
+    let tidy = format!("trap 'sleep 0.5; touch {done}; exit' TERM; {WORKER}");
+    // Far longer than the test's patience, so only the unlock can free the name.
+    let mut holder = start(wrapping(&pod, "run --ttl 10m job", &tidy)).await;
+    let mut successor = Process::spawn(cli(&operator, &format!("run job test -e {done}")));
+    wait_for_queue(&operator, "job", 2).await;
+    let token = queue(&operator, "job").await[0].fencing_token;
+
+    let said = finish(recall(&operator, "job", token)).await.success();
+
+    assert!(said.contains(&format!("released token {token}")), "{said}");
+    assert_eq!(exit_code(&mut successor).await, 0);
+    assert_eq!(exit_code(&mut holder).await, 76);
+    assert!(holder.logs().contains("an operator asked for it"), "{}", holder.logs());
+    finish(recall(&operator, "job", token)).await.failure(1, "nothing was released");
+}
+
+#[tokio::test]
+#[ignore = "pending"]
+async fn a_holder_who_does_not_unlock_keeps_the_name_for_all_the_validity_it_was_given() {
+    let etcd = Etcd::start().await;
+    let (pod, operator) = sidecars(&etcd).await;
+    let request =
+        LockRequest { name: "job".into(), ttl: (3 * SECOND).try_into().ok(), ..Default::default() };
+    let (mut locks, mut asked) = (pod.locks(), Instant::now());
+    let mut grant = locks.lock(request).await.unwrap().into_inner().grant.unwrap();
+    let mut release = Process::spawn(recall(&operator, "job", grant.fencing_token));
+
+    let refusal = in_time("a renewal is refused", async {
+        loop {
+            let (sent, handle) = (Instant::now(), grant.handle.clone());
+            match locks.keep_alive(KeepAliveRequest { handle }).await {
+                Ok(renewed) => (asked, grant) = (sent, renewed.into_inner().grant.unwrap()),
+                Err(refusal) => break refusal,
+            }
+            tokio::time::sleep(SECOND / 20).await;
+        }
+    })
+    .await;
+    let _next = in_time("the name is free", client(&operator).lock("job")).await.unwrap();
+
+    assert!(asked.elapsed() >= Duration::try_from(grant.valid_for.unwrap()).unwrap());
+    assert!(refusal.message().contains("an operator asked for it"), "{refusal}");
+    assert_eq!(exit_code(&mut release).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "pending"]
+async fn a_recalled_waiter_leaves_and_a_recalled_min_hold_still_lingers() {
+    let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
+    let client = client(&sidecar);
+    let held = client.lock(Lock::new("job").min_hold(3600 * SECOND)).await.unwrap();
+    let waiter = tokio::spawn(async move { client.lock("job").await });
+    wait_for_queue(&sidecar, "job", 2).await;
+
+    let waiting = queue(&sidecar, "job").await[1].fencing_token;
+    finish(recall(&sidecar, "job", waiting)).await.success();
+    let loss = in_time("the waiter is told", waiter).await.unwrap().unwrap_err();
+    assert!(matches!(&loss, Error::Lost { cause, .. } if cause == "recalled"), "{loss}");
+
+    let (release, _) = tokio::join!(finish(recall(&sidecar, "job", held.token())), async {
+        held.lost().await;
+        held.unlock().await
+    });
+    release.failure(75, "lingering until");
+}
+
+#[tokio::test]
+async fn a_ticket_that_nobody_would_tell_is_refused_and_stays() {
+    let etcd = Etcd::start().await;
+    let (pod, operator) = sidecars(&etcd).await;
+    let _lead = client(&pod).campaign(Candidate::new("boss", "me")).await.unwrap();
+    let mut foreigner = etcd.client().await;
+    foreigner.put("sidelock/foreign/1", "", None).await.unwrap();
+
+    for (name, why) in [("boss", "is a candidate"), ("foreign", "another etcd client")] {
+        let before = queue(&operator, name).await;
+        finish(recall(&operator, name, before[0].fencing_token)).await.failure(77, why);
+        assert_eq!(queue(&operator, name).await, before);
+    }
+    finish(recall(&pod, "boss", 1000)).await.failure(77, "--allow-release");
+}
