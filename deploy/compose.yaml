@@ -29,6 +29,7 @@ x-sidecar: &sidecar
   stop_grace_period: 30s
   environment:
     SIDELOCK_ENDPOINTS: etcd-0:2379,etcd-1:2379,etcd-2:2379
+    SIDELOCK_HISTORY: "true"
     SIDELOCK_LISTEN: unix:/run/sidelock/api.sock
   depends_on:
     etcd-0: {condition: service_healthy}

@@ -19,6 +19,9 @@ spec:
         # The sidecar takes no more tickets than fit in this.
         - name: SIDELOCK_MEMORY_LIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory}}
+        # Logs each hold, for `sidelock history`.
+        - name: SIDELOCK_HISTORY
+          value: "true"
         # The same after the container restarts, so that holds survive that. The name alone would
         # not be unique: a force-deleted StatefulSet pod may still run beside its namesake.
         - name: SIDELOCK_ID

@@ -82,3 +82,27 @@ spec:
           annotations:
             summary: "Over 100 calls are queued for one lock on {{ $labels.namespace }}/{{ $labels.pod }}."
             runbook: docs/runbook.md#sidelockqueuelong
+
+        # One that ends within a minute has met a `wait` or a `max_hold`. The log still names it.
+        - alert: SidelockDeadlock
+          expr: sidelock_open_deadlocks > 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "A call on {{ $labels.namespace }}/{{ $labels.pod }} is in a deadlock."
+            runbook: docs/runbook.md#sidelockdeadlock
+
+        - alert: SidelockWaitLong
+          expr: sidelock_oldest_wait_seconds > 900
+          labels: {severity: warning}
+          annotations:
+            summary: "A call on {{ $labels.namespace }}/{{ $labels.pod }} has waited for over 15 minutes."
+            runbook: docs/runbook.md#sidelockwaitlong
+
+        - alert: SidelockLimitsDisagree
+          expr: sum by (namespace) (increase(sidelock_limit_conflicts_total[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "Callers in {{ $labels.namespace }} keep disagreeing on a semaphore's limit."
+            runbook: docs/runbook.md#sidelocklimitsdisagree

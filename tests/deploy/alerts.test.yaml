@@ -133,3 +133,45 @@ tests:
             exp_annotations:
               summary: Over 100 calls are queued for one lock on shop/a.
               runbook: docs/runbook.md#sidelockqueuelong
+
+  - name: a deadlock that a timeout ends is normal, one that lasts is not
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_open_deadlocks{namespace="shop",pod="a"}', values: 0 1 0 1 1}
+    alert_rule_test:
+      - {alertname: SidelockDeadlock, eval_time: 1m}
+      - alertname: SidelockDeadlock
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, pod: a}
+            exp_annotations:
+              summary: A call on shop/a is in a deadlock.
+              runbook: docs/runbook.md#sidelockdeadlock
+
+  - name: a wait of ten minutes is normal, one of sixteen is not
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_oldest_wait_seconds{namespace="shop",pod="a"}', values: 0+60x16}
+    alert_rule_test:
+      - {alertname: SidelockWaitLong, eval_time: 10m}
+      - alertname: SidelockWaitLong
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pod: a}
+            exp_annotations:
+              summary: A call on shop/a has waited for over 15 minutes.
+              runbook: docs/runbook.md#sidelockwaitlong
+
+  - name: two limits during a rollout are normal, and afterwards they are not
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_limit_conflicts_total{namespace="shop",pod="a"}', values: 0+1x5 5x14 6+1x20}
+    alert_rule_test:
+      - {alertname: SidelockLimitsDisagree, eval_time: 18m}
+      - alertname: SidelockLimitsDisagree
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop}
+            exp_annotations:
+              summary: Callers in shop keep disagreeing on a semaphore's limit.
+              runbook: docs/runbook.md#sidelocklimitsdisagree

@@ -65,6 +65,7 @@ spec:
                 name: "SIDELOCK_MEMORY_LIMIT",
                 valueFrom: Object.spec.initContainers.env.valueFrom{resourceFieldRef: {"resource": "limits.memory"}}
               },
+              Object.spec.initContainers.env{name: "SIDELOCK_HISTORY", value: "true"},
               Object.spec.initContainers.env{name: "SIDELOCK_ID", value: "$(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)"}
             ],
             envFrom: [Object.spec.initContainers.envFrom{configMapRef: {"name": "sidelock"}}],
