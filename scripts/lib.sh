@@ -67,6 +67,17 @@ install_without_conda() {
   fi
 }
 
+# need_from_apt TOOL PACKAGE, for what conda-forge lacks or ships incomplete.
+need_from_apt() {
+  have "$1" && return
+  have apt-get || die "install $2 and run this again"
+  say "$1 is not on PATH; installing $2 with apt"
+  local sudo=()
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" apt-get install -qq --no-install-recommends "$2"
+}
+
 # What building sidelock takes. The etcd client's build script runs protoc.
 need_rust() { need cargo=rust protoc=libprotobuf; }
 

@@ -59,7 +59,7 @@ impl Hosts {
         }
     }
 
-    fn accepts(self, authority: &[u8]) -> bool {
+    pub fn accepts(self, authority: &[u8]) -> bool {
         let host = Authority::try_from(authority).map(|parsed| parsed.host().to_ascii_lowercase());
         let host = host.as_deref().map(|host| host.trim_end_matches('.'));
         match self {

@@ -29,10 +29,14 @@ pub struct Asking {
 
 impl Asking {
     pub fn client(&self) -> Result<Client, Error> {
-        let mut client = self.connection.for_asking()?;
-        client.sidecar.answer_limit = ANSWER_LIMIT;
-        Ok(client)
+        client(&self.connection)
     }
+}
+
+pub fn client(connection: &Connection) -> Result<Client, Error> {
+    let mut client = connection.for_asking()?;
+    client.sidecar.answer_limit = ANSWER_LIMIT;
+    Ok(client)
 }
 
 /// Makes a call to `InspectService`, with the client's retries and errors.

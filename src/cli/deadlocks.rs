@@ -6,7 +6,10 @@ use super::{
     asking::{Asking, inspector},
     exit, output, ticket,
 };
-use crate::proto::{Deadlock, FindDeadlocksRequest, Wait};
+use crate::{
+    client::{Client, Error},
+    proto::{Deadlock, FindDeadlocksRequest, FindDeadlocksResponse, Wait},
+};
 
 /// The sidecar reads every ticket of the cluster.
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
@@ -28,9 +31,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sidecar = args.asking.client()?.sidecar;
-    let find = |channel| async { inspector(channel).find_deadlocks(FindDeadlocksRequest {}).await };
-    let reply = sidecar.call_within(ANSWER_LIMIT, find).await?;
+    let reply = find(&args.asking.client()?).await?;
     let code = exit::answer(reply.deadlocks.is_empty());
     if args.asking.json {
         output::message("FindDeadlocksResponse", &reply)?;
@@ -44,6 +45,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         )?;
     }
     Ok(code)
+}
+
+pub async fn find(client: &Client) -> Result<FindDeadlocksResponse, Error> {
+    let find = |channel| async { inspector(channel).find_deadlocks(FindDeadlocksRequest {}).await };
+    client.sidecar.call_within(ANSWER_LIMIT, find).await
 }
 
 fn show(Deadlock { waits }: Deadlock, number: usize) -> io::Result<()> {

@@ -6,7 +6,10 @@ use super::{
     asking::{Asking, inspector},
     exit, output,
 };
-use crate::proto::{DiagnoseRequest, DiagnoseResponse, Finding, Severity};
+use crate::{
+    client::Client,
+    proto::{DiagnoseRequest, DiagnoseResponse, Finding, Severity},
+};
 
 /// The sidecar's checks may each wait for a dead member.
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -30,9 +33,20 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let sidecar = args.asking.client()?.sidecar;
+    let (findings, code) = examine(&args.asking.client()?).await;
+    if args.asking.json {
+        output::message("DiagnoseResponse", &DiagnoseResponse { findings })?;
+    } else {
+        show(&findings)?;
+    }
+    Ok(code)
+}
+
+/// The findings, and the exit code that sums them up.
+pub async fn examine(client: &Client) -> (Vec<Finding>, ExitCode) {
+    let sidecar = &client.sidecar;
     let diagnose = |channel| async { inspector(channel).diagnose(DiagnoseRequest {}).await };
-    let (findings, code) = match sidecar.call_within(ANSWER_LIMIT, diagnose).await {
+    match sidecar.call_within(ANSWER_LIMIT, diagnose).await {
         Ok(DiagnoseResponse { mut findings }) => {
             let detail = format!("the sidecar answers at {}", sidecar.address());
             findings.insert(0, connection(Severity::Ok, detail, ""));
@@ -43,13 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             let finding = connection(Severity::Error, error.to_string(), NO_SIDECAR_FIX);
             (vec![finding], exit::UNAVAILABLE.into())
         }
-    };
-    if args.asking.json {
-        output::message("DiagnoseResponse", &DiagnoseResponse { findings })?;
-    } else {
-        show(&findings)?;
     }
-    Ok(code)
 }
 
 fn connection(severity: Severity, detail: String, fix: &str) -> Finding {
@@ -66,11 +74,14 @@ fn show(findings: &[Finding]) -> io::Result<()> {
 }
 
 fn row(finding: &Finding) -> [String; 3] {
-    let result = match finding.severity() {
+    [result(finding).to_owned(), finding.subject.clone(), finding.detail.clone()]
+}
+
+pub fn result(finding: &Finding) -> &'static str {
+    match finding.severity() {
         Severity::Ok => "ok",
         Severity::Warning => "warning",
         Severity::Error => "ERROR",
         Severity::Unspecified => "unknown",
-    };
-    [result.to_owned(), finding.subject.clone(), finding.detail.clone()]
+    }
 }

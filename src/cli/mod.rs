@@ -22,6 +22,7 @@ mod signals;
 mod supervise;
 mod ticket;
 mod top;
+mod ui;
 mod waiting;
 
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ enum Command {
     Deadlocks(deadlocks::Args),
     /// Say who held a lock, from the logs of sidecars
     History(history::Args),
+    /// Serve a web page of locks, queues, timelines and deadlocks
+    Ui(ui::Args),
     /// Say whether a token still holds a lock
     Check(check::Args),
     /// Free one hold, by force or by asking its holder
@@ -93,6 +96,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Top(args) => top::run(args).await,
         Command::Deadlocks(args) => deadlocks::run(args).await,
         Command::History(args) => history::run(&args),
+        Command::Ui(args) => ui::run(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Release(args) => release::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,

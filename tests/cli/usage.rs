@@ -4,7 +4,7 @@ use std::{io, process::Stdio};
 
 use crate::{harness::*, support::Sidecar};
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 13] = [
     "run",
     "elect",
     "leader",
@@ -13,6 +13,7 @@ const COMMANDS: [&str; 12] = [
     "top",
     "deadlocks",
     "history",
+    "ui",
     "check",
     "release",
     "doctor",

@@ -1,7 +1,7 @@
 //! Puts the records of many logs together: into holds, and into the gaps between records.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fmt,
     fs::File,
     io::{self, BufRead, BufReader},
@@ -40,6 +40,8 @@ pub struct Hold {
     pub start: SystemTime,
     /// When it ended, or else when it was last known to last.
     pub end: SystemTime,
+    /// A hold whose end is not known may have lasted until one that excludes it began, if one did.
+    pub latest_end: Option<SystemTime>,
     /// Why it ended. `None` if no record says that it did.
     pub ended: Option<String>,
 }
@@ -156,6 +158,7 @@ impl Reader<'_> {
                     waited: waited_ms.map(Duration::from_millis),
                     start,
                     end: UnixMillis(UnixMillis::from(start).0.saturating_add(held_ms)).into(),
+                    latest_end: None,
                     ended,
                 });
             }
@@ -200,6 +203,7 @@ impl Reader<'_> {
         }
         merge_records_of_one_hold(&mut archive.holds);
         archive.holds.sort_by_key(|hold| (hold.start, hold.token));
+        bound_ends(&mut archive.holds);
         archive.summaries.sort_by_key(|summary| summary.start);
         archive.gaps.sort_by_key(|gap| gap.from);
         archive
@@ -241,6 +245,18 @@ fn merge_records_of_one_hold(holds: &mut Vec<Hold>) {
         }
         goes_on
     });
+}
+
+/// `holds` are oldest first.
+fn bound_ends(holds: &mut [Hold]) {
+    let mut next_alone: HashMap<&str, SystemTime> = HashMap::new();
+    for Hold { name, mode, start, end, latest_end, ended, .. } in holds.iter_mut().rev() {
+        let cleared = next_alone.get(name.as_str()).map(|next| *next - Duration::from_millis(1));
+        *latest_end = if ended.is_some() { Some(*end) } else { cleared.map(|it| it.max(*end)) };
+        if matches!(mode.as_str(), "exclusive" | "election") {
+            next_alone.insert(name, *start);
+        }
+    }
 }
 
 impl fmt::Display for Reason {

@@ -23,7 +23,7 @@ use crate::{client::Error, time::UnixMillis};
 const HEADER: [&str; 9] =
     ["START", "HELD", "WAITED", "ENDED", "TOKEN", "MODE", "SIDECAR", "OWNER", "NOTE"];
 /// How much later than its hold a record can be written: summaries come every 5 s or so.
-const RECORD_DELAY: Duration = Duration::from_secs(8);
+pub const RECORD_DELAY: Duration = Duration::from_secs(8);
 const GAPS_SHOWN: usize = 10;
 
 const EXAMPLES: &str = "\
@@ -91,12 +91,8 @@ fn narrow(Archive { holds, summaries, gaps, .. }: &mut Archive, moment: Moment) 
     summaries.retain(|summary| moment.meets(summary.start, summary.end));
     gaps.retain(|gap| moment.meets(gap.from - RECORD_DELAY, gap.to.unwrap_or(moment.start)));
     holds.retain(|hold| hold.start < moment.end());
-    // A hold whose end is not known may have lasted until one that excludes it began.
-    let begun = holds.iter().filter(|hold| hold.start <= moment.start);
-    let alone = begun.filter(|hold| matches!(&*hold.mode, "exclusive" | "election"));
-    let cleared = alone.map(|hold| hold.start).max();
-    let may_last = |hold: &Hold| hold.ended.is_none() && Some(hold.start) >= cleared;
-    let earlier = holds.extract_if(.., |hold| hold.end < moment.start && !may_last(hold));
+    let earlier =
+        holds.extract_if(.., |hold| hold.latest_end.is_some_and(|end| end < moment.start));
     earlier.max_by_key(|hold| hold.end)
 }
 

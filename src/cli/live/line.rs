@@ -29,7 +29,6 @@ pub struct Stay {
     /// `None` while it waits, or if it was granted at an unknown time.
     pub granted: Option<SystemTime>,
     /// When it was seen to begin lingering.
-    #[allow(dead_code)]
     pub ended: Option<SystemTime>,
     key: String,
 }
@@ -42,6 +41,10 @@ impl Line {
     /// Oldest first.
     pub fn stays(&self) -> impl ExactSizeIterator<Item = &Stay> {
         self.stays.iter().map(|stay| &**stay)
+    }
+
+    pub fn has(&self, stay: &Stay) -> bool {
+        self.find(stay.ticket.fencing_token, &stay.key).is_ok()
     }
 
     /// Those that linger count too.

@@ -47,7 +47,6 @@ pub struct Load {
 }
 
 /// A ticket that has gone.
-#[allow(dead_code)]
 pub struct Departure {
     pub name: String,
     pub stay: Stay,
@@ -110,6 +109,10 @@ impl Board {
     /// In no order. Some have no ticket at the moment.
     pub fn lines(&self) -> impl Iterator<Item = (&str, &Line)> {
         self.lines.iter().map(|(name, line)| (name.as_str(), line))
+    }
+
+    pub fn line(&self, name: &str) -> Option<&Line> {
+        self.lines.get(name)
     }
 
     /// The window, or as much of it as has been watched.

@@ -1,0 +1,73 @@
+//! Searches long lists and cuts them into pages, so that the browser only gets what it shows.
+
+use std::cmp::Ordering;
+
+use serde::Serialize;
+
+const PAGE_SIZE: usize = 100;
+
+#[derive(Serialize)]
+pub struct Page<Row> {
+    rows: Vec<Row>,
+    first: usize,
+    size: usize,
+    total: usize,
+}
+
+/// Words that must all occur, in any case.
+pub struct Search(Vec<String>);
+
+impl<Row> Page<Row> {
+    /// Pages count from 1. One past the end gives the last, since a live list may have shrunk.
+    pub fn of(mut rows: Vec<Row>, number: usize, order: impl Fn(&Row, &Row) -> Ordering) -> Self {
+        let total = rows.len();
+        let first = (number.min(total.div_ceil(PAGE_SIZE)).max(1) - 1) * PAGE_SIZE;
+        keep_least(&mut rows, first + PAGE_SIZE, order);
+        Self { rows: rows.split_off(first), first, size: PAGE_SIZE, total }
+    }
+
+    pub fn map<New>(self, convert: impl FnMut(Row) -> New) -> Page<New> {
+        let Self { rows, first, size, total } = self;
+        Page { rows: rows.into_iter().map(convert).collect(), first, size, total }
+    }
+}
+
+/// Like sorting and then truncating, but it sorts only what it keeps.
+pub fn keep_least<T>(items: &mut Vec<T>, count: usize, order: impl Fn(&T, &T) -> Ordering) {
+    if count < items.len() {
+        items.select_nth_unstable_by(count, &order);
+        items.truncate(count);
+    }
+    items.sort_unstable_by(order);
+}
+
+impl Search {
+    pub fn new(typed: &str) -> Self {
+        Self(typed.split_whitespace().map(str::to_lowercase).collect())
+    }
+
+    /// A token matches only as a whole, or else any number would match most of them.
+    pub fn matches(&self, texts: &[&str], token: impl Into<Option<i64>>) -> bool {
+        let token = token.into();
+        self.0.iter().all(|word| {
+            token.is_some_and(|token| word.parse() == Ok(token))
+                || texts.iter().any(|text| text.to_lowercase().contains(word))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Page;
+
+    #[test]
+    fn a_page_that_does_not_exist_is_the_nearest_that_does() {
+        let rows = |total, number| Page::of((0..total).rev().collect(), number, u32::cmp).rows;
+
+        assert_eq!(rows(250, 0), Vec::from_iter(0..100));
+        assert_eq!(rows(250, 2), Vec::from_iter(100..200));
+        assert_eq!(rows(250, usize::MAX), Vec::from_iter(200..250));
+        assert_eq!(rows(200, 3), Vec::from_iter(100..200));
+        assert!(rows(0, 3).is_empty());
+    }
+}
