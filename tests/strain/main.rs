@@ -27,3 +27,4 @@ mod edge;
 mod elections;
 mod leases;
 mod reads;
+mod views;

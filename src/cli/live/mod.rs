@@ -6,6 +6,8 @@
 mod activity;
 mod feed;
 mod line;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::HashMap,

@@ -2,6 +2,8 @@
 
 mod cycles;
 mod lookout;
+#[cfg(test)]
+mod simulation;
 
 use std::{
     collections::{HashMap, HashSet},
