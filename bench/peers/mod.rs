@@ -27,7 +27,9 @@ use crate::{
 pub enum Peer {
     /// Unary Lock with a request_id, and Unlock
     Sidelock,
-    /// The same on sidelock's last release
+    /// The same with an owner on each call, and --history
+    Recorded,
+    /// As sidelock, on its last release
     Released,
     /// etcd's Lock service with a reused lease for each caller: the baseline
     EtcdLock,
@@ -53,6 +55,7 @@ impl Peer {
     pub fn label(self) -> &'static str {
         match self {
             Self::Sidelock => "sidelock",
+            Self::Recorded => "sidelock with owners and history",
             Self::Released => "sidelock's last release",
             Self::EtcdLock => "etcd Lock service",
             Self::GoMutex => "Go concurrency.Mutex",
@@ -67,6 +70,7 @@ impl Servers {
     pub async fn run(&mut self, peer: Peer, load: Load) -> Result<Trace> {
         match peer {
             Peer::Sidelock => sidecar::run(SIDELOCK.as_ref(), &self.fresh_etcd().await, load).await,
+            Peer::Recorded => sidecar::run_recorded(&self.fresh_etcd().await, load).await,
             Peer::Released => {
                 sidecar::run(&built("RELEASED_SIDELOCK")?, &self.fresh_etcd().await, load).await
             }

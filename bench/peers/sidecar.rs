@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use sidelock::internals::proto::{
     LockRequest, UnlockRequest, lock_service_client::LockServiceClient,
 };
-use tonic::transport::Channel;
+use tonic::{IntoRequest, metadata::AsciiMetadataValue, transport::Channel};
 
 use crate::{
     load::{Caller, Load, Trace},
@@ -21,31 +21,50 @@ pub struct App(pub LockServiceClient<Channel>);
 struct Unary {
     app: App,
     name: String,
+    owner: Option<AsciiMetadataValue>,
 }
 
 pub async fn run(program: &OsStr, members: &[String], load: Load) -> Result<Trace> {
-    let sidecars = start_program(program, members, load.sidecars).await?;
+    let sidecars = start_program(program, &[], members, load.sidecars).await?;
     load.run(callers(&sidecars, load)).await
+}
+
+pub async fn run_recorded(members: &[String], load: Load) -> Result<Trace> {
+    let sidecars = start_program(SIDELOCK.as_ref(), &["--history"], members, load.sidecars).await?;
+    let owner = |caller| format!("pid%201234/task%20{caller}").parse().ok();
+    let callers = unary_callers(&sidecars, load).zip(0..);
+    load.run(callers.map(|(unary, caller)| Unary { owner: owner(caller), ..unary })).await
 }
 
 /// Sidecars that each use one member, and have their lease.
 pub async fn start(members: &[String], count: usize) -> Result<Vec<Sidecar>> {
-    start_program(SIDELOCK.as_ref(), members, count).await
+    start_program(SIDELOCK.as_ref(), &[], members, count).await
 }
 
-async fn start_program(program: &OsStr, members: &[String], count: usize) -> Result<Vec<Sidecar>> {
+async fn start_program(
+    program: &OsStr,
+    flags: &[&str],
+    members: &[String],
+    count: usize,
+) -> Result<Vec<Sidecar>> {
     let start_on = async |member| {
-        let sidecar = Sidecar::builder().program(program).endpoints(member).start().await;
+        let sidecar =
+            Sidecar::builder().program(program).args(flags).endpoints(member).start().await;
         App(sidecar.locks()).cycle("first").await.map(|()| sidecar)
     };
     try_join_all(members.iter().cycle().take(count).map(start_on)).await
 }
 
 pub fn callers(sidecars: &[Sidecar], load: Load) -> impl Iterator<Item = impl Caller + use<>> {
+    unary_callers(sidecars, load)
+}
+
+fn unary_callers(sidecars: &[Sidecar], load: Load) -> impl Iterator<Item = Unary> + use<> {
     let apps: Vec<App> = sidecars.iter().map(|sidecar| App(sidecar.locks())).collect();
     (0..load.callers).map(move |caller| Unary {
         app: apps[caller % apps.len()].clone(),
         name: load.lock_name(caller),
+        owner: None,
     })
 }
 
@@ -57,7 +76,7 @@ pub fn request(name: &str) -> LockRequest {
 
 impl App {
     /// Returns the handle.
-    pub async fn lock(&mut self, request: LockRequest) -> Result<String> {
+    pub async fn lock(&mut self, request: impl IntoRequest<LockRequest>) -> Result<String> {
         Ok(self.0.lock(request).await?.into_inner().grant.context("no grant")?.handle)
     }
 
@@ -82,7 +101,11 @@ impl Caller for Unary {
     type Hold = String;
 
     async fn lock(&mut self) -> Result<String> {
-        self.app.lock(request(&self.name)).await
+        let mut request = request(&self.name).into_request();
+        if let Some(owner) = &self.owner {
+            request.metadata_mut().insert("sidelock-owner", owner.clone());
+        }
+        self.app.lock(request).await
     }
 
     async fn unlock(&mut self, handle: String) -> Result<()> {

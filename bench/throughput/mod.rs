@@ -21,7 +21,7 @@ use crate::{
 pub struct Args {
     /// Which locks to run
     #[arg(long, value_delimiter = ',')]
-    #[arg(default_value = "sidelock,released,etcd-lock,go-mutex,floor,curator,redis")]
+    #[arg(default_value = "sidelock,recorded,released,etcd-lock,go-mutex,floor,curator,redis")]
     peers: Vec<Peer>,
 
     /// Each as CALLERS/LOCKS/SIDECARS

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const BASELINE: Peer = Peer::EtcdLock;
-/// The least ratio to the last release that counts as level with it, given the noise of a run.
+/// The least ratio to another sidelock that counts as level with it, given the noise of a run.
 const LEVEL: f64 = 0.95;
 
 /// One row with one length of work.
@@ -60,13 +60,16 @@ pub fn json(cases: &[Case]) -> Vec<Summary> {
 
 pub fn markdown(cases: &[Case]) -> String {
     let mut sections: Vec<String> = cases.iter().map(Case::section).collect();
-    for (rival, title) in [(BASELINE, "the baseline"), (Peer::Released, "the last release")] {
-        let rows: Vec<_> = cases.iter().filter_map(|case| case.against(rival)).collect();
+    for (peer, rival, title) in [
+        (Peer::Sidelock, BASELINE, "against the baseline"),
+        (Peer::Sidelock, Peer::Released, "against the last release"),
+        (Peer::Recorded, Peer::Sidelock, "with owners and history"),
+    ] {
+        let rows: Vec<_> = cases.iter().filter_map(|case| case.compare(peer, rival)).collect();
         if !rows.is_empty() {
-            let (ours, theirs) = (Peer::Sidelock.label(), rival.label());
+            let (ours, theirs) = (peer.label(), rival.label());
             let header = ["Callers", "Locks", "Sidecars", "Work", ours, theirs, "Ratio", "Target"];
-            sections
-                .push(format!("### Cycles a second against {title}\n\n{}", table(header, rows)));
+            sections.push(format!("### Cycles a second {title}\n\n{}", table(header, rows)));
         }
     }
     sections.join("\n")
@@ -124,8 +127,8 @@ impl Case {
         format!("### {}, work {work}\n\n{}", self.shape, table(header, rows))
     }
 
-    fn against(&self, rival: Peer) -> Option<[String; 8]> {
-        let (ours, theirs) = (self.summary(Peer::Sidelock)?, self.summary(rival)?);
+    fn compare(&self, peer: Peer, rival: Peer) -> Option<[String; 8]> {
+        let (ours, theirs) = (self.summary(peer)?, self.summary(rival)?);
         let ratio = ours.cycles_per_second.median() / theirs.cycles_per_second.median();
         let target = if rival == BASELINE { ours.target } else { Some(LEVEL) };
         let judge = |target| format!("{target}: {}", verdict(ratio >= target));
