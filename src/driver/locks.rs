@@ -1,21 +1,22 @@
 //! The callers' side of the driver.
 
 use std::{
-    collections::VecDeque,
     future::poll_fn,
     pin::Pin,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
 use futures_util::Stream;
-use tokio::sync::mpsc;
 
-use super::Message;
+use super::{
+    inbox::{Lane, Postbox},
+    mailbox::Mailbox,
+};
 use crate::engine::{
     Answer, Blocker, Call, CallId, Error, Extension, Grant, Input, LockRequest, format::Handle,
 };
@@ -23,7 +24,7 @@ use crate::engine::{
 /// The engine, as async calls. Dropping a call cancels it.
 #[derive(Clone)]
 pub struct Locks {
-    driver: mpsc::UnboundedSender<Message>,
+    driver: Postbox,
     last_call: Arc<AtomicU64>,
 }
 
@@ -37,28 +38,16 @@ pub enum HoldEvent {
     Renewed(Grant),
 }
 
-/// The unread answers to one call. There are at most four, because renewals replace each other.
-pub struct Mailbox {
-    streaming: bool,
-    state: Mutex<MailboxState>,
-}
-
-#[derive(Default)]
-struct MailboxState {
-    answers: VecDeque<Answer>,
-    reader: Option<Waker>,
-}
-
 struct OpenCall {
     id: CallId,
     mailbox: Arc<Mailbox>,
     /// Set for the calls whose end the engine has to hear of.
-    driver: Option<mpsc::UnboundedSender<Message>>,
+    driver: Option<(Postbox, Lane)>,
     told: bool,
 }
 
 impl Locks {
-    pub(super) fn new(driver: mpsc::UnboundedSender<Message>) -> Self {
+    pub(super) fn new(driver: Postbox) -> Self {
         Self { driver, last_call: Arc::default() }
     }
 
@@ -109,13 +98,11 @@ impl Locks {
     fn open(&self, call: Call) -> OpenCall {
         let id = self.last_call.fetch_add(1, Ordering::Relaxed);
         let streaming = matches!(call, Call::Hold(_) | Call::Resume(_));
-        let driver = (streaming || matches!(call, Call::Lock(_))).then(|| self.driver.clone());
-        let mailbox = Arc::new(Mailbox { streaming, state: Mutex::default() });
-        let message =
-            Message { input: Input::Call(id, call), mailbox: Some((id, mailbox.clone())) };
-        if self.driver.send(message).is_err() {
-            mailbox.shut_down();
-        }
+        let is_new = matches!(call, Call::Lock(_) | Call::Hold(_));
+        let lane = if is_new { Lane::NewCall } else { Lane::Urgent };
+        let driver = (streaming || is_new).then(|| (self.driver.clone(), lane));
+        let mailbox = Arc::new(Mailbox::new(streaming));
+        self.driver.call(lane, id, call, &mailbox);
         OpenCall { id, mailbox, driver, told: false }
     }
 }
@@ -139,36 +126,9 @@ impl Stream for HoldStream {
     }
 }
 
-impl Mailbox {
-    /// Says whether that was the call's last answer.
-    pub(super) fn post(&self, answer: Answer) -> bool {
-        let is_last = !self.streaming || matches!(answer, Answer::Done | Answer::Failed(_));
-        let mut state = self.state();
-        state.answers.pop_back_if(|unread| matches!(unread, Answer::Renewed(_)));
-        state.answers.reserve_exact(1);
-        state.answers.push_back(answer);
-        if let Some(reader) = state.reader.take() {
-            reader.wake();
-        }
-        is_last
-    }
-
-    pub(super) fn shut_down(&self) {
-        self.post(Answer::Failed(Error::ShuttingDown));
-    }
-
-    fn state(&self) -> MutexGuard<'_, MailboxState> {
-        self.state.lock().expect("nothing panics while it holds a mailbox")
-    }
-}
-
 impl OpenCall {
     fn poll_answer(&mut self, context: &Context<'_>) -> Poll<Answer> {
-        let mut state = self.mailbox.state();
-        let Some(answer) = state.answers.pop_front() else {
-            state.reader = Some(context.waker().clone());
-            return Poll::Pending;
-        };
+        let answer = ready!(self.mailbox.poll_answer(context));
         self.told |= matches!(answer, Answer::Granted(_));
         Poll::Ready(answer)
     }
@@ -176,12 +136,10 @@ impl OpenCall {
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
-        if let Some(driver) = &self.driver {
-            // After a shutdown there is nothing left to cancel.
-            let _ = driver.send(Message {
-                input: Input::Hangup { call: self.id, told: self.told },
-                mailbox: None,
-            });
+        if let Some((driver, lane)) = &self.driver {
+            // It may be a release, but must not overtake its own call.
+            let lane = if self.told { Lane::Urgent } else { *lane };
+            driver.post(lane, Input::Hangup { call: self.id, told: self.told });
         }
     }
 }

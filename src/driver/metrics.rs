@@ -38,6 +38,7 @@ pub struct Metrics {
     hand_offs: Counter,
     adoptions: Counter,
     restores: Counter,
+    outlived_terms: Counter,
     limit_conflicts: Counter,
     request_time: Family<Labels<1>, Histogram>,
     errors: Family<Labels<2>, Counter>,
@@ -118,6 +119,12 @@ impl Metrics {
                 "Times that etcd was found restored or replaced",
                 Counter::default(),
             ),
+            outlived_terms: add(
+                registry,
+                "leases_outlived_term",
+                "Elections of etcd after which keys could not leave their leases in time",
+                Counter::default(),
+            ),
             limit_conflicts: add(
                 registry,
                 "limit_conflicts",
@@ -169,7 +176,8 @@ impl Metrics {
             Report::Adopted { .. } => _ = self.adoptions.inc(),
             Report::Restored => _ = self.restores.inc(),
             Report::LimitsDisagree { .. } => _ = self.limit_conflicts.inc(),
-            Report::History(_) => {}
+            Report::LeasesOutlivedTerm => _ = self.outlived_terms.inc(),
+            Report::History(_) | Report::Swept { .. } => {}
             Report::Lost { loss, .. } => {
                 _ = self.losses.get_or_create(&[("reason", loss.cause())]).inc()
             }

@@ -1,6 +1,8 @@
 //! The async loop that feeds the engine and carries out its effects.
 
+mod inbox;
 mod locks;
+mod mailbox;
 mod metrics;
 
 use std::{
@@ -11,10 +13,7 @@ use std::{
 };
 
 use prometheus_client::registry::Registry;
-use tokio::{
-    sync::{mpsc, watch},
-    time::sleep_until,
-};
+use tokio::{sync::watch, time::sleep_until};
 
 pub use locks::{HoldEvent, HoldStream, Locks};
 
@@ -23,37 +22,34 @@ use crate::{
     store::{Request, Store, Watcher},
     telemetry::History,
 };
-use locks::Mailbox;
+use inbox::{Inbox, Lane, Postbox};
+use mailbox::Mailbox;
 use metrics::Metrics;
 
 /// How long the sidecar tries to remove its waiters' keys. Any that stay go with their lease.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(1);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
-/// Inputs taken in before the engine acts, so that a flood of calls cannot hold up a renewal.
-const INPUTS_PER_TURN: usize = 1024;
+/// Watch events taken in before the engine acts.
+const EVENTS_PER_TURN: usize = 1024;
+/// How often the log repeats that callers disagree on a limit. Each time is counted.
+const REPEAT_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct Driver {
     engine: Engine,
     store: Arc<dyn Store>,
     watcher: Watcher,
-    /// Holds at most two messages for each open call and one for each request to the store.
-    inbox: mpsc::UnboundedReceiver<Message>,
-    replies: mpsc::UnboundedSender<Message>,
+    inbox: Inbox,
+    postbox: Postbox,
     mailboxes: HashMap<CallId, Arc<Mailbox>>,
     metrics: Arc<Metrics>,
     history: Option<History>,
+    last_conflict: Option<Instant>,
     suspect_wait: watch::Sender<Duration>,
-}
-
-struct Message {
-    input: Input,
-    /// Where the answers to a call go.
-    mailbox: Option<(CallId, Arc<Mailbox>)>,
 }
 
 impl Driver {
     pub fn new(config: Config, store: Arc<dyn Store>, registry: &mut Registry) -> (Self, Locks) {
-        let (sender, inbox) = mpsc::unbounded_channel();
+        let (postbox, inbox) = inbox::open();
         let driver = Self {
             history: config.history.then(|| History::start(config.id.clone())),
             suspect_wait: watch::Sender::default(),
@@ -61,11 +57,12 @@ impl Driver {
             watcher: store.watcher(),
             store,
             inbox,
-            replies: sender.clone(),
+            postbox: postbox.clone(),
+            last_conflict: None,
             mailboxes: HashMap::new(),
             metrics: Arc::new(Metrics::register(registry)),
         };
-        (driver, Locks::new(sender))
+        (driver, Locks::new(postbox))
     }
 
     /// The longest wait that could be part of a deadlock, as of the last second.
@@ -95,10 +92,7 @@ impl Driver {
         self.engine.handle(now(), Input::Stop);
         let _ = tokio::time::timeout(CLEAN_UP_TIME, self.serve_until(Engine::has_stopped)).await;
 
-        self.inbox.close();
-        while let Ok(message) = self.inbox.try_recv() {
-            self.mailboxes.extend(message.mailbox);
-        }
+        self.mailboxes.extend(self.inbox.close().filter_map(|message| message.mailbox));
         self.mailboxes.values().for_each(|mailbox| mailbox.shut_down());
     }
 
@@ -122,7 +116,7 @@ impl Driver {
                 timer.as_mut().reset(wake);
             }
             tokio::select! {
-                _ = self.inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {}
+                () = self.inbox.receive(&mut messages) => {}
                 Some(event) = self.watcher.events.recv() => self.engine.handle(now(), Input::Watch(event)),
                 () = &mut timer, if wake.is_some() => {}
                 _ = gauges.tick() => self.survey(),
@@ -136,7 +130,7 @@ impl Driver {
                 self.engine.handle(now, message.input);
             }
             for event in
-                std::iter::from_fn(|| self.watcher.events.try_recv().ok()).take(INPUTS_PER_TURN)
+                std::iter::from_fn(|| self.watcher.events.try_recv().ok()).take(EVENTS_PER_TURN)
             {
                 self.engine.handle(now, Input::Watch(event));
             }
@@ -145,7 +139,7 @@ impl Driver {
 
     fn survey(&mut self) {
         self.metrics.survey(&self.engine);
-        self.suspect_wait.send_replace(self.engine.oldest_wait());
+        self.suspect_wait.send_replace(self.engine.oldest_nested_wait());
         self.history.iter_mut().for_each(History::tick);
     }
 
@@ -158,12 +152,22 @@ impl Driver {
             }
             Effect::Report(report) => {
                 self.metrics.record(&report);
-                log(&report);
+                self.log(&report);
                 if let (Report::History(hold), Some(history)) = (&report, &mut self.history) {
                     history.record(hold);
                 }
             }
         }
+    }
+
+    fn log(&mut self, report: &Report) {
+        if let Report::LimitsDisagree { .. } = report {
+            if self.last_conflict.is_some_and(|last| last.elapsed() < REPEAT_PERIOD) {
+                return;
+            }
+            self.last_conflict = Some(Instant::now());
+        }
+        log(report);
     }
 
     fn deliver(&mut self, call: CallId, answer: Answer) {
@@ -173,14 +177,13 @@ impl Driver {
     }
 
     fn request(&self, id: RequestId, request: Request) {
-        let (store, metrics, replies) =
-            (self.store.clone(), self.metrics.clone(), self.replies.clone());
+        let (store, metrics, postbox) =
+            (self.store.clone(), self.metrics.clone(), self.postbox.clone());
         tokio::spawn(async move {
             let (operation, sent) = (metrics::operation(&request), Instant::now());
             let result = store.call(request).await;
             metrics.record_request(operation, sent.elapsed(), result.as_ref().err());
-            // After a shutdown nobody is waiting for it.
-            let _ = replies.send(Message { input: Input::Reply(id, result), mailbox: None });
+            postbox.post(Lane::Urgent, Input::Reply(id, result));
         });
     }
 }
@@ -202,6 +205,13 @@ fn log(report: &Report) {
             "etcd was restored from a snapshot or replaced, so every hold has ended; fencing tokens \
              may repeat unless it was restored with --bump-revision and --mark-compacted"
         ),
+        Report::LeasesOutlivedTerm => tracing::warn!(
+            "some keys could not leave the leases of etcd's former leader in time; until they have, \
+             that leader can revoke them if it was frozen and thaws"
+        ),
+        Report::Swept { name } => {
+            tracing::info!(?name, "deleted a key whose min_hold or lock_delay was long over")
+        }
         Report::LimitsDisagree { name, asked, found } => tracing::warn!(
             ?name,
             asked,

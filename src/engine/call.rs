@@ -43,6 +43,21 @@ pub struct Extension {
     pub min_hold: Option<Duration>,
 }
 
+/// A call that comes with a handle.
+pub struct Presentation {
+    pub call: CallId,
+    pub handle: Handle,
+    pub intent: Intent,
+}
+
+pub enum Intent {
+    KeepAlive,
+    Resume,
+    Unlock,
+    Proclaim(Bytes),
+    Extend(Extension),
+}
+
 /// A request whose fields are within the limits that the proto states.
 #[derive(Clone, Debug)]
 pub struct LockRequest {
@@ -150,6 +165,22 @@ pub enum Limit {
     Reentries,
     #[error("etcd's storage quota is full; compact and defragment etcd, then disarm its alarm")]
     Quota,
+}
+
+impl Presentation {
+    /// The answer when its handle has no hold. For `Unlock`, a loss is no error.
+    pub fn refusal(&self, error: Error) -> Answer {
+        match (&self.intent, error) {
+            (Intent::Unlock, Error::Lost(_)) => Answer::Unlocked { was_held: false },
+            (_, error) => Answer::Failed(error),
+        }
+    }
+}
+
+impl Error {
+    pub(super) fn invalid_handle(problem: impl Into<String>) -> Self {
+        Self::Invalid { field: "handle", problem: problem.into() }
+    }
 }
 
 impl Loss {

@@ -1,46 +1,35 @@
 //! Lets the next local ticket start while its predecessor's delete is still in flight. That is
 //! safe because a client treats a handle as void once it has sent `Unlock`.
 
-use super::{Engine, Report, format::admits, ticket::Ticket};
-use crate::store::Key;
+use super::{context::Context, format::admits, ids::TicketId, messages::Report, tickets::Tickets};
+use crate::store::{Key, Revision};
 
-impl Engine {
-    /// The offer stands until the key is gone, because the next ticket's enqueue may be in flight.
-    pub(super) fn offer_hand_off(&mut self, ticket: &mut Ticket) {
-        if ticket.may_hand_off() {
-            ticket.offers_hand_off = true;
-            self.touched_queues.insert(ticket.queues[0].clone());
-        }
-    }
-
-    /// Takes the queue's front entry out of the way, if it has been offered and the next may have it.
-    pub(super) fn hand_off(&mut self, name: &Key) -> Option<()> {
-        let queue = self.queues.get_mut(name).filter(|queue| queue.admitted() == 1)?;
-        let (front, next) = (queue.entries().front()?, queue.entries().get(1)?);
-        let unlocked =
-            self.tickets.get(&front.ticket()?).filter(|ticket| ticket.offers_hand_off)?;
-        // Whoever is admitted along with it may be on another lease, and has to read its own key.
-        if queue.entries().get(2).is_some_and(|third| admits(next.mode, 1, third.mode)) {
-            return None;
-        }
-        let lease =
-            unlocked.settled_lease().filter(|lease| self.leases.is_safe_at(*lease, self.now))?;
-        let seen = unlocked.keys.first()?.seen;
-        let successor = self.tickets.get_mut(&next.ticket()?).filter(|ticket| {
-            queue.is_complete_for(next.position)
-                && ticket.settled_lease() == Some(lease)
-                && ticket.queues.len() == 1
-                && !ticket.label.candidate
-        })?;
-        // Until it is placed, a retry may yet swap its key for an earlier process's.
-        successor.waiter().filter(|waiter| waiter.placed || !queue.has_inheritance())?;
+/// Takes the queue's front entry out of the way, if it is on offer and the next may have it.
+pub fn hand_off(name: &Key, tickets: &mut Tickets, cx: &mut Context) {
+    if let Some((successor, seen)) = successor(name, tickets, cx) {
         // On one lease that is safe, its key is as sure to be there as its predecessor's. So it
         // reads its own only if another ticket has left since either was seen.
-        let own = successor.keys.first_mut()?;
-        own.seen = own.seen.max(seen);
-        let (position, key) = (front.position, front.key.clone());
-        queue.remove(position, &key, 0);
-        self.report(Report::HandedOff);
-        Some(())
+        tickets.change_quietly(successor, |ticket| ticket.vouch(seen));
+        cx.queues.pass_front(name);
+        cx.outbox.report(Report::HandedOff);
     }
+}
+
+/// With the revision at which its predecessor was last seen.
+fn successor(name: &Key, tickets: &Tickets, cx: &Context) -> Option<(TicketId, Revision)> {
+    let queue = cx.queues.find(name).filter(|queue| queue.view().admitted() == 1)?;
+    let entries = queue.view().entries();
+    let (front, next) = (entries.front()?, entries.get(1)?);
+    let unlocked = tickets.get(front.local()?.ticket).filter(|it| it.offers_hand_off())?.keys();
+    let lease = unlocked.sole_lease().filter(|lease| cx.leases.is_safe_at(*lease, cx.now))?;
+    let successor = tickets.get(next.local()?.ticket)?;
+    let (waiter, keys) = (successor.waiter()?, successor.keys());
+
+    // Whoever is admitted along with it may be on another lease, and has to read its own key.
+    let has_company = entries.get(2).is_some_and(|third| admits(next.mode, 1, third.mode));
+    let may_swap_keys = waiter.may_have_twin() && queue.has_inheritance();
+    let is_plain = keys.queues().len() == 1 && !keys.label().candidate;
+    let is_next = queue.view().is_complete_for(next.position) && keys.sole_lease() == Some(lease);
+    (is_next && is_plain && !has_company && !may_swap_keys)
+        .then(|| (successor.id(), unlocked.seen()))
 }

@@ -3,233 +3,106 @@
 //! An input only records what has happened and marks the tickets and queues that it touches.
 //! [`Engine::flush`] then moves each of those towards where it should be. Every such step can be
 //! repeated, so a failed request needs no recovery of its own: its ticket is looked at again.
+//!
+//! The modules are in layers, and each uses only those below it. `ARCHITECTURE.md` has a picture.
 
-mod adoption;
-mod call;
-mod ending;
-pub mod format;
-mod gathering;
+// What takes several tickets.
 mod hand_off;
-mod holding;
-mod keys;
-mod lease;
-mod leasing;
-mod link;
-mod promising;
-mod queue;
-mod reading;
-mod scan;
+#[cfg(feature = "internals")]
+mod invariants;
+mod notices;
+mod reception;
+mod tickets;
+mod transactions;
+
+// One ticket.
 mod ticket;
+
+// The parts that tickets share.
+mod checks;
+mod commits;
+mod contact;
+mod context;
+mod directory;
+mod leases;
+mod lookups;
+mod queues;
+mod watches;
+
+// Words and tools.
+mod call;
+pub mod format;
+mod ids;
+mod messages;
+mod scan;
+mod throttle;
 mod timers;
-mod waiting;
-mod watching;
-mod writing;
-mod written;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    mem,
-    sync::Arc,
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
 pub use call::*;
+pub use ids::RequestId;
+pub use messages::{Config, Effect, HoldRecord, Input, Now, PAGE_SIZE, Report};
 pub use scan::Scan;
 
-use crate::store::{Key, Reply, Request, StoreError, WatchCommand, WatchEvent};
-use adoption::Lookups;
-use ending::RecentLosses;
-use format::{Digest, Hasher, Layout};
-use holding::Intent;
-use leasing::Leases;
-use link::Link;
-use queue::Queue;
-use reading::Reads;
-use ticket::{Phase, Ticket, TicketId};
-use timers::{Timer, Timers};
-use watching::Watches;
-use writing::Writes;
-
-pub const PAGE_SIZE: usize = 1024;
-
-pub type RequestId = u64;
+use crate::store::{Record, Reply, Request, Revision, StoreError, WatchEvent, WatchTarget};
+use checks::{Check, Checks, Sighting};
+use commits::{Batch, Commits};
+use context::Context;
+use ids::TicketId;
+use leases::LeaseStep;
+use lookups::{Lookup, Lookups};
+use queues::{PageRequest, Sweep, Swept};
+use tickets::Tickets;
+use timers::earliest;
 
 pub struct Engine {
-    config: Config,
-    now: Instant,
-    unix_millis: u64,
-    seed: u128,
-    serial: u64,
-    stopping: bool,
-
-    tickets: BTreeMap<TicketId, Box<Ticket>>,
-    holds: usize,
-    waiters: usize,
-    by_key: HashMap<Key, TicketId>,
-    /// Calls that will end with [`Input::Hangup`].
-    by_call: HashMap<CallId, TicketId>,
-    /// Waiters and claims, for a retry with the same `request_id`.
-    by_claim: HashMap<Digest, TicketId>,
-    by_reentry: HashMap<Digest, TicketId>,
-    queues: HashMap<Key, Box<Queue>>,
+    tickets: Tickets,
     lookups: Lookups,
-    recent_losses: RecentLosses,
-
-    leases: Leases,
-    writes: Writes,
-    reads: Reads,
-    watches: Watches,
-    link: Link,
-
-    timers: Timers,
-    touched_tickets: BTreeSet<TicketId>,
-    touched_queues: BTreeSet<Key>,
-    effects: Vec<Effect>,
+    cx: Context,
+    /// With each, the highest revision that had been seen when it was sent.
+    pending: HashMap<RequestId, (Pending, Revision)>,
+    is_stopping: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// This sidecar's `--id`.
-    pub id: Arc<str>,
-    pub layout: Layout,
-    pub max_tickets: usize,
-    pub max_waiters: usize,
-    /// Keys in one page of a queue: [`PAGE_SIZE`], except in the simulation.
-    pub page_size: usize,
-    /// Whether to make [`Report::History`].
-    pub history: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub instant: Instant,
-    /// Only for what must outlive the process. No validity depends on it.
-    pub unix_millis: u64,
-}
-
-#[derive(Debug)]
-pub enum Input {
-    Call(CallId, Call),
-    /// Follows every `Lock`, `Hold` and `Resume`, however it ended. `told` is whether a grant
-    /// left the sidecar.
-    Hangup {
-        call: CallId,
-        told: bool,
-    },
-    /// Follows every [`Effect::Request`].
-    Reply(RequestId, Result<Reply, StoreError>),
-    Watch(WatchEvent),
-    /// Ends every call and removes the waiters' keys. Holds are left to run out.
-    Stop,
-}
-
-#[derive(Debug)]
-pub enum Effect {
-    Answer(CallId, Answer),
-    Request(RequestId, Request),
-    Watch(WatchCommand),
-    Report(Report),
-}
-
-/// For logs and metrics.
-#[derive(Debug)]
-pub enum Report {
-    Granted {
-        waited: Duration,
-    },
-    HandedOff,
-    Adopted {
-        name: String,
-        token: i64,
-    },
-    HoldEnded {
-        held: Duration,
-    },
-    Lost {
-        name: String,
-        token: Option<i64>,
-        loss: Loss,
-    },
-    Restored,
-    /// When a hold has lasted a second, every minute after that, and when it ends.
-    History(Box<HoldRecord>),
-    /// A call waits for a semaphore ticket that has another `limit`.
-    LimitsDisagree {
-        name: String,
-        asked: u32,
-        found: u32,
-    },
-}
-
-/// One hold so far. Times are Unix milliseconds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HoldRecord {
-    pub names: Vec<String>,
-    pub token: i64,
-    pub label: format::Label,
-    /// `None` for a hold that an earlier process granted.
-    pub waited: Option<Duration>,
-    pub granted_at: u64,
-    /// When it ended, or the time of this record if it lasts.
-    pub seen_at: u64,
-    /// `unlocked`, `disconnected`, `abandoned` if no grant left the sidecar, or a [`Loss::cause`].
-    pub end: Option<&'static str>,
+/// A request in flight, as the part that made it needs it back.
+enum Pending {
+    Lease(LeaseStep),
+    Commit(Batch),
+    Lookup(Lookup),
+    Check(Check),
+    Page(Box<PageRequest>),
+    Sweep(Sweep),
 }
 
 impl Engine {
     /// Handles and lease ids derive from `seed`, which must be random and secret.
     pub fn new(config: Config, seed: u128, now: Now) -> Self {
-        let jitter = Hasher::new("jitter").field(seed.to_be_bytes()).finish();
+        let mut cx = Context::new(config, seed, now);
+        let lookups = Lookups::new(&mut cx.ids);
         Self {
-            config,
-            now: now.instant,
-            unix_millis: now.unix_millis,
-            seed,
-            serial: 0,
-            stopping: false,
-            tickets: BTreeMap::new(),
-            holds: 0,
-            waiters: 0,
-            by_key: HashMap::new(),
-            by_call: HashMap::new(),
-            by_claim: HashMap::new(),
-            by_reentry: HashMap::new(),
-            queues: HashMap::new(),
-            lookups: Lookups::default(),
-            recent_losses: RecentLosses::default(),
-            leases: Leases::default(),
-            writes: Writes::default(),
-            reads: Reads::default(),
-            watches: Watches::default(),
-            link: Link::new(now.instant, jitter.to_u64()),
-            timers: Timers::default(),
-            touched_tickets: BTreeSet::new(),
-            touched_queues: BTreeSet::new(),
-            effects: Vec::new(),
+            tickets: Tickets::default(),
+            lookups,
+            cx,
+            pending: HashMap::new(),
+            is_stopping: false,
         }
     }
 
     pub fn handle(&mut self, now: Now, input: Input) {
-        self.set_time(now);
+        self.cx.set_time(now);
         match input {
-            Input::Call(call, _) if self.stopping => self.fail(call, Error::ShuttingDown),
-            Input::Call(call, Call::Lock(request)) => self.lock(call, *request, false),
-            Input::Call(call, Call::Hold(request)) => self.lock(call, *request, true),
-            Input::Call(call, Call::Resume(handle)) => self.present(call, handle, Intent::Resume),
-            Input::Call(call, Call::KeepAlive(handle)) => {
-                self.present(call, handle, Intent::KeepAlive)
+            Input::Call(id, _) if self.is_stopping => self.cx.outbox.fail(id, Error::ShuttingDown),
+            Input::Call(id, call) => self.receive(id, call),
+            Input::Hangup { call, told } => {
+                self.lookups.take(call);
+                reception::hang_up(call, told, &mut self.tickets, &mut self.cx);
             }
-            Input::Call(call, Call::Unlock(handle)) => self.present(call, handle, Intent::Unlock),
-            Input::Call(call, Call::Proclaim(handle, value)) => {
-                self.present(call, handle, Intent::Proclaim(value));
-            }
-            Input::Call(call, Call::Extend(..)) => {
-                let problem = "cannot be given new durations".into();
-                self.fail(call, Error::Invalid { field: "handle", problem });
-            }
-            Input::Hangup { call, told } => self.hang_up(call, told),
-            Input::Reply(request, result) => self.on_reply(request, result),
-            Input::Watch(event) => self.on_watch_event(event),
+            Input::Reply(request, result) => self.route_reply(request, result),
+            Input::Watch(event) => self.route_event(event),
             Input::Stop => self.stop(),
         }
     }
@@ -238,144 +111,279 @@ impl Engine {
     /// transaction.
     #[must_use]
     pub fn flush(&mut self, now: Now) -> Vec<Effect> {
-        self.set_time(now);
-        while let Some(timer) = self.timers.pop_due(self.now) {
-            match timer {
-                Timer::Ticket(ticket) => self.touch(ticket),
-                Timer::Lease(lease) => self.lease_is_due(lease),
-                Timer::Lookup(call) => self.give_up_lookup(call),
-                Timer::Backing => self.back_watches(),
-                Timer::Retry | Timer::Gathering => {}
-            }
+        self.cx.set_time(now);
+        let Self { tickets, lookups, cx, .. } = self;
+        tickets.touch_due(cx.now);
+        while let Some(presentation) = lookups.take_overdue(cx.now) {
+            cx.outbox.fail(presentation.call, cx.contact.unavailable());
         }
+        cx.watches.take_backing(cx.now).into_iter().for_each(|key| cx.checks.check_soon(key));
+
         self.settle();
-        if self.link.is_open(self.now) {
-            self.send_lease_requests();
-            self.send_writes();
-            self.send_reads();
-            // A ticket whose write is no longer possible has to wait for something else.
-            self.settle();
+        self.send_requests();
+        // A ticket whose write is no longer possible has to wait for something else.
+        while self.settle() {
+            self.send_requests();
         }
-        mem::take(&mut self.effects)
+        let Context { watches, outbox, .. } = &mut self.cx;
+        watches.take_commands().into_iter().for_each(|command| outbox.push(Effect::Watch(command)));
+        outbox.take()
     }
 
     /// When to flush again if there is no input.
     pub fn next_wake(&self) -> Option<Instant> {
-        self.timers.next()
+        let Context { now, leases, commits, queues, checks, watches, .. } = &self.cx;
+        earliest([
+            self.tickets.next_wake(),
+            self.lookups.next_wake(*now),
+            leases.next_wake(*now),
+            commits.next_wake(*now),
+            queues.next_wake(*now),
+            checks.next_wake(*now),
+            watches.next_wake(),
+        ])
     }
 
     pub fn holds(&self) -> usize {
-        self.holds
+        self.tickets.census().holds
     }
 
     pub fn waiters(&self) -> usize {
-        self.waiters
+        self.tickets.census().waiters
+    }
+
+    pub fn watches(&self) -> usize {
+        self.cx.watches.count()
+    }
+
+    /// The longest queue in which a call of this sidecar is waiting.
+    pub fn longest_queue(&self) -> usize {
+        let blocked = self.cx.queues.iter().filter(|queue| queue.has_waiter());
+        blocked.map(|queue| queue.view().length()).max().unwrap_or(0)
+    }
+
+    /// Seconds until the worst lease in use stops covering a whole `ttl`.
+    pub fn lease_margin(&self, now: Instant) -> Option<f64> {
+        self.cx.leases.margin(now)
     }
 
     /// How long the oldest of the waiting calls has waited.
     pub fn oldest_wait(&self) -> Duration {
-        let asked = self.tickets.values().find_map(|ticket| match &ticket.phase {
-            Phase::Waiting(waiter) => Some(waiter.asked),
-            _ => None,
-        });
-        asked.map_or(Duration::ZERO, |asked| self.now - asked)
+        self.tickets.oldest_wait().map_or(Duration::ZERO, |asked| self.cx.now - asked)
+    }
+
+    /// The longest wait that could be part of a deadlock.
+    pub fn oldest_nested_wait(&self) -> Duration {
+        self.tickets.oldest_nested_wait().map_or(Duration::ZERO, |asked| self.cx.now - asked)
     }
 
     /// Whether a shutdown would cut no hold, waiter or release short.
     pub fn is_idle(&self) -> bool {
-        self.lookups.is_empty() && self.tickets.values().all(|ticket| ticket.needs_no_sidecar())
+        self.lookups.count() == 0 && self.tickets.iter().all(|it| it.needs_no_sidecar(self.cx.now))
     }
 
     /// Whether everything that [`Input::Stop`] removes is gone.
     pub fn has_stopped(&self) -> bool {
-        self.stopping && self.writes.is_empty() && !self.leases.is_revoking()
+        self.cx.commits.is_empty() && self.cx.leases.has_stopped()
     }
 
     /// Whether nothing is left of any call, as it should be a while after the last.
     #[cfg(feature = "internals")]
     pub fn is_empty(&self) -> bool {
-        let indexed =
-            self.by_key.len() + self.by_call.len() + self.by_claim.len() + self.by_reentry.len();
-        let counted =
-            self.tickets.len() + self.queues.len() + self.holds + self.waiters + self.watches();
-        indexed + counted == 0 && self.writes.is_empty() && self.next_wake().is_none()
+        let Context { directory, queues, commits, .. } = &self.cx;
+        let left = self.tickets.count() + directory.aliases().count() + queues.iter().count();
+        left + self.watches() == 0 && commits.is_empty() && self.next_wake().is_none()
     }
 
-    fn set_time(&mut self, now: Now) {
-        self.now = now.instant;
-        self.unix_millis = now.unix_millis;
+    /// Names the first invariant that does not hold. All hold after every flush.
+    #[cfg(feature = "internals")]
+    pub fn check_invariants(&self) -> Result<(), String> {
+        invariants::check(&self.tickets, &self.cx)
     }
 
-    fn settle(&mut self) {
-        while !(self.touched_queues.is_empty() && self.touched_tickets.is_empty()) {
-            while let Some(queue) = self.touched_queues.pop_first() {
-                self.advance_queue(&queue);
+    fn receive(&mut self, call: CallId, request: Call) {
+        let Self { tickets, lookups, cx, .. } = self;
+        let (handle, intent) = match request {
+            Call::Lock(request) => return reception::lock(call, *request, false, tickets, cx),
+            Call::Hold(request) => return reception::lock(call, *request, true, tickets, cx),
+            Call::Resume(handle) => (handle, Intent::Resume),
+            Call::KeepAlive(handle) => (handle, Intent::KeepAlive),
+            Call::Unlock(handle) => (handle, Intent::Unlock),
+            Call::Proclaim(handle, value) => (handle, Intent::Proclaim(value)),
+            Call::Extend(handle, extension) => (handle, Intent::Extend(extension)),
+        };
+        reception::present(Presentation { call, handle, intent }, tickets, lookups, cx);
+    }
+
+    /// Advances all that has been touched, and returns true if there was any. Queues go first, so
+    /// that no ticket is told to wait for one that has left.
+    fn settle(&mut self) -> bool {
+        let mut has_advanced = false;
+        loop {
+            self.spread_lease_news();
+            let Self { tickets, cx, .. } = self;
+            if let Some(name) = cx.queues.take_touched() {
+                hand_off::hand_off(&name, tickets, cx);
+                let now = Now { instant: cx.now, unix_millis: cx.unix_millis };
+                let woken = cx.queues.advance(&name, &mut cx.checks, &mut cx.watches, now);
+                woken.into_iter().for_each(|id| tickets.touch(id));
+            } else if let Some(id) = tickets.take_touched() {
+                self.advance_ticket(id);
+            } else {
+                return has_advanced;
             }
-            while let Some(id) = self.touched_tickets.pop_first() {
-                if let Some(ticket) = self.tickets.remove(&id) {
-                    self.advance_ticket(ticket);
+            has_advanced = true;
+        }
+    }
+
+    fn advance_ticket(&mut self, id: TicketId) {
+        let Self { tickets, cx, .. } = self;
+        reception::redirect_reentry(id, tickets, cx);
+        let waiters = tickets.census().waiters;
+        let step = tickets.advance(id, cx);
+        if tickets.census().waiters < waiters {
+            reception::wake_reentries(id, tickets, cx);
+        }
+        if let Some(notice) = step.notice {
+            notices::deliver(&notice, tickets, cx);
+        }
+        if let Some(duplicate) = step.duplicate {
+            tickets.insert(duplicate);
+            tickets.touch(id);
+        }
+    }
+
+    fn spread_lease_news(&mut self) {
+        while let Some((id, news)) = self.cx.leases.take_news() {
+            self.tickets.change(id, |ticket| ticket.hear(news, &mut self.cx));
+        }
+    }
+
+    /// In the order of who must not wait: holders, then those who may have lost, then new calls.
+    fn send_requests(&mut self) {
+        let now = self.cx.now;
+        for (request, step) in self.cx.leases.take_requests(now) {
+            self.send(request, Pending::Lease(step));
+        }
+        while let Some((request, batch)) =
+            transactions::next_request(&mut self.tickets, &mut self.cx)
+        {
+            self.send(request, Pending::Commit(batch));
+        }
+        while let Some((request, lookup)) = self.lookups.next_request(now) {
+            self.send(request, Pending::Lookup(lookup));
+        }
+        let since = self.cx.contact.highest_revision();
+        while let Some((request, check)) = self.cx.checks.next_request(since, now) {
+            self.send(request, Pending::Check(check));
+        }
+        while let Some((request, page)) = self.cx.queues.next_page_request(now) {
+            self.send(request, Pending::Page(Box::new(page)));
+        }
+        while let Some((request, sweep)) = self.cx.queues.next_sweep(now) {
+            self.send(request, Pending::Sweep(sweep));
+        }
+    }
+
+    fn send(&mut self, request: Request, pending: Pending) {
+        let id = self.cx.ids.next_serial();
+        self.pending.insert(id, (pending, self.cx.contact.highest_revision()));
+        self.cx.outbox.push(Effect::Request(id, request));
+    }
+
+    fn route_reply(&mut self, id: RequestId, result: Result<Reply, StoreError>) {
+        let Some((pending, floor)) = self.pending.remove(&id) else { return };
+        let Self { tickets, lookups, cx, .. } = self;
+        if cx.contact.hear(&result, floor, cx.now).is_err() {
+            return self.start_over();
+        }
+        match pending {
+            Pending::Lease(step) => cx.leases.finish(step, result, &mut cx.outbox, cx.now),
+            Pending::Commit(batch) => {
+                let sightings = transactions::finish(batch, result, tickets, cx);
+                sightings.iter().for_each(|sighting| tickets.observe(sighting, cx));
+            }
+            Pending::Page(page) => {
+                let sightings = cx.queues.finish_page(*page, result, cx.now);
+                sightings.iter().for_each(|sighting| tickets.observe(sighting, cx));
+            }
+            Pending::Lookup(lookup) => {
+                let answers = lookups.finish(lookup, result, cx.now);
+                answers.into_iter().for_each(|looked_up| reception::adopt(looked_up, tickets, cx));
+            }
+            Pending::Check(check) => {
+                let matters = |key: &_| cx.queues.has_queue_of(key);
+                let sightings = cx.checks.finish(check, result, matters, cx.now);
+                sightings.iter().for_each(|sighting| self.observe(sighting));
+                sightings.iter().for_each(|sighting| self.cx.queues.finish_check(&sighting.key));
+            }
+            Pending::Sweep(sweep) => match cx.queues.finish_sweep(sweep, result, cx.now) {
+                Some(Swept::Deleted(sighting)) => {
+                    let name = cx.name_of(&format::queue_of(&sighting.key));
+                    cx.outbox.report(Report::Swept { name });
+                    self.observe(&sighting);
                 }
+                Some(Swept::Spared(sighting)) => self.observe(&sighting),
+                None => {}
+            },
+        }
+        self.spread_lease_news();
+    }
+
+    fn route_event(&mut self, event: WatchEvent) {
+        let Context { watches, contact, checks, .. } = &mut self.cx;
+        let sighting = match event {
+            // A watch that started in the past would wait for etcd's 100 ms catch-up loop. So it
+            // starts from now, and a read closes the gap.
+            WatchEvent::Started { target, revision } => {
+                match target {
+                    WatchTarget::Deletes(key) if watches.covers(&key) => checks.check_now(key),
+                    WatchTarget::Changes(key) if watches.covers(&key) => checks.check_soon(key),
+                    _ => return,
+                }
+                return contact.saw(revision);
             }
-        }
-    }
-
-    fn advance_ticket(&mut self, mut ticket: Box<Ticket>) {
-        ticket.wake = None;
-        // Not a match: a ticket may pass through several phases at once.
-        if matches!(ticket.phase, Phase::Waiting(_)) {
-            self.advance_waiter(&mut ticket);
-        }
-        if matches!(ticket.phase, Phase::Held(_)) {
-            self.advance_hold(&mut ticket);
-        }
-        if matches!(ticket.phase, Phase::Ended) {
-            self.advance_ended(&mut ticket);
-            if ticket.is_cleared() {
-                return self.forget(&ticket);
+            WatchEvent::Deleted { key, revision } => Sighting { key, record: None, revision },
+            WatchEvent::Written { key, revision, created, lease, value } => {
+                let record = Record { key: key.clone(), value, created, modified: revision, lease };
+                Sighting { key, record: Some(record), revision }
             }
-        }
-        self.watch_own_keys(&mut ticket);
-        self.queue_write(&mut ticket);
-        self.timers.set(Timer::Ticket(ticket.id), ticket.wake);
-        self.tickets.insert(ticket.id, ticket);
-    }
-
-    /// Lends a ticket out together with the engine, and has the next flush advance it.
-    fn change_ticket(&mut self, id: TicketId, change: impl FnOnce(&mut Self, &mut Ticket)) {
-        if let Some(mut ticket) = self.tickets.remove(&id) {
-            change(self, &mut ticket);
-            self.keep_ticket(ticket);
+        };
+        if watches.covers(&sighting.key) {
+            contact.saw(sighting.revision);
+            self.observe(&sighting);
         }
     }
 
-    fn keep_ticket(&mut self, ticket: Box<Ticket>) {
-        self.touch(ticket.id);
-        self.tickets.insert(ticket.id, ticket);
+    /// Takes in what a key held, whoever's it is.
+    fn observe(&mut self, sighting: &Sighting) {
+        self.cx.queues.observe(sighting);
+        self.tickets.observe(sighting, &mut self.cx);
     }
 
-    fn touch(&mut self, ticket: TicketId) {
-        self.touched_tickets.insert(ticket);
+    fn stop(&mut self) {
+        self.is_stopping = true;
+        self.refuse_lookups(&Error::ShuttingDown);
+        self.tickets.change_each(|ticket| ticket.stop(&mut self.cx));
+        self.cx.leases.stop(self.cx.now);
     }
 
-    fn answer(&mut self, call: CallId, answer: Answer) {
-        self.effects.push(Effect::Answer(call, answer));
+    /// etcd was restored or replaced, so nothing that we know of it holds.
+    fn start_over(&mut self) {
+        self.cx.outbox.report(Report::Restored);
+        self.pending.clear();
+        self.refuse_lookups(&Error::Lost(Loss::Restored));
+        let Self { tickets, lookups, cx, .. } = self;
+        *lookups = Lookups::new(&mut cx.ids);
+        (cx.commits, cx.checks) = (Commits::new(&mut cx.ids, cx.now), Checks::new(&mut cx.ids));
+        cx.queues.forget_reads(&mut cx.ids);
+        cx.leases.disown_all();
+        tickets.change_each(|ticket| ticket.start_over(cx));
     }
 
-    fn fail(&mut self, call: CallId, error: Error) {
-        self.answer(call, Answer::Failed(error));
-    }
-
-    fn report(&mut self, report: Report) {
-        self.effects.push(Effect::Report(report));
-    }
-
-    fn next_serial(&mut self) -> u64 {
-        self.serial += 1;
-        self.serial
-    }
-
-    fn random(&mut self) -> Digest {
-        let serial = self.next_serial();
-        Hasher::new("random").field(self.seed.to_be_bytes()).field(serial.to_be_bytes()).finish()
+    fn refuse_lookups(&mut self, error: &Error) {
+        for presentation in self.lookups.take_all() {
+            self.cx.outbox.answer(presentation.call, presentation.refusal(error.clone()));
+        }
     }
 }

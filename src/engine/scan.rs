@@ -39,6 +39,11 @@ impl Scan {
         next.filter(|range| range.start < range.end)
     }
 
+    /// The same page with fewer keys, for when its reply was too long. `None` at one key.
+    pub fn shrink(range: &Range) -> Option<Range> {
+        (range.limit > 1).then(|| Range { limit: range.limit.div_ceil(8), ..range.clone() })
+    }
+
     fn resume_after(&self, key: &Key) -> Key {
         match key[self.queue.len()..].iter().position(|byte| *byte == b'/') {
             Some(slash) => prefix_end(&key[..=self.queue.len() + slash]),

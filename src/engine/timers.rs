@@ -1,54 +1,72 @@
+//! Ways to be looked at again later.
+
 use std::{
     collections::{BTreeSet, HashMap},
+    hash::Hash,
     time::Instant,
 };
 
-use super::{CallId, ticket::TicketId};
-use crate::store::LeaseId;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Timer {
-    Ticket(TicketId),
-    Lease(LeaseId),
-    Lookup(CallId),
-    /// The slow read that backs the watches.
-    Backing,
-    /// The end of a pause after a failed request.
-    Retry,
-    /// The end of the wait for a fuller transaction.
-    Gathering,
+/// At most one deadline for each id.
+pub struct Timers<Id> {
+    due: BTreeSet<(Instant, Id)>,
+    deadlines: HashMap<Id, Instant>,
 }
 
-/// At most one deadline for each timer.
-#[derive(Default)]
-pub struct Timers {
-    due: BTreeSet<(Instant, Timer)>,
-    deadlines: HashMap<Timer, Instant>,
+/// Collects the moments that one ticket is waiting for, and keeps the earliest.
+pub struct Alarm {
+    now: Instant,
+    next: Option<Instant>,
 }
 
-impl Timers {
-    pub fn set(&mut self, timer: Timer, deadline: Option<Instant>) {
-        let previous = match deadline {
-            Some(deadline) => self.deadlines.insert(timer, deadline),
-            None => self.deadlines.remove(&timer),
-        };
-        if let Some(previous) = previous {
-            self.due.remove(&(previous, timer));
-        }
-        self.due.extend(deadline.map(|deadline| (deadline, timer)));
+impl<Id> Default for Timers<Id> {
+    fn default() -> Self {
+        Self { due: BTreeSet::new(), deadlines: HashMap::new() }
     }
+}
 
-    pub fn is_set(&self, timer: Timer) -> bool {
-        self.deadlines.contains_key(&timer)
+impl<Id: Copy + Ord + Hash> Timers<Id> {
+    pub fn set(&mut self, id: Id, deadline: Option<Instant>) {
+        let previous = match deadline {
+            Some(deadline) => self.deadlines.insert(id, deadline),
+            None => self.deadlines.remove(&id),
+        };
+        if previous != deadline {
+            if let Some(previous) = previous {
+                self.due.remove(&(previous, id));
+            }
+            self.due.extend(deadline.map(|deadline| (deadline, id)));
+        }
     }
 
     pub fn next(&self) -> Option<Instant> {
         self.due.first().map(|(deadline, _)| *deadline)
     }
 
-    pub fn pop_due(&mut self, now: Instant) -> Option<Timer> {
-        let (_, timer) = *self.due.first().filter(|(deadline, _)| *deadline <= now)?;
-        self.set(timer, None);
-        Some(timer)
+    pub fn pop_due(&mut self, now: Instant) -> Option<Id> {
+        let (_, id) = *self.due.first().filter(|(deadline, _)| *deadline <= now)?;
+        self.set(id, None);
+        Some(id)
     }
+}
+
+impl Alarm {
+    pub fn new(now: Instant) -> Self {
+        Self { now, next: None }
+    }
+
+    /// Returns true if `moment` has come, and otherwise sets the alarm for it.
+    pub fn wait_for(&mut self, moment: Instant) -> bool {
+        if self.now < moment {
+            self.next = earliest([self.next, Some(moment)]);
+        }
+        self.now >= moment
+    }
+
+    pub fn next(&self) -> Option<Instant> {
+        self.next
+    }
+}
+
+pub fn earliest(moments: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
+    moments.into_iter().flatten().min()
 }

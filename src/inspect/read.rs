@@ -56,7 +56,7 @@ impl Inspector {
             return Ok(self.named(&queue, Vec::new()));
         }
         let older = Range { created: 0..=revision, ..Range::prefixed(&queue, GLANCE) };
-        let (Page { mut records, more }, _) = self.page(older).await?;
+        let (Page { mut records, more, .. }, _) = self.page(older).await?;
         records.retain(|record| is_child(&queue, &record.key));
         if more {
             records.retain(|record| record.created < revision);

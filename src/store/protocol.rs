@@ -130,6 +130,8 @@ pub struct Page {
     pub records: Vec<Record>,
     /// Whether the limit left out keys that pass the filter.
     pub more: bool,
+    /// How many keys the range has, whatever the limit and the filter.
+    pub total: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,6 +173,8 @@ pub enum StoreError {
 pub enum WatchTarget {
     /// Deletes of exactly this key.
     Deletes(Key),
+    /// Every change of exactly this key.
+    Changes(Key),
     /// Every change under this prefix.
     Prefix(Key),
 }

@@ -28,7 +28,6 @@ async fn dropping_a_guard_releases_the_lock() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn an_extended_guard_is_valid_for_its_new_ttl() {
     let sidecar = Sidecar::dev().await;
     let guard = client(&sidecar).lock("job").await.unwrap();
@@ -41,7 +40,6 @@ async fn an_extended_guard_is_valid_for_its_new_ttl() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_guard_can_give_up_the_rest_of_its_min_hold() {
     let sidecar = Sidecar::dev().await;
     let guard = client(&sidecar).lock(Lock::new("job").min_hold(LONG)).await.unwrap();

@@ -69,7 +69,6 @@ async fn a_grant_that_went_stale_in_a_buffer_is_unlocked_and_not_handed_out() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_recalled_guard_keeps_its_name_until_it_is_unlocked_or_dropped() {
     let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
     let recalled = async |name: &str| {

@@ -62,7 +62,6 @@ async fn a_cycle_that_is_dropped_at_any_step_leaves_no_lock() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_grant_that_crosses_a_cancellation_starts_no_min_hold() {
     let sidecar = Sidecar::dev().await;
     let client = client(&sidecar);

@@ -44,7 +44,6 @@ fn field<'a>(entries: &'a [Value], name: &str) -> Vec<&'a str> {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn it_answers_from_logs_that_are_prefixed_interleaved_cut_and_mixed() {
     let etcd = Etcd::start().await;
     let pod = |id| recording(id).endpoints(etcd.endpoints()).access(etcd.access()).start();
@@ -96,7 +95,6 @@ async fn it_answers_from_logs_that_are_prefixed_interleaved_cut_and_mixed() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_killed_sidecar_leaves_a_trace_of_its_long_holds() {
     let etcd = Etcd::start().await;
     let mut pod = recording("pod").endpoints(etcd.endpoints()).access(etcd.access()).start().await;
@@ -123,7 +121,6 @@ async fn a_killed_sidecar_leaves_a_trace_of_its_long_holds() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_hot_lock_is_summed_up_and_no_hold_goes_uncounted() {
     const HOLDS: u64 = 400;
     let mut sidecar = recording("pod").arg("--dev").start().await;

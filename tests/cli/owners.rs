@@ -45,7 +45,6 @@ async fn a_bad_owner_is_refused_with_the_name_of_its_header() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn time_waited_does_not_count_as_time_held() {
     let sidecar = Sidecar::dev().await;
     let client = client(&sidecar);
@@ -74,7 +73,6 @@ async fn time_waited_does_not_count_as_time_held() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_finished_jobs_min_hold_shows_as_lingering_and_until_when() {
     let etcd = Etcd::start().await;
     let (mut winner, other) = tokio::join!(Sidecar::start(&etcd), Sidecar::start(&etcd));
@@ -92,7 +90,6 @@ async fn a_finished_jobs_min_hold_shows_as_lingering_and_until_when() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_job_that_fails_can_give_up_its_min_hold_and_one_that_succeeds_keeps_it() {
     let sidecar = Sidecar::dev().await;
     let job = "run --wait 0 --min-hold 1h --free-on-failure job";
@@ -105,7 +102,6 @@ async fn a_job_that_fails_can_give_up_its_min_hold_and_one_that_succeeds_keeps_i
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_caller_with_another_limit_is_told_why_it_waits_and_the_log_says_so() {
     let sidecar = Sidecar::dev().await;
     let _permit = client(&sidecar).lock(Lock::new("job").semaphore(3)).await.unwrap();

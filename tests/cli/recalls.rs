@@ -23,7 +23,6 @@ fn recall(operator: &Sidecar, name: &str, token: i64) -> std::process::Command {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn the_successor_starts_only_once_the_recalled_command_has_cleaned_up() {
     let etcd = Etcd::start().await;
     let (pod, operator) = sidecars(&etcd).await;
@@ -46,7 +45,6 @@ async fn the_successor_starts_only_once_the_recalled_command_has_cleaned_up() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_holder_who_does_not_unlock_keeps_the_name_for_all_the_validity_it_was_given() {
     let etcd = Etcd::start().await;
     let (pod, operator) = sidecars(&etcd).await;
@@ -75,7 +73,6 @@ async fn a_holder_who_does_not_unlock_keeps_the_name_for_all_the_validity_it_was
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_recalled_waiter_leaves_and_a_recalled_min_hold_still_lingers() {
     let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
     let client = client(&sidecar);

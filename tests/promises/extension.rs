@@ -9,7 +9,6 @@ const LONG: Duration = secs(8);
 const HOUR: Duration = secs(3600);
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_longer_ttl_holds_at_once_and_for_every_later_renewal() {
     let etcd = Etcd::start().await;
     let ((_one, app), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
@@ -27,7 +26,6 @@ async fn a_longer_ttl_holds_at_once_and_for_every_later_renewal() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_longer_ttl_keeps_every_name_though_the_sidecar_dies_after_its_answer() {
     let etcd = Etcd::start().await;
     let ((mut sidecar, app), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
@@ -44,7 +42,6 @@ async fn a_longer_ttl_keeps_every_name_though_the_sidecar_dies_after_its_answer(
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_restarted_sidecar_keeps_a_longer_ttl_and_can_extend_again() {
     let etcd = Etcd::start().await;
     let (mut sidecar, app) = pod(&etcd).await;
@@ -61,7 +58,6 @@ async fn a_restarted_sidecar_keeps_a_longer_ttl_and_can_extend_again() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_shorter_ttl_withdraws_no_validity_and_applies_after_it() {
     let etcd = Etcd::start().await;
     let ((_one, app), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
@@ -77,7 +73,6 @@ async fn a_shorter_ttl_withdraws_no_validity_and_applies_after_it() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_shorter_ttl_withdraws_no_validity_when_the_sidecar_dies() {
     let etcd = Etcd::start().await;
     let ((mut sidecar, app), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
@@ -90,7 +85,6 @@ async fn a_shorter_ttl_withdraws_no_validity_when_the_sidecar_dies() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_shorter_ttl_withdraws_no_validity_when_a_restarted_sidecar_adopts_the_hold() {
     let etcd = Etcd::start().await;
     let (mut sidecar, app) = pod(&etcd).await;
@@ -104,7 +98,6 @@ async fn a_shorter_ttl_withdraws_no_validity_when_a_restarted_sidecar_adopts_the
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn an_open_stream_goes_on_with_the_new_ttl() {
     let etcd = Etcd::start().await;
     let (_sidecar, app) = pod(&etcd).await;
@@ -117,7 +110,6 @@ async fn an_open_stream_goes_on_with_the_new_ttl() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn min_hold_counts_from_the_extension_and_replaces_the_earlier_one() {
     let etcd = Etcd::start().await;
     let ((_sidecar, app), min_hold) = (pod(&etcd).await, secs(2));
@@ -132,7 +124,6 @@ async fn min_hold_counts_from_the_extension_and_replaces_the_earlier_one() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_min_hold_of_zero_gives_up_the_rest_and_an_unset_one_does_not() {
     let etcd = Etcd::start().await;
     let (_sidecar, app) = pod(&etcd).await;
@@ -148,7 +139,6 @@ async fn a_min_hold_of_zero_gives_up_the_rest_and_an_unset_one_does_not() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_new_min_hold_outlasts_a_dead_sidecar_and_a_restarted_ones_unlock() {
     let etcd = Etcd::start().await;
     let (mut sidecar, app) = pod(&etcd).await;
@@ -167,7 +157,6 @@ async fn a_new_min_hold_outlasts_a_dead_sidecar_and_a_restarted_ones_unlock() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn max_hold_still_ends_an_extended_hold() {
     let etcd = Etcd::start().await;
     let ((_sidecar, app), max_hold) = (pod(&etcd).await, secs(3));
@@ -180,7 +169,6 @@ async fn max_hold_still_ends_an_extended_hold() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn one_handle_extends_the_whole_of_a_reentered_hold() {
     let etcd = Etcd::start().await;
     let (_sidecar, app) = pod(&etcd).await;
@@ -196,7 +184,6 @@ async fn one_handle_extends_the_whole_of_a_reentered_hold() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_hold_that_has_ended_is_not_revived() {
     let etcd = Etcd::start().await;
     let (_sidecar, app) = pod(&etcd).await;
@@ -215,7 +202,6 @@ async fn a_hold_that_has_ended_is_not_revived() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn nothing_longer_is_promised_while_etcd_is_out_of_reach() {
     let etcd = Etcd::start().await;
     let ((_one, app, network), (_two, rival)) = (pod_behind_proxy(&etcd).await, pod(&etcd).await);
@@ -228,7 +214,6 @@ async fn nothing_longer_is_promised_while_etcd_is_out_of_reach() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_candidates_handle_is_refused_and_goes_on_leading() {
     let etcd = Etcd::start().await;
     let (sidecar, app) = pod(&etcd).await;

@@ -43,6 +43,7 @@ async fn a_call_whose_enqueue_is_still_in_flight_is_handed_the_lock_too() {
     };
     let unlock = async {
         eventually("the enqueue lands", async || etcd.queue("x").await.len() == 2).await;
+        network.hold_requests();
         app.unlock(&holder).await
     };
     let let_only_the_reply_through = async {

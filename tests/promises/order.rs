@@ -50,15 +50,16 @@ async fn a_release_wakes_one_waiter() {
         metric_reaches(&sidecar, "sidelock_watches", 2).await;
         waiters.push((sidecar, waiter));
     }
-    let before = events_sent(&etcd).await;
+    let (before, revision) = (events_sent(&etcd).await, etcd.revision().await);
 
     app.finish(&holder).await;
 
     waiters[0].1.granted().await;
     waiters[1].1.assert_waiting().await;
-    // The holder's sidecar may hear of its own delete as well.
+    // Each writer may hear of its own write as well: the delete, and the stamp of the next grant.
     let events = events_sent(&etcd).await - before;
-    assert!((1.0..=2.0).contains(&events), "etcd sent {events} events");
+    let writes = (etcd.revision().await - revision) as f64;
+    assert!(writes <= 2.0 && (1.0..=1.0 + writes).contains(&events), "etcd sent {events} events");
 }
 
 #[tokio::test]

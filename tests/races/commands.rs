@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::ValueEnum;
-use sidelock::internals::engine::{
-    Call, Input, LockRequest, PAGE_SIZE,
-    format::{Mode, Terms},
+use sidelock::internals::{
+    engine::{
+        Call, Extension, Input, LockRequest, PAGE_SIZE,
+        format::{Mode, Terms},
+    },
+    store::Request,
 };
 
 use crate::{
@@ -30,7 +33,9 @@ impl World {
             "lock" | "hold" => self.add_callers(command == "hold", &mut line)?,
             "retry" => self.ask(line.word("a caller")?)?,
             "cancel" => self.cancel(line.word("a caller")?)?,
-            "unlock" | "keep-alive" | "resume" | "proclaim" => self.present(command, &mut line)?,
+            "unlock" | "keep-alive" | "resume" | "extend" | "proclaim" => {
+                self.present(command, &mut line)?
+            }
 
             "start" => self.start(&mut line)?,
             "kill" => self.kill(line.word("a sidecar")?)?,
@@ -100,6 +105,10 @@ impl World {
             "unlock" => Call::Unlock(handle),
             "keep-alive" => Call::KeepAlive(handle),
             "resume" => Call::Resume(handle),
+            "extend" => {
+                let (ttl, min_hold) = (line.duration("ttl")?, line.duration("min_hold")?);
+                Call::Extend(handle, Extension { ttl, min_hold })
+            }
             _ => Call::Proclaim(handle, line.word("a value")?.to_owned().into()),
         };
         self.call(name, line.setting("on")?, call)
@@ -108,9 +117,11 @@ impl World {
     fn start(&mut self, line: &mut Line) -> Result<()> {
         let (names, now) = (line.list("a sidecar")?, self.clock());
         let page_size = line.setting("page")?.unwrap_or(PAGE_SIZE);
+        let clock_lead = line.duration("clock-lead")?.unwrap_or_default();
         for name in names {
             let sidecar = self.sidecars.entry(name.into()).or_default();
             ensure!(!sidecar.is_up(), "{name} is running");
+            sidecar.clock_lead = clock_lead;
             sidecar.start(name, page_size, now);
         }
         Ok(())
@@ -137,6 +148,18 @@ impl World {
             "foreign" => etcd.put_foreign(now, line.word("an owner")?, line.word("a name")?)?,
             "delete" => etcd.delete(now, line.word("an owner")?)?,
             "revoke" => etcd.revoke(now, line.word("an owner")?)?,
+            "recall" => etcd.recall(now, line.word("an owner")?)?,
+            "freeze-leader" => {
+                etcd.frozen_leader = etcd.model.leases().collect();
+                etcd.model.elect(now);
+            }
+            "thaw-leader" => {
+                for lease in etcd.thaw_leader(now)? {
+                    let revoke = self.transcript.request(&Request::RevokeLease { id: lease });
+                    self.transcript.say(format!("the thawed leader does this: {revoke}"));
+                }
+            }
+            "max-operations" => etcd.model.set_max_operations(line.word("a limit")?.parse()?),
             "elect" => {
                 let misled = line.setting::<String>("unknown-to")?;
                 etcd.old_leaders.extend(misled.map(|sidecar| (sidecar, etcd.model.clone())));

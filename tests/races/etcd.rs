@@ -5,10 +5,10 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use sidelock::internals::{
     engine::format::{Label, Position},
-    store::{Key, Record, Reply, Request, Revision, StoreError, Write, memory::Model},
+    store::{Key, LeaseId, Record, Reply, Request, Revision, StoreError, Write, memory::Model},
 };
 
 use crate::world::PREFIX;
@@ -21,6 +21,8 @@ pub struct Etcd {
     pub laggards: BTreeMap<String, Model>,
     /// For each sidecar whose renewals still reach a replaced leader, what that leader has.
     pub old_leaders: BTreeMap<String, Model>,
+    /// The leases that a frozen leader knows, each with its end by that leader's clock.
+    pub frozen_leader: Vec<(LeaseId, Instant)>,
     pub snapshot: Option<Model>,
     /// Keys that were removed by force, with their create revisions. No promise covers them.
     forced_out: BTreeSet<(Key, Revision)>,
@@ -96,6 +98,28 @@ impl Etcd {
         let id = self.oldest_of(owner)?.lease;
         self.force(|model| model.apply(now, &Request::RevokeLease { id }))?;
         Ok(())
+    }
+
+    /// Marks the owner's oldest key, as `release --graceful` does.
+    pub fn recall(&mut self, now: Instant, owner: &str) -> Result<()> {
+        let record = self.oldest_of(owner)?;
+        let label =
+            Label::of(&record).filter(|it| it.recallable).context("it cannot be recalled")?;
+        let (Record { key, modified, lease, .. }, value) =
+            (record, Label { recalled: true, ..label }.to_value());
+        self.model
+            .apply(now, &commit(Write::Replace { key, if_modified: modified, value, lease }))?;
+        Ok(())
+    }
+
+    /// Returns the leases that it revokes. No promise is excused by that.
+    pub fn thaw_leader(&mut self, now: Instant) -> Result<Vec<LeaseId>> {
+        let mut known = std::mem::take(&mut self.frozen_leader);
+        known.retain(|(_, expires)| *expires <= now);
+        ensure!(!known.is_empty(), "no lease has run out for a frozen leader");
+        let revokes =
+            |id: &LeaseId| self.model.apply(now, &Request::RevokeLease { id: *id }).is_ok();
+        Ok(known.into_iter().map(|(id, _)| id).filter(revokes).collect())
     }
 
     /// Makes a change that no sidecar asked for.

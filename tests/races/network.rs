@@ -9,12 +9,10 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use sidelock::internals::{
     engine::{Input, RequestId},
-    store::{
-        Reply, Request, StoreError, WatchCommand, WatchEvent, Write, memory::Watches, probe_key,
-    },
+    store::{Reply, Request, StoreError, WatchCommand, WatchEvent, Write, memory::Watches},
 };
 
-use crate::world::{PREFIX, World};
+use crate::world::World;
 
 /// Scripts pick messages by kind, so that they outlast a change in how many the engine sends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -83,9 +81,6 @@ impl Kind {
                     self == Self::Writes || writes.iter().any(|write| self == of_write(write))
                 }
                 Request::Confirm { .. } => self == Self::Confirmations,
-                Request::Get { keys } if *keys == [probe_key(PREFIX)] => {
-                    self == Self::Confirmations
-                }
                 Request::Get { .. } | Request::Recheck { .. } => self == Self::Reads,
                 Request::List(_) => self == Self::Reads || self == Self::Lists,
             }
@@ -210,17 +205,23 @@ impl World {
             let what = self.describe(&message);
             self.transcript.say(format!("{name} {what}"));
         }
-        let revision = self.etcd.model.header().revision;
+        let header = self.etcd.model.header();
         let sidecar = self.sidecar(name)?;
         match message {
             Message::Request(id, request) => {
                 let result = self.apply(name, &request, is_late);
                 self.sidecar(name)?.network.moving.push_front(Message::Reply(id, request, result));
             }
-            Message::Reply(id, _, result) => sidecar.give(Input::Reply(id, result)),
+            Message::Reply(id, request, mut result) => {
+                // The member that passed a grant on answers in the term that it is in by now.
+                if let (Request::GrantLease { .. }, Ok(reply)) = (request, &mut result) {
+                    reply.header.term = header.term;
+                }
+                sidecar.give(Input::Reply(id, result));
+            }
             Message::Command(WatchCommand::Start(target)) => {
                 sidecar.network.watches.0.insert(target.clone());
-                let started = WatchEvent::Started { target, revision };
+                let started = WatchEvent::Started { target, revision: header.revision };
                 sidecar.network.moving.push_back(Message::Event(started));
             }
             Message::Command(WatchCommand::Stop(target)) => {

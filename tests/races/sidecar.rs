@@ -1,6 +1,6 @@
 //! The engine as a process that can be frozen, killed and started again.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sidelock::internals::engine::{Config, Effect, Engine, Input, Now, format::Layout};
 
@@ -12,6 +12,8 @@ pub struct Sidecar {
     inputs: Vec<Input>,
     lives: u8,
     pub is_frozen: bool,
+    /// How far its wall clock is ahead.
+    pub clock_lead: Duration,
     pub network: Network,
 }
 
@@ -48,8 +50,11 @@ impl Sidecar {
         let Some(engine) = self.engine.as_mut().filter(|_| !self.is_frozen) else {
             return Vec::new();
         };
+        let now = Now { unix_millis: now.unix_millis + self.clock_lead.as_millis() as u64, ..now };
         self.inputs.drain(..).for_each(|input| engine.handle(now, input));
-        engine.flush(now)
+        let effects = engine.flush(now);
+        engine.check_invariants().unwrap();
+        effects
     }
 
     pub fn next_wake(&self) -> Option<Instant> {

@@ -8,8 +8,8 @@ use std::{
 use sidelock::internals::{
     engine::{Answer, Error, Grant, Report, format::queue_of},
     store::{
-        Key, LeaseId, Outcome, Page, Range, Record, Reply, Request, StoreError, WatchCommand,
-        WatchEvent, WatchTarget, Write, Written,
+        Key, LeaseId, Order, Outcome, Page, Range, Record, Reply, Request, StoreError,
+        WatchCommand, WatchEvent, WatchTarget, Write, Written,
     },
 };
 
@@ -75,6 +75,11 @@ impl Transcript {
             Report::Adopted { name, token } => format!("{sidecar} adopts {name}, token {token}"),
             Report::Lost { name, loss, .. } => format!("{sidecar} loses {name}: {}", loss.cause()),
             Report::Restored => format!("{sidecar} finds etcd restored"),
+            Report::LeasesOutlivedTerm => {
+                format!("{sidecar} trusts the former leader's leases again")
+            }
+            Report::Swept { name } => format!("{sidecar} sweeps an overdue key of {name}"),
+            Report::LimitsDisagree { name, .. } => format!("{sidecar} finds two limits for {name}"),
             _ => return,
         });
     }
@@ -175,11 +180,19 @@ impl Transcript {
 
     fn range(&mut self, range: &Range) -> String {
         let queue = queue_of(&range.start);
-        format!("list {}{}", self.key(&queue), if queue == range.start { "" } else { " further" })
+        let part = match range.order {
+            Order::OldestFirst => " from the front",
+            Order::NewestFirst => " from the back",
+            Order::ByKey if *range.created.start() > 0 => " without the old keys",
+            Order::ByKey if queue != range.start => " further",
+            Order::ByKey => "",
+        };
+        format!("list {}{part}", self.key(&queue))
     }
 
     fn target(&mut self, target: &WatchTarget) -> String {
-        let (WatchTarget::Deletes(key) | WatchTarget::Prefix(key)) = target;
+        let (WatchTarget::Deletes(key) | WatchTarget::Changes(key) | WatchTarget::Prefix(key)) =
+            target;
         self.key(key)
     }
 

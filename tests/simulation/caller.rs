@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use sidelock::internals::engine::{
-    Answer, Call, CallId, Error, Grant, Input, LockRequest, Loss,
+    Answer, Call, CallId, Error, Extension, Grant, Input, LockRequest, Loss,
     format::{Handle, Mode, Terms},
 };
 
-use crate::world::{BUSY_TIME, Event, Time, World, millis};
+use crate::{
+    checker::roughly,
+    world::{BUSY_TIME, Event, Time, World, millis},
+};
 
 /// `a/b` nests under `a`, and must not block it.
 const NAMES: [&str; 3] = ["a", "a/b", "c"];
@@ -19,6 +22,8 @@ pub struct Workload {
     /// How likely a request is to use each of: a mode, more names, re-entry, timers, an election
     /// and a long `ttl`.
     features: [f64; 6],
+    /// How likely a holder is to ask for new durations in place of a renewal.
+    extensions: f64,
 }
 
 pub struct Caller {
@@ -55,6 +60,8 @@ struct Work {
     done_at: Time,
     /// Its `Hold` stream, or the `KeepAlive` under way.
     call: Option<CallId>,
+    /// If that call is an `Extend`: when the `min_hold` that it asks for ends.
+    new_min_hold: Option<Time>,
 }
 
 impl Workload {
@@ -64,6 +71,7 @@ impl Workload {
             longest_work: millis(rng.choice([300, 2000, 6000]).unwrap()),
             features: [0.7, 0.4, 0.5, 0.4, 0.5, 0.1]
                 .map(|often| if rng.u8(..3) == 0 { often } else { 0.0 }),
+            extensions: rng.choice([0.0, 0.0, 0.4]).unwrap(),
         }
     }
 }
@@ -151,7 +159,7 @@ impl World {
                 self.on_lock_answer(caller, call, answer)
             }
             (State::Holding(work), answer) if work.call == Some(call) => {
-                let token = work.token;
+                let (token, new_min_hold) = (work.token, work.new_min_hold.take());
                 let is_open =
                     job.streaming && matches!(answer, Answer::Granted(_) | Answer::Renewed(_));
                 if !is_open {
@@ -161,11 +169,23 @@ impl World {
                 }
                 match answer {
                     Answer::Granted(grant) | Answer::Renewed(grant) => {
+                        if new_min_hold.is_some() {
+                            self.checker.note_extension(
+                                token,
+                                job.request.terms,
+                                new_min_hold,
+                                true,
+                            );
+                        }
                         self.on_renewal(caller, sidecar, &grant)
                     }
                     Answer::Failed(Error::Lost(loss)) => {
                         self.check_loss(sidecar, &job, loss);
-                        self.stop_work(caller, false);
+                        let unlocks = loss == Loss::Recalled && self.chance(0.7);
+                        if unlocks {
+                            self.count("schedule: a recalled holder unlocks");
+                        }
+                        self.stop_work(caller, unlocks);
                     }
                     Answer::Failed(error @ Error::Invalid { .. }) => {
                         panic!("a good handle got: {error}")
@@ -296,6 +316,7 @@ impl World {
                     valid_until,
                     done_at: self.now + work,
                     call,
+                    new_min_hold: None,
                 });
                 self.plan_work(caller);
             }
@@ -367,14 +388,29 @@ impl World {
             );
         }
         if call.is_none() {
-            let call = self.call(
-                caller,
-                own,
-                if job.streaming { Call::Resume(handle) } else { Call::KeepAlive(handle) },
-            );
-            self.work_of(caller).call = call;
+            self.work_of(caller).new_min_hold = None;
+            let call = match job.streaming {
+                true => Call::Resume(handle),
+                false if self.chance(self.workload.extensions) => {
+                    Call::Extend(handle, self.new_extension(caller))
+                }
+                false => Call::KeepAlive(handle),
+            };
+            self.work_of(caller).call = self.call(caller, own, call);
         }
         self.plan_work(caller);
+    }
+
+    fn new_extension(&mut self, caller: usize) -> Extension {
+        let request = self.job(caller).request.clone();
+        let ttl = self.rng.choice([None, Some(100), Some(600), Some(2600), Some(5000)]).unwrap();
+        // Several callers' `min_hold` would replace each other in an order that none of them knows.
+        let min_hold = self.rng.choice([None, None, Some(0), Some(500), Some(3500)]).unwrap();
+        let min_hold = min_hold.filter(|_| request.reentry_key.is_none()).map(millis);
+        let (end, token) = (min_hold.map(|it| self.now + roughly(it)), self.work_of(caller).token);
+        self.work_of(caller).new_min_hold = end;
+        self.checker.note_extension(token, request.terms, end, false);
+        Extension { ttl: ttl.map(millis), min_hold }
     }
 
     fn stop_work(&mut self, caller: usize, unlocks: bool) {

@@ -33,6 +33,11 @@ pub struct Checker {
     /// Keys that an operator removed, and whether their tickets can still be granted in good faith.
     removed: BTreeMap<(Key, Revision), bool>,
     last_revoke: Option<Time>,
+    recalled: BTreeSet<i64>,
+    /// Tickets that were sent new durations.
+    extended: BTreeSet<i64>,
+    /// When a `min_hold` ends that is no longer the request's.
+    min_hold_ends: BTreeMap<i64, Time>,
 }
 
 struct Hold {
@@ -67,6 +72,26 @@ impl Checker {
 
     pub fn note_revoke(&mut self, now: Time) {
         self.last_revoke = Some(now);
+    }
+
+    /// Until it is answered, either the old or the new `min_hold` may count.
+    pub fn note_extension(
+        &mut self,
+        token: i64,
+        terms: Terms,
+        new: Option<Time>,
+        is_answered: bool,
+    ) {
+        self.extended.insert(token);
+        if let Some(new) = new {
+            let old = self.min_hold_end(token, terms);
+            self.min_hold_ends.insert(token, if is_answered { new } else { new.min(old) });
+        }
+    }
+
+    fn min_hold_end(&self, token: i64, terms: Terms) -> Time {
+        let asked = || self.granted[&token].1 + roughly(terms.min_hold);
+        self.min_hold_ends.get(&token).copied().unwrap_or_else(asked)
     }
 
     fn update(&mut self, token: i64, caller: Option<usize>, change: impl Fn(&mut Hold)) {
@@ -267,7 +292,8 @@ impl World {
                     "exclusion: the key of the live hold {removed} goes"
                 );
                 assert!(
-                    now - self.checker.granted[&removed].1 >= roughly(hold.terms.min_hold),
+                    now >= self.checker.min_hold_end(removed, hold.terms)
+                        || self.checker.recalled.contains(&removed),
                     "{removed} goes before its min_hold"
                 );
                 let is_delayed =
@@ -277,6 +303,18 @@ impl World {
                     "{removed} goes before its lock_delay"
                 );
             }
+        }
+    }
+
+    pub fn note_recall(&mut self, record: &Record) {
+        self.checker.recalled.insert(token(record));
+        self.expect_notice(record);
+    }
+
+    pub fn note_adoption(&mut self, token: i64) {
+        self.count("adoptions");
+        if self.checker.extended.contains(&token) {
+            self.count("schedule: a hold with new durations is adopted");
         }
     }
 
@@ -311,6 +349,7 @@ impl World {
                 true
             }
             Loss::KeyRemoved | Loss::LeaseGone | Loss::Ended => !self.checker.removed.is_empty(),
+            Loss::Recalled => !self.checker.recalled.is_empty(),
             _ => false,
         };
         assert!(has_cause, "continuity: lost without a fault, because {loss}");
@@ -379,6 +418,6 @@ fn mode(record: &Record) -> Mode {
 }
 
 /// The least that a drifting clock with a millisecond's grain can make of a duration.
-fn roughly(duration: Duration) -> Duration {
+pub fn roughly(duration: Duration) -> Duration {
     duration.mul_f64(0.998).saturating_sub(millis(2))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sidelock::internals::{
-    engine::Input,
+    engine::{Input, format::Label},
     store::{Request, Write},
 };
 
@@ -21,15 +21,17 @@ pub enum Fault {
     ElectLeader,
     /// The leader is replaced, and goes on acknowledging this sidecar's renewals.
     KeepOldLeader(usize),
+    FreezeLeader,
     FillQuota,
     DeleteKey,
     RevokeLease,
+    Recall,
 }
 
 impl World {
     /// Each run has only some kinds of fault, since one kind can hide another.
     pub fn plan_faults(&mut self) {
-        let kinds: [fn(usize) -> Fault; 10] = [
+        let kinds: [fn(usize) -> Fault; 12] = [
             Fault::Kill,
             Fault::ShutDown,
             Fault::Pause,
@@ -37,6 +39,8 @@ impl World {
             Fault::CutOff,
             Fault::KeepOldLeader,
             |_| Fault::LoseLeader,
+            |_| Fault::FreezeLeader,
+            |_| Fault::Recall,
             |_| Fault::FillQuota,
             |_| Fault::DeleteKey,
             |_| Fault::RevokeLease,
@@ -61,7 +65,10 @@ impl World {
         let (name, victim) = match fault {
             Fault::Kill(sidecar) => return self.kill_sidecar(sidecar),
             Fault::ElectLeader => return self.etcd.model.elect(self.epoch + self.now),
-            Fault::DeleteKey | Fault::RevokeLease => return self.act_as_operator(fault),
+            Fault::FreezeLeader => return self.freeze_leader(),
+            Fault::DeleteKey | Fault::RevokeLease | Fault::Recall => {
+                return self.act_as_operator(fault);
+            }
             Fault::ShutDown(sidecar) => {
                 self.deliver(self.process(sidecar), Input::Stop);
                 self.after(millis(1000), Event::Fault(Fault::Kill(sidecar)));
@@ -118,6 +125,14 @@ impl World {
                 Write::Delete { key: record.key, if_modified: record.modified },
                 true,
             );
+        } else if let Fault::Recall = fault {
+            let Some(label) = Label::of(&record).filter(|label| label.recallable) else { return };
+            self.count("fault: operator recalls a ticket");
+            self.note_recall(&record);
+            let (value, if_modified) =
+                (Label { recalled: true, ..label }.to_value(), record.modified);
+            let mark = Write::Replace { key: record.key, if_modified, value, lease: record.lease };
+            self.write_directly(mark, false);
         } else {
             self.count("fault: operator revokes a lease");
             self.etcd

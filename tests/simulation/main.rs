@@ -8,6 +8,7 @@ mod checker;
 mod faults;
 mod network;
 mod sidecar;
+mod thaws;
 mod world;
 
 use std::{
@@ -22,7 +23,7 @@ use world::{Tally, World};
 const QUICK_SEEDS: u64 = 600;
 
 /// Schedules that break simpler designs. A run that misses one proves too little.
-const MUST_REACH: [&str; 11] = [
+const MUST_REACH: [&str; 18] = [
     "schedule: a write from before a restart lands after adoption",
     "schedule: a handed-off key whose delete was lost meets its request_id",
     "schedule: a handle reaches a second live sidecar",
@@ -34,6 +35,13 @@ const MUST_REACH: [&str; 11] = [
     "schedule: a request_id takes over a ticket of an earlier process",
     "schedule: a replaced leader acknowledges a renewal",
     "schedule: a member that has fallen behind answers a recheck",
+    "schedule: a thawed leader revokes a lease that it knew",
+    "schedule: a lease is granted in one term and answered in the next",
+    "schedule: a move of unknown outcome lands",
+    "schedule: an overdue key is deleted by another sidecar",
+    "schedule: a waiter reads only the keys near it",
+    "schedule: a recalled holder unlocks",
+    "schedule: a hold with new durations is adopted",
 ];
 
 #[test]

@@ -8,8 +8,8 @@ use sidelock::internals::{
         format::{is_child, queue_of},
     },
     store::{
-        Key, Outcome, Record, Reply, Request, Revision, StoreError, WatchCommand, WatchEvent,
-        WatchTarget, Write, Written, memory::Model,
+        Key, LeaseId, Order, Outcome, Record, Reply, Request, Revision, StoreError, WatchCommand,
+        WatchEvent, WatchTarget, Write, Written, memory::Model,
     },
 };
 
@@ -33,6 +33,19 @@ pub struct Etcd {
     published: BTreeMap<Key, Record>,
     /// Who wrote each revision.
     pub writers: BTreeMap<Revision, Process>,
+    /// Which sidecar was granted each lease, and when.
+    pub grants: BTreeMap<LeaseId, (usize, Time)>,
+    /// How likely the leader is to freeze just after it has granted a lease.
+    frailty: f64,
+}
+
+impl Etcd {
+    pub fn new(rng: &mut fastrand::Rng) -> Self {
+        let mut etcd =
+            Self { frailty: rng.choice([0.0, 0.0, 0.0, 0.1]).unwrap(), ..Self::default() };
+        etcd.model.set_max_operations(rng.choice([128, 128, 128, 5]).unwrap());
+        etcd
+    }
 }
 
 /// What becomes of the reply to a request that reaches etcd.
@@ -96,7 +109,8 @@ impl World {
 
     pub fn apply(&mut self, process: Process, id: RequestId, request: &Request, fate: Fate) {
         let next_revision = self.etcd.model.header().revision + 1;
-        let result = self.execute(process, request);
+        self.note_doubtful_moves(request, fate);
+        let mut result = self.execute(process, request);
         if self.etcd.model.header().revision == next_revision {
             self.etcd.writers.insert(next_revision, process);
         }
@@ -104,6 +118,18 @@ impl World {
             self.note_what_lands(process, request, reply);
         }
         self.publish(false);
+        if let Request::GrantLease { id, .. } = request {
+            self.etcd.grants.insert(*id, (process.sidecar, self.now));
+            if let Ok(reply) = &mut result
+                && self.now < BUSY_TIME
+                && self.chance(self.etcd.frailty)
+            {
+                self.freeze_leader();
+                if std::mem::replace(&mut reply.header, self.etcd.model.header()) != reply.header {
+                    self.count("schedule: a lease is granted in one term and answered in the next");
+                }
+            }
+        }
         if let Fate::Answered { after } = fate {
             self.after(after, Event::Input(process, Input::Reply(id, result)));
         }
@@ -206,7 +232,9 @@ impl World {
         let is_dropped = self.now < self.sidecars[process.sidecar].flaky_until && self.chance(0.2);
         let event = match event {
             // etcd has had such bugs. Only the backing read finds this one.
-            WatchEvent::Deleted { .. } if is_dropped && self.chance(0.3) => {
+            WatchEvent::Deleted { .. } | WatchEvent::Written { .. }
+                if is_dropped && self.chance(0.3) =>
+            {
                 self.trouble(process.sidecar, millis(5000));
                 return self.count("fault: watch event lost silently");
             }
@@ -270,6 +298,18 @@ impl World {
         self.publish(by_operator);
     }
 
+    fn note_doubtful_moves(&mut self, request: &Request, fate: Fate) {
+        let (Request::Commit { writes, .. }, Fate::Unanswered) = (request, fate) else { return };
+        let moves = |write: &Write| {
+            let Write::Replace { key, if_modified, lease, .. } = write else { return false };
+            let record = self.etcd.model.records().get(key);
+            record.is_some_and(|record| record.modified == *if_modified && record.lease != *lease)
+        };
+        if writes.iter().any(moves) {
+            self.count("schedule: a move of unknown outcome lands");
+        }
+    }
+
     /// Counts the rare schedules among requests that etcd applies.
     fn note_what_lands(&mut self, process: Process, request: &Request, reply: &Reply) {
         match (request, &reply.outcome) {
@@ -284,12 +324,22 @@ impl World {
                     };
                     if record.created > *if_modified {
                         self.count("schedule: a late write meets a slot's next user");
-                    } else if self.etcd.writers[&record.modified].life > process.life {
+                    } else if self
+                        .etcd
+                        .writers
+                        .get(&record.modified)
+                        .is_some_and(|it| it.life > process.life)
+                    {
                         self.count("schedule: a write from before a restart lands after adoption");
                     }
                 }
             }
-            (Request::List(_), Outcome::Page(page)) if page.more => {
+            (Request::List(range), _) if range.order == Order::NewestFirst => {
+                self.count("schedule: a waiter reads only the keys near it");
+            }
+            (Request::List(range), Outcome::Page(page))
+                if page.more && range.order == Order::ByKey =>
+            {
                 let last = page.records.last().unwrap();
                 let queue = queue_of(&last.key);
                 if children(self.etcd.model.records(), &queue)

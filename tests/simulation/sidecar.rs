@@ -26,6 +26,8 @@ pub struct Sidecar {
     pub life: u32,
     engine: Option<Engine>,
     clock_speed: f64,
+    /// Nearly all that is allowed for, so that a key is soon overdue by this clock.
+    wall_clock_lead: Duration,
     page_size: usize,
     /// How likely it is to be killed just as it sends a write.
     fragility: f64,
@@ -40,12 +42,15 @@ pub struct Sidecar {
     pub cut_off_until: Time,
     /// The end of the last fault that touched it.
     pub troubled_until: Time,
+    /// When it last said that it trusts a former leader's leases again.
+    pub outlived_term_at: Option<Time>,
 }
 
 impl Sidecar {
     pub fn new(rng: &mut fastrand::Rng) -> Self {
         Self {
             clock_speed: 0.9985 + rng.f64() * 0.003,
+            wall_clock_lead: millis(rng.choice([0, 299_950]).unwrap()),
             page_size: rng.choice([1, 2, 3, 1024, 1024]).unwrap(),
             fragility: rng.choice([0.0, 0.0, 0.01, 0.05]).unwrap(),
             ..Self::default()
@@ -138,6 +143,7 @@ impl World {
         mem::take(&mut state.backlog).into_iter().for_each(|input| engine.handle(now, input));
         let (effects, wake, has_stopped) =
             (engine.flush(now), engine.next_wake(), engine.has_stopped());
+        let invariants = engine.check_invariants();
         if let Some(wake) = wake {
             self.wake_by(process, self.true_time(sidecar, wake) + Duration::from_micros(1));
         }
@@ -156,7 +162,13 @@ impl World {
                 Effect::Request(id, request) => self.send(process, id, request, dies),
                 Effect::Watch(command) => self.send_watch_command(process, command),
                 Effect::Report(Report::HandedOff) => self.count("local hand-offs"),
-                Effect::Report(Report::Adopted { .. }) => self.count("adoptions"),
+                Effect::Report(Report::Adopted { token, .. }) => self.note_adoption(token),
+                Effect::Report(Report::LeasesOutlivedTerm) => {
+                    self.sidecars[sidecar].outlived_term_at = Some(self.now);
+                }
+                Effect::Report(Report::Swept { .. }) => {
+                    self.count("schedule: an overdue key is deleted by another sidecar");
+                }
                 Effect::Report(Report::Restored | Report::Lost { loss: Loss::TakenOver, .. }) => {
                     panic!("a false alarm: {effect:?}")
                 }
@@ -164,6 +176,7 @@ impl World {
                 Effect::Report(_) => {}
             }
         }
+        invariants.unwrap_or_else(|broken| panic!("invariant: {broken}"));
         if dies || has_stopped {
             self.kill_sidecar(sidecar);
         }
@@ -180,6 +193,7 @@ impl World {
 
     fn clock(&self, sidecar: usize) -> Now {
         let local = self.now.mul_f64(self.sidecars[sidecar].clock_speed);
-        Now { instant: self.epoch + local, unix_millis: local.as_millis() as u64 }
+        let wall = self.now + self.sidecars[sidecar].wall_clock_lead;
+        Now { instant: self.epoch + local, unix_millis: wall.as_millis() as u64 }
     }
 }

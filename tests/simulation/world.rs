@@ -7,7 +7,7 @@ use std::{
 
 use sidelock::internals::{
     engine::{CallId, Input, RequestId, format::Label},
-    store::{Key, Request, WatchCommand},
+    store::{Key, LeaseId, Request, WatchCommand},
 };
 
 use crate::{
@@ -60,6 +60,8 @@ pub enum Event {
     /// Another etcd client's next move, and its key if it has one.
     Foreigner(Option<Key>),
     Fault(Fault),
+    /// A frozen leader wakes, with its leases as it knew them.
+    Thaw(Vec<(LeaseId, Instant)>),
     NoticeIsDue {
         call: CallId,
         began: Time,
@@ -75,10 +77,10 @@ impl World {
             (0..rng.usize(2..=8)).map(|_| Caller::new(rng.usize(..sidecars.len()))).collect();
         Self {
             workload: Workload::new(&mut rng),
+            etcd: Etcd::new(&mut rng),
             rng,
             now: Time::ZERO,
             epoch: Instant::now(),
-            etcd: Etcd::default(),
             sidecars,
             callers,
             calls: BTreeMap::new(),
@@ -158,6 +160,7 @@ impl World {
                 Event::Caller { caller, turn } => self.step_caller(caller, turn),
                 Event::Foreigner(key) => self.step_foreigner(key),
                 Event::Fault(fault) => self.inject(fault),
+                Event::Thaw(leases) => self.thaw_leader(leases),
                 Event::NoticeIsDue { call, began } => self.check_notice_of_removal(call, began),
             }
         }

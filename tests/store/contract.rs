@@ -41,6 +41,7 @@ on_both_stores! {
     a_request_over_the_limits_is_too_large_and_writes_nothing,
     a_reply_over_the_cap_is_dropped_and_disturbs_nothing_else,
     a_key_watch_sees_only_later_deletes_of_that_key,
+    a_watch_of_changes_sees_the_writes_and_the_delete_of_one_key,
     a_prefix_watch_sees_every_change_until_it_is_stopped,
     one_stream_carries_a_hundred_thousand_watches,
 }
@@ -92,7 +93,8 @@ async fn writes_share_a_revision_and_the_reads_see_them(store: &dyn Store) {
     let record =
         |name, lease| Record { key: key(name), value: "first".into(), created, modified, lease };
     let (a, b) = (record("a", 0), record("b", 7));
-    let pages = vec![Page { records: vec![a.clone(), b.clone()], more: false }, Page::default()];
+    let pages =
+        vec![Page { records: vec![a.clone(), b.clone()], more: false, total: 2 }, Page::default()];
     assert_eq!(outcome, Outcome::Committed { writes: vec![Written::Applied; 2], pages });
     let got = store.call(Request::Get { keys: vec![key("b"), key("none"), key("a")] }).await;
     assert_eq!(got, Ok(Reply { header, outcome: Outcome::Records(vec![Some(b), None, Some(a)]) }));
@@ -207,7 +209,7 @@ async fn a_range_is_filtered_and_sorted_before_its_limit(store: &dyn Store) {
 
             let keys: Vec<Key> = page.records.iter().map(|record| record.key.clone()).collect();
             let expected = names.chars().map(|name| key(&name.to_string())).collect();
-            assert_eq!((keys, page.more), (expected, more), "{range:?}");
+            assert_eq!((keys, page.more, page.total), (expected, more, 5), "{range:?}");
             let in_commit = Request::Commit { writes: vec![elsewhere()], reads: vec![range] };
             let committed =
                 Outcome::Committed { writes: vec![Written::Applied], pages: vec![page] };
@@ -285,6 +287,16 @@ async fn a_key_watch_sees_only_later_deletes_of_that_key(store: &dyn Store) {
     write(store, [delete("ab", written)]).await;
     let revision = write(store, [delete("a", written)]).await;
 
+    assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("a"), revision });
+}
+
+async fn a_watch_of_changes_sees_the_writes_and_the_delete_of_one_key(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    start(&mut watcher, WatchTarget::Changes(key("a"))).await;
+
+    let revision = write(store, [put("ab", 0), put("a", 0)]).await;
+    assert_eq!(next(&mut watcher).await, created("a", revision));
+    let revision = write(store, [delete("ab", revision), delete("a", revision)]).await;
     assert_eq!(next(&mut watcher).await, WatchEvent::Deleted { key: key("a"), revision });
 }
 

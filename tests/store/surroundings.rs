@@ -121,7 +121,6 @@ async fn a_grpc_proxy_is_refused_with_the_cure() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn lower_limits_on_a_request_make_batches_smaller_and_fail_no_call() {
     let limits = ["--max-txn-ops=64", "--max-txn-ops=3", "--max-request-bytes=16384"];
     join_all(limits.map(async |limit| {

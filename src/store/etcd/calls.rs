@@ -203,7 +203,8 @@ fn page(range: &Range, mut listed: GetResponse) -> Page {
         true => Record { lease: 0, ..record(found) },
         false => record(found),
     };
-    Page { records: found.into_iter().take(range.limit).map(shown).collect(), more }
+    let records = found.into_iter().take(range.limit).map(shown).collect();
+    Page { records, more, total: listed.count() as usize }
 }
 
 fn record(found: KeyValue) -> Record {

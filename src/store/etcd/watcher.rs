@@ -210,6 +210,7 @@ fn creation(id: WatchId, target: &WatchTarget) -> (&[u8], Option<WatchOptions>) 
     let options = WatchOptions::new().with_watch_id(id);
     match target {
         WatchTarget::Deletes(key) => (key, Some(options.with_filters([WatchFilterType::NoPut]))),
+        WatchTarget::Changes(key) => (key, Some(options)),
         WatchTarget::Prefix(prefix) => (prefix, Some(options.with_prefix())),
     }
 }

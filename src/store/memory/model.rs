@@ -199,9 +199,9 @@ impl Model {
     }
 
     fn list(&self, range: &Range) -> Page {
-        let matches = (self.records.range(range.start.clone()..).map(|(_, record)| record))
-            .take_while(|record| record.key < range.end)
-            .filter(|record| range.created.contains(&record.created));
+        let all = (self.records.range(range.start.clone()..).map(|(_, record)| record))
+            .take_while(|record| record.key < range.end);
+        let matches = all.clone().filter(|record| range.created.contains(&record.created));
         let mut found: Vec<&Record> = match range.order {
             Order::ByKey => matches.take(range.limit.saturating_add(1)).collect(),
             Order::OldestFirst | Order::NewestFirst => matches.collect(),
@@ -217,7 +217,7 @@ impl Model {
             false => Record::clone(record),
         };
         let records = found.iter().take(range.limit).map(shown).collect();
-        Page { records, more: found.len() > range.limit }
+        Page { records, more: found.len() > range.limit, total: all.count() }
     }
 }
 
@@ -263,8 +263,10 @@ impl Watches {
             WatchEvent::Started { .. } => return false,
         };
         let mut prefixes = self.0.range(WatchTarget::Prefix(Key::new())..);
-        prefixes
-            .any(|target| matches!(target, WatchTarget::Prefix(prefix) if key.starts_with(prefix)))
+        self.0.contains(&WatchTarget::Changes(key.clone()))
+            || prefixes.any(
+                |target| matches!(target, WatchTarget::Prefix(prefix) if key.starts_with(prefix)),
+            )
     }
 }
 

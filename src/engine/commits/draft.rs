@@ -1,0 +1,132 @@
+//! A transaction in the making.
+
+use crate::{
+    engine::ids::TicketId,
+    store::{Key, Range, Request, Write},
+};
+
+/// This many bytes count as one operation, which keeps a full transaction near 1 MiB. etcd takes
+/// 1.5 MiB, and that leaves room for the largest ticket on top.
+const BYTES_PER_OPERATION: usize = 8 << 10;
+
+/// The order in which writes go: a holder can release, and then keep its lock, however many calls
+/// are waiting.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    Release,
+    Hold,
+    /// A waiter's move, or a write that nobody waits for.
+    Upkeep,
+    NewCall,
+}
+
+pub struct Draft {
+    room: usize,
+    last_lane: Lane,
+    may_peek: bool,
+    is_closed: bool,
+
+    jobs: Vec<Job>,
+    writes: Vec<Write>,
+    bytes: usize,
+    /// The queues that the transaction reads after its writes, to spare a second round trip.
+    peeks: Vec<Range>,
+    places: u16,
+    elections: Vec<Key>,
+}
+
+/// One ticket's part in a transaction: a write for each of `keys`.
+pub struct Job {
+    pub ticket: TicketId,
+    pub keys: Vec<Key>,
+    pub is_delete: bool,
+}
+
+impl Lane {
+    pub const ALL: [Self; 4] = [Self::Release, Self::Hold, Self::Upkeep, Self::NewCall];
+}
+
+impl Draft {
+    pub(super) fn new(room: usize, last_lane: Lane, may_peek: bool) -> Self {
+        Self {
+            room,
+            last_lane,
+            may_peek,
+            is_closed: false,
+            jobs: Vec::new(),
+            writes: Vec::new(),
+            bytes: 0,
+            peeks: Vec::new(),
+            places: 0,
+            elections: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn takes(&self, lane: Lane) -> bool {
+        !self.is_closed && lane <= self.last_lane
+    }
+
+    /// Whether a write to each of `queues` fits. The first job always does.
+    pub fn has_room_for(&self, queues: &[Key], is_enqueue: bool) -> bool {
+        let peeks = queues.iter().filter(|queue| is_enqueue && self.would_peek(queue)).count();
+        self.is_empty() || self.size() + queues.len() + peeks <= self.room
+    }
+
+    pub fn has_candidate_for(&self, queue: &Key) -> bool {
+        self.elections.contains(queue)
+    }
+
+    pub fn add_candidate_for(&mut self, queue: &Key) {
+        self.elections.push(queue.clone());
+    }
+
+    /// The rank of a new ticket among those of this transaction.
+    pub fn take_place(&mut self) -> u16 {
+        self.places += 1;
+        self.places - 1
+    }
+
+    pub fn add(&mut self, ticket: TicketId, writes: impl Iterator<Item = Write>) {
+        let mut job = Job { ticket, keys: Vec::new(), is_delete: true };
+        for write in writes {
+            // A conditional write names its key three times.
+            self.bytes += 3 * write.key().len();
+            if let Write::Put { value, .. } | Write::Replace { value, .. } = &write {
+                self.bytes += value.len();
+                job.is_delete = false;
+            }
+            job.keys.push(write.key().clone());
+            self.writes.push(write);
+        }
+        self.jobs.push(job);
+    }
+
+    /// Adds the read of a queue that `range` makes, if it makes one and there is room.
+    pub fn peek(&mut self, queue: &Key, range: impl FnOnce() -> Option<Range>) {
+        if self.would_peek(queue) && self.size() < self.room {
+            self.peeks.extend(range());
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub(super) fn size(&self) -> usize {
+        (self.writes.len() + self.peeks.len()).max(self.bytes / BYTES_PER_OPERATION)
+    }
+
+    /// The request, its jobs and the queues that it peeks at.
+    pub(super) fn finish(self) -> (Request, Vec<Job>, Vec<Key>) {
+        let peeked = self.peeks.iter().map(|range| range.start.clone()).collect();
+        (Request::Commit { writes: self.writes, reads: self.peeks }, self.jobs, peeked)
+    }
+
+    fn would_peek(&self, queue: &Key) -> bool {
+        self.may_peek && !self.peeks.iter().any(|range| range.start == queue)
+    }
+}

@@ -1,0 +1,234 @@
+//! One lease: who is on it, how far it can be trusted, and what it needs next.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    time::{Duration, Instant},
+};
+
+use super::plan::{Plan, safe_part_of};
+use crate::engine::ids::TicketId;
+
+/// For a user other than root, etcd checks every key of a lease at each put on it, and the whole
+/// cluster waits meanwhile.
+pub const MAX_KEYS: usize = 128;
+/// How long an unused lease is kept for the next call.
+const IDLE_LIFE: Duration = Duration::from_secs(30);
+/// A timed lease takes tickets for this long. For a later one, too little of it would be left.
+const TIMED_INTAKE: Duration = Duration::from_millis(500);
+/// A lease with this many doubtful enqueues takes no new tickets, so that it ends and they with it.
+const MAX_DOUBTFUL: usize = 256;
+/// The longest that keys get to leave a former leader's lease, before it is renewed after all.
+const TIME_TO_MOVE: Duration = Duration::from_secs(1);
+
+pub struct Lease {
+    plan: Plan,
+    life: Life,
+    is_closed: bool,
+    /// When it was planned, or when its last user left.
+    idle_since: Instant,
+    users: BTreeMap<TicketId, Use>,
+    keys: usize,
+    /// Users that cannot go on before the next confirmation.
+    parked: BTreeSet<TicketId>,
+    /// Enqueues with an unknown outcome, which may land for as long as the lease lives.
+    doubtful: BTreeSet<TicketId>,
+}
+
+enum Life {
+    Planned,
+    Granted(Granted),
+}
+
+struct Granted {
+    /// The Raft term of the leader that granted it.
+    term: u64,
+    safe_until: Instant,
+    is_renewing: bool,
+    /// Set once that leader has been replaced: the moment from which renewals count again.
+    trusted_from: Option<Instant>,
+}
+
+struct Use {
+    keys: usize,
+    /// Its ticket waits or holds. One that has ended needs no more time than it already has.
+    is_live: bool,
+}
+
+impl Lease {
+    pub fn new(plan: Plan, now: Instant) -> Self {
+        Self {
+            plan,
+            life: Life::Planned,
+            is_closed: false,
+            idle_since: now,
+            users: BTreeMap::new(),
+            keys: 0,
+            parked: BTreeSet::new(),
+            doubtful: BTreeSet::new(),
+        }
+    }
+
+    pub fn plan(&self) -> Plan {
+        self.plan
+    }
+
+    /// Nothing may be promised past this. Unset until the grant is confirmed.
+    pub fn safe_until(&self) -> Option<Instant> {
+        self.granted().map(|granted| granted.safe_until)
+    }
+
+    pub fn is_safe_at(&self, moment: Instant) -> bool {
+        self.safe_until().is_some_and(|safe_until| moment < safe_until)
+    }
+
+    /// Whether the leader that granted it has been replaced, so that its keys should leave.
+    pub fn is_outlived(&self) -> bool {
+        self.granted().is_some_and(|granted| granted.trusted_from.is_some())
+    }
+
+    /// Whether no new key may be named after it.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.users.is_empty()
+    }
+
+    pub fn keys(&self) -> usize {
+        self.keys
+    }
+
+    pub fn has_room_for(&self, keys: usize, now: Instant) -> bool {
+        let is_late = self.plan.is_timed() && now >= self.idle_since + TIMED_INTAKE;
+        !self.is_closed && !is_late && self.keys + keys <= MAX_KEYS
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = TicketId> {
+        self.users.keys().copied()
+    }
+
+    /// Every ticket that has to hear if the lease goes.
+    pub fn dependants(&self) -> impl Iterator<Item = TicketId> {
+        self.users().chain(self.doubtful.iter().copied())
+    }
+
+    pub fn is_kept_alive(&self) -> bool {
+        !self.plan.is_timed() || self.users.values().any(|user| user.is_live)
+    }
+
+    /// When to renew it, unless it is left to run out or a renewal is under way.
+    pub fn renew_at(&self, now: Instant) -> Option<Instant> {
+        let granted = self.granted().filter(|granted| !granted.is_renewing)?;
+        let due = match self.parked.is_empty() {
+            true if !self.is_kept_alive() => return None,
+            true => granted.safe_until.checked_sub(self.plan.renewal_lead()).unwrap_or(now),
+            false => now,
+        };
+        Some(due).max(granted.trusted_from)
+    }
+
+    /// When to revoke it, if nobody uses it.
+    pub fn revoke_at(&self) -> Option<Instant> {
+        let is_reusable = !self.is_closed && !self.plan.is_timed();
+        let grace = if is_reusable { IDLE_LIFE } else { Duration::ZERO };
+        self.is_unused().then(|| self.idle_since + grace)
+    }
+
+    pub fn join(&mut self, ticket: TicketId, keys: usize) {
+        if self.users.insert(ticket, Use { keys, is_live: true }).is_none() {
+            self.keys += keys;
+        }
+    }
+
+    pub fn retire(&mut self, ticket: TicketId) {
+        self.parked.remove(&ticket);
+        self.users.entry(ticket).and_modify(|user| user.is_live = false);
+    }
+
+    pub fn leave(&mut self, ticket: TicketId, now: Instant) {
+        self.doubtful.remove(&ticket);
+        self.parked.remove(&ticket);
+        if let Some(user) = self.users.remove(&ticket) {
+            self.keys -= user.keys;
+            if self.is_unused() {
+                self.idle_since = now;
+                self.is_closed |= self.plan.is_timed();
+            }
+        }
+    }
+
+    pub fn park(&mut self, ticket: TicketId) {
+        self.parked.insert(ticket);
+    }
+
+    pub fn add_doubtful(&mut self, ticket: TicketId) {
+        self.doubtful.insert(ticket);
+        self.is_closed |= self.doubtful.len() >= MAX_DOUBTFUL;
+    }
+
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    /// Counts from when the request was sent, because its reply may have been delayed. Returns
+    /// the tickets that were waiting for this.
+    pub fn confirm_grant(
+        &mut self,
+        term: u64,
+        sent: Instant,
+        length: Duration,
+    ) -> BTreeSet<TicketId> {
+        let safe_until = sent + safe_part_of(length);
+        self.life =
+            Life::Granted(Granted { term, safe_until, is_renewing: false, trusted_from: None });
+        mem::take(&mut self.parked)
+    }
+
+    pub fn set_renewing(&mut self, is_renewing: bool) {
+        if let Life::Granted(granted) = &mut self.life {
+            granted.is_renewing = is_renewing;
+        }
+    }
+
+    /// Extends the safe deadline and returns the tickets that were waiting for that, unless the
+    /// renewal does not count.
+    ///
+    /// A leader that was frozen revokes, when it thaws, the leases that have run out by its own
+    /// clock, whatever its successor has renewed. So only its own renewals count.
+    pub fn confirm_renewal(
+        &mut self,
+        sent: Instant,
+        length: Duration,
+    ) -> Option<BTreeSet<TicketId>> {
+        let Life::Granted(granted) = &mut self.life else { return None };
+        if granted.trusted_from.is_some_and(|trusted_from| sent < trusted_from) {
+            return None;
+        }
+        granted.safe_until = granted.safe_until.max(sent + safe_part_of(length));
+        Some(mem::take(&mut self.parked))
+    }
+
+    /// Takes in the term that etcd is in, and returns true if the lease has just outlived its own.
+    pub fn enter_term(&mut self, term: u64, now: Instant) -> bool {
+        let Life::Granted(granted) = &mut self.life else { return false };
+        if granted.term == term || granted.trusted_from.is_some() {
+            return false;
+        }
+        // Losing a hold for certain is worse than risking a thaw, so half of what is left of the
+        // lease stays for renewing it.
+        let left = granted.safe_until.checked_duration_since(now);
+        let time_to_move = left.map_or(TIME_TO_MOVE, |left| TIME_TO_MOVE.min(left / 2));
+        granted.trusted_from = Some(now + time_to_move);
+        self.is_closed = true;
+        true
+    }
+
+    fn granted(&self) -> Option<&Granted> {
+        match &self.life {
+            Life::Planned => None,
+            Life::Granted(granted) => Some(granted),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What goes into the engine, and what comes out.
+
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    call::{Answer, Call, CallId, Error, Loss},
+    format::{Label, Layout},
+    ids::RequestId,
+};
+use crate::store::{Reply, Request, StoreError, WatchCommand, WatchEvent};
+
+pub const PAGE_SIZE: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// This sidecar's `--id`.
+    pub id: Arc<str>,
+    pub layout: Layout,
+    pub max_tickets: usize,
+    pub max_waiters: usize,
+    /// Keys in one page of a queue: [`PAGE_SIZE`], except in the simulation.
+    pub page_size: usize,
+    /// Whether to make [`Report::History`].
+    pub history: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    /// Only for what must outlive the process. No validity depends on it.
+    pub unix_millis: u64,
+}
+
+#[derive(Debug)]
+pub enum Input {
+    Call(CallId, Call),
+    /// Follows every `Lock`, `Hold` and `Resume`, however it ended. `told` is whether a grant
+    /// left the sidecar.
+    Hangup {
+        call: CallId,
+        told: bool,
+    },
+    /// Follows every [`Effect::Request`].
+    Reply(RequestId, Result<Reply, StoreError>),
+    Watch(WatchEvent),
+    /// Ends every call and removes the waiters' keys. Holds are left to run out.
+    Stop,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    Answer(CallId, Answer),
+    Request(RequestId, Request),
+    Watch(WatchCommand),
+    Report(Report),
+}
+
+/// For logs and metrics.
+#[derive(Debug)]
+pub enum Report {
+    Granted {
+        waited: Duration,
+    },
+    HandedOff,
+    Adopted {
+        name: String,
+        token: i64,
+    },
+    HoldEnded {
+        held: Duration,
+    },
+    Lost {
+        name: String,
+        token: Option<i64>,
+        loss: Loss,
+    },
+    Restored,
+    /// Keys could not leave the leases of a former etcd leader in time, so those are trusted again.
+    LeasesOutlivedTerm,
+    /// Another sidecar's key was deleted, because its `min_hold` or `lock_delay` was long over.
+    Swept {
+        name: String,
+    },
+    /// When a hold has lasted a second, every minute after that, and when it ends.
+    History(Box<HoldRecord>),
+    /// A call waits for a semaphore ticket that has another `limit`.
+    LimitsDisagree {
+        name: String,
+        asked: u32,
+        found: u32,
+    },
+}
+
+/// One hold so far. Times are Unix milliseconds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HoldRecord {
+    pub names: Vec<String>,
+    pub token: i64,
+    pub label: Label,
+    /// `None` for a hold that an earlier process granted.
+    pub waited: Option<Duration>,
+    pub granted_at: u64,
+    /// When it ended, or the time of this record if it lasts.
+    pub seen_at: u64,
+    /// `unlocked`, `disconnected`, `abandoned` if no grant left the sidecar, or a [`Loss::cause`].
+    pub end: Option<&'static str>,
+}
+
+/// The effects since the last flush, in order.
+#[derive(Default)]
+pub struct Outbox(Vec<Effect>);
+
+impl Outbox {
+    pub fn push(&mut self, effect: Effect) {
+        self.0.push(effect);
+    }
+
+    pub fn answer(&mut self, call: CallId, answer: Answer) {
+        self.push(Effect::Answer(call, answer));
+    }
+
+    pub fn fail(&mut self, call: CallId, error: Error) {
+        self.answer(call, Answer::Failed(error));
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.push(Effect::Report(report));
+    }
+
+    pub fn take(&mut self) -> Vec<Effect> {
+        mem::take(&mut self.0)
+    }
+}

@@ -1,0 +1,293 @@
+//! The queues in which this sidecar has keys, and which ticket has each of those keys.
+
+mod entry;
+mod excerpt;
+mod queue;
+mod scans;
+mod slots;
+mod sweeps;
+mod view;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Instant,
+};
+
+pub use entry::{Entry, Local, Occupant, Peer};
+pub use queue::{Queue, Standing};
+pub use scans::PageRequest;
+pub use slots::Slot;
+pub use sweeps::{Sweep, Swept};
+pub use view::View;
+
+use super::{
+    checks::{Checks, Sighting},
+    format::{Label, Layout, Mode, Position, queue_of},
+    ids::{Ids, TicketId},
+    messages::{Config, Now},
+    timers::earliest,
+    watches::{Interest, Watches},
+};
+use crate::store::{Key, LeaseId, Page, Range, Reply, Request, Revision, StoreError};
+use excerpt::Excerpt;
+use scans::Scans;
+use sweeps::Sweeps;
+
+/// A queue is named by the prefix of its keys, up to the last slash.
+pub struct Queues {
+    by_name: HashMap<Key, Box<Queue>>,
+    owners: HashMap<Key, TicketId>,
+    touched: BTreeSet<Key>,
+    scans: Scans,
+    sweeps: Sweeps,
+    config: Config,
+}
+
+impl Queues {
+    pub fn new(config: &Config, ids: &mut Ids) -> Self {
+        Self {
+            by_name: HashMap::new(),
+            owners: HashMap::new(),
+            touched: BTreeSet::new(),
+            scans: Scans::new(config.page_size, ids),
+            sweeps: Sweeps::new(ids),
+            config: config.clone(),
+        }
+    }
+
+    pub fn find(&self, name: &Key) -> Option<&Queue> {
+        self.by_name.get(name).map(Box::as_ref)
+    }
+
+    /// A queue in which we have a key.
+    pub fn get(&self, name: &Key) -> &Queue {
+        &self.by_name[name]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Queue> {
+        self.by_name.values().map(Box::as_ref)
+    }
+
+    pub fn owner_of(&self, key: &Key) -> Option<TicketId> {
+        self.owners.get(key).copied()
+    }
+
+    pub fn has_queue_of(&self, key: &Key) -> bool {
+        self.by_name.contains_key(&queue_of(key))
+    }
+
+    /// Makes up a key that nothing else has. A candidate's label is part of it.
+    pub fn name_key(
+        &mut self,
+        name: &Key,
+        lease: LeaseId,
+        candidate: Option<&Label>,
+        ticket: TicketId,
+    ) -> (Key, Slot) {
+        let queue = self.by_name.entry(name.clone()).or_default();
+        queue.add_own_key();
+        let slot = queue.slots().take(lease);
+        let key = Layout::key(name, lease, slot.number, candidate);
+        self.owners.insert(key.clone(), ticket);
+        (key, slot)
+    }
+
+    /// Gives a ticket a key that exists, or that another ticket had.
+    pub fn give_key(&mut self, key: &Key, ticket: TicketId) {
+        if self.owners.insert(key.clone(), ticket).is_none() {
+            self.by_name.entry(queue_of(key)).or_default().add_own_key();
+        }
+    }
+
+    /// Lets go of one of our keys. Unless it was `gone_by` a revision, it goes on blocking.
+    pub fn release_key(
+        &mut self,
+        key: &Key,
+        slot: Option<Slot>,
+        position: Option<Position>,
+        gone_by: Option<Revision>,
+    ) {
+        self.owners.remove(key);
+        let queue = self.touch(queue_of(key));
+        queue.remove_own_key(key, position, gone_by);
+        slot.into_iter().for_each(|slot| queue.slots().free(slot));
+    }
+
+    /// Enters one of our keys in its queue. False if it is known to have been deleted since.
+    #[must_use]
+    pub fn seat(&mut self, key: &Key, position: Position, mode: Mode, local: Local) -> bool {
+        self.touch(queue_of(key)).seat(position, key, mode, local)
+    }
+
+    pub fn stop_waiting(&mut self, key: &Key, position: Position) {
+        let name = queue_of(key);
+        let queue = self.queue_mut(&name);
+        queue.stop_waiting(position, key);
+        if queue.has_waiter() {
+            self.touched.insert(name);
+        }
+    }
+
+    /// Has the ticket looked at again once its standing in the queue is known.
+    pub fn await_standing(&mut self, name: &Key, ticket: TicketId, position: Position, mode: Mode) {
+        self.queue_mut(name).add_newcomer(ticket, position, mode);
+    }
+
+    /// From now on a waiter's standing is known only once all of the queue has been read.
+    pub fn seek_twin(&mut self, name: &Key) {
+        self.touch(name.clone()).seek_twin();
+    }
+
+    /// Has the keys ahead of the queue's first waiter read again.
+    pub fn doubt(&mut self, name: &Key) {
+        self.touch(name.clone()).doubt();
+    }
+
+    /// Lets the entries behind the front one go on as if its key were gone.
+    pub fn pass_front(&mut self, name: &Key) {
+        self.queue_mut(name).pass_front();
+    }
+
+    /// Has the queue advanced in this flush.
+    pub fn wake(&mut self, name: &Key) {
+        self.touched.insert(name.clone());
+    }
+
+    pub fn take_touched(&mut self) -> Option<Key> {
+        self.touched.pop_first()
+    }
+
+    /// Moves a queue on, and returns the tickets that have to be looked at.
+    pub fn advance(
+        &mut self,
+        name: &Key,
+        checks: &mut Checks,
+        watches: &mut Watches,
+        now: Now,
+    ) -> Vec<TicketId> {
+        let Some(queue) = self.by_name.get_mut(name) else { return Vec::new() };
+        let needs = queue.advance(now.unix_millis);
+        if queue.own_keys() == 0 {
+            self.by_name.remove(name);
+        }
+        needs.unwatch.iter().for_each(|key| watches.stop(Interest::Blocker, key));
+        needs.watch.iter().for_each(|key| watches.start(Interest::Blocker, key, now.instant));
+        needs.checks.into_iter().for_each(|key| checks.check_now(key));
+        needs.sweeps.into_iter().for_each(|(key, modified)| self.sweeps.add(key, modified));
+        if needs.scan {
+            self.scans.want(name.clone());
+        }
+        needs.tickets
+    }
+
+    /// Takes in what another's key held.
+    pub fn observe(&mut self, sighting: &Sighting) {
+        let name = queue_of(&sighting.key);
+        if let Some(queue) = self.by_name.get_mut(&name)
+            && queue.observe(&sighting.key, sighting.record.as_ref(), sighting.revision)
+        {
+            self.touched.insert(name);
+        }
+    }
+
+    /// A read of single keys that included this one has been taken in.
+    pub fn finish_check(&mut self, key: &Key) {
+        let name = queue_of(key);
+        if self.by_name.get_mut(&name).is_some_and(|queue| queue.finish_check()) {
+            self.touched.insert(name);
+        }
+    }
+
+    pub fn peek_range(&self, name: &Key, now: Instant) -> Option<Range> {
+        self.scans.peek_range(name, self.get(name).view().length(), now)
+    }
+
+    /// Returns what the peek shows of our own keys.
+    pub fn finish_peek(
+        &mut self,
+        name: Key,
+        page: Page,
+        revision: Revision,
+        now: Instant,
+    ) -> Vec<Sighting> {
+        let excerpt = self.scans.finish_peek(name, page, revision, now);
+        excerpt.map(|excerpt| self.absorb(excerpt)).unwrap_or_default()
+    }
+
+    pub fn avoid_peeks(&mut self, name: &Key, now: Instant) {
+        self.scans.avoid_peeks(name, now);
+    }
+
+    pub fn next_page_request(&mut self, now: Instant) -> Option<(Request, PageRequest)> {
+        let scope_for = |name: &Key| {
+            let queue = self.by_name.get_mut(name)?;
+            let scope = queue.wanted_scan();
+            if scope.is_none() {
+                queue.finish_scan();
+            }
+            scope
+        };
+        self.scans.next_request(scope_for, now)
+    }
+
+    /// Returns what the read shows of our own keys.
+    pub fn finish_page(
+        &mut self,
+        request: PageRequest,
+        result: Result<Reply, StoreError>,
+        now: Instant,
+    ) -> Vec<Sighting> {
+        let Some(excerpt) = self.scans.finish(request, result, now) else { return Vec::new() };
+        if let Some(queue) = self.by_name.get_mut(&excerpt.queue) {
+            queue.finish_scan();
+        }
+        self.absorb(excerpt)
+    }
+
+    pub fn next_sweep(&mut self, now: Instant) -> Option<(Request, Sweep)> {
+        self.sweeps.next_request(now)
+    }
+
+    pub fn finish_sweep(
+        &mut self,
+        sweep: Sweep,
+        result: Result<Reply, StoreError>,
+        now: Instant,
+    ) -> Option<Swept> {
+        self.sweeps.finish(sweep, result, |key| self.by_name.contains_key(&queue_of(key)), now)
+    }
+
+    pub fn next_wake(&self, now: Instant) -> Option<Instant> {
+        earliest([self.scans.next_wake(now), self.sweeps.next_wake(now)])
+    }
+
+    /// Forgets the reads under way, and all that earlier ones have taught.
+    pub fn forget_reads(&mut self, ids: &mut Ids) {
+        self.scans = Scans::new(self.config.page_size, ids);
+        self.sweeps = Sweeps::new(ids);
+    }
+
+    fn absorb(&mut self, excerpt: Excerpt) -> Vec<Sighting> {
+        let Some(queue) = self.by_name.get_mut(&excerpt.queue) else { return Vec::new() };
+        let gone = queue.absorb(&excerpt, &self.config.id).into_iter();
+        let gone = gone.map(|key| Sighting { key, record: None, revision: excerpt.last_revision });
+        let own =
+            excerpt.records.into_iter().filter(|record| self.owners.contains_key(&record.key));
+        let present = own.map(|record| Sighting {
+            key: record.key.clone(),
+            record: Some(record),
+            revision: excerpt.first_revision,
+        });
+        self.touched.insert(excerpt.queue);
+        gone.chain(present).collect()
+    }
+
+    fn touch(&mut self, name: Key) -> &mut Queue {
+        self.touched.insert(name.clone());
+        self.queue_mut(&name)
+    }
+
+    fn queue_mut(&mut self, name: &Key) -> &mut Queue {
+        self.by_name.get_mut(name).expect("a queue outlives our keys in it")
+    }
+}

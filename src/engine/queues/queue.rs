@@ -1,0 +1,333 @@
+//! One name's queue: where our waiters stand, and what to read or watch to learn more.
+//!
+//! Only the *first waiter* needs any of that. It is this sidecar's oldest waiter that something
+//! blocks, and it blocks all later ones.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
+
+use super::{
+    entry::{Entry, Local, Occupant},
+    excerpt::{Excerpt, Scope},
+    slots::Slots,
+    view::View,
+};
+use crate::{
+    engine::{
+        format::{Mode, Position},
+        ids::TicketId,
+    },
+    store::{Key, MAX_OPERATIONS, Record, Revision},
+};
+
+/// With more keys of our own, we will need most of the queue anyway.
+const MANY_OWN_KEYS: usize = 128;
+
+#[derive(Default)]
+pub struct Queue {
+    view: View,
+    slots: Slots,
+    /// The view is kept for as long as this sidecar has a key in the queue.
+    own_keys: usize,
+    first_waiter: Option<(Position, Mode)>,
+    /// The keys that block the first waiter.
+    watched: BTreeSet<Key>,
+    /// Waiters that do not know yet whether they have to wait.
+    newcomers: BTreeMap<TicketId, (Position, Mode)>,
+    freshness: Freshness,
+    /// The last read of the keys near a waiter was up to this revision.
+    near: Option<Revision>,
+    is_scanning: bool,
+    /// A key ahead of the first waiter is overdue, and is being deleted.
+    is_sweeping: bool,
+    /// An entry is from an earlier process with this sidecar's id.
+    has_inheritance: bool,
+    /// A waiter may have such an entry, anywhere in the queue.
+    seeks_twin: bool,
+}
+
+/// How much the entries ahead of the first waiter can be trusted to be still there.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Freshness {
+    #[default]
+    Current,
+    /// One has left, so probably others have.
+    Doubted,
+    /// They are few, and are being read one by one.
+    Checking,
+    /// They are many, so the queue is being read from the front.
+    Rereading { has_front: bool },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Unknown,
+    Blocked,
+    Clear,
+}
+
+/// What has to happen after a queue has changed.
+#[derive(Default)]
+pub struct Needs {
+    pub tickets: Vec<TicketId>,
+    pub checks: Vec<Key>,
+    pub watch: Vec<Key>,
+    pub unwatch: Vec<Key>,
+    /// Overdue keys, each with its mod revision.
+    pub sweeps: Vec<(Key, Revision)>,
+    pub scan: bool,
+}
+
+impl Queue {
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub fn own_keys(&self) -> usize {
+        self.own_keys
+    }
+
+    pub fn has_inheritance(&self) -> bool {
+        self.has_inheritance
+    }
+
+    pub fn has_waiter(&self) -> bool {
+        self.first_waiter.is_some()
+    }
+
+    /// Whether the first waiter will hear when its turn may have come.
+    #[cfg(feature = "internals")]
+    pub fn is_attended(&self) -> bool {
+        let Some((first, _)) = self.first_waiter else { return true };
+        let is_heard_of = |entry: &Entry| entry.is_local() || self.watched.contains(&entry.key);
+        let blockers: Vec<_> = self.view.blockers(self.view.known_ahead_of(first)).collect();
+        self.is_scanning
+            || self.freshness == Freshness::Checking
+            || !blockers.is_empty() && blockers.into_iter().all(is_heard_of)
+    }
+
+    pub fn standing(&self, position: Position, mode: Mode) -> Standing {
+        let is_behind_a_waiter =
+            |(first, mode): (Position, Mode)| first < position && self.is_blocked(first, mode);
+        if self.view.is_admitted(position) {
+            Standing::Clear
+        } else if self.is_sweeping {
+            Standing::Unknown
+        } else if self.is_blocked(position, mode)
+            || self.first_waiter.is_some_and(is_behind_a_waiter)
+        {
+            Standing::Blocked
+        } else {
+            Standing::Unknown
+        }
+    }
+
+    /// The smallest read that tells the first waiter what it still has to know.
+    pub fn wanted_scan(&self) -> Option<Scope> {
+        let (first, mode) = self.first_waiter?;
+        let has_front = match self.freshness {
+            Freshness::Rereading { has_front } => has_front,
+            _ if self.view.is_complete_for(first) => return None,
+            _ => self.view.has_read_front_for(first),
+        };
+        if self.needs_whole() || has_front && !self.view.front_blocks(first, mode) {
+            Some(Scope::Whole)
+        } else if !has_front {
+            Some(Scope::Front)
+        } else {
+            (self.near != Some(first.created)).then_some(Scope::Near(first.created))
+        }
+    }
+
+    pub(super) fn slots(&mut self) -> &mut Slots {
+        &mut self.slots
+    }
+
+    pub(super) fn add_own_key(&mut self) {
+        self.own_keys += 1;
+    }
+
+    /// Lets go of one of our keys. If it may still exist, it goes on blocking.
+    pub(super) fn remove_own_key(
+        &mut self,
+        key: &Key,
+        position: Option<Position>,
+        gone_by: Option<Revision>,
+    ) {
+        self.own_keys -= 1;
+        let Some(position) = position else { return };
+        if let Some(revision) = gone_by {
+            self.view.remove(position, key, revision);
+        } else if let Some(occupant) = self.view.occupant_mut(position, key) {
+            *occupant = Occupant::Stranger;
+        }
+    }
+
+    #[must_use]
+    pub(super) fn seat(&mut self, position: Position, key: &Key, mode: Mode, local: Local) -> bool {
+        self.view.seat(position, key, mode, local)
+    }
+
+    pub(super) fn stop_waiting(&mut self, position: Position, key: &Key) {
+        if let Some(Occupant::Local(local)) = self.view.occupant_mut(position, key) {
+            local.is_waiting = false;
+            self.newcomers.remove(&local.ticket);
+        }
+    }
+
+    pub(super) fn add_newcomer(&mut self, ticket: TicketId, position: Position, mode: Mode) {
+        self.newcomers.insert(ticket, (position, mode));
+    }
+
+    pub(super) fn seek_twin(&mut self) {
+        self.seeks_twin = true;
+    }
+
+    /// Takes the front entry out of the way although its key still exists.
+    pub(super) fn pass_front(&mut self) {
+        if let Some((position, key)) =
+            self.view.entries().front().map(|it| (it.position, it.key.clone()))
+        {
+            self.view.remove(position, &key, 0);
+        }
+    }
+
+    /// Has the keys ahead of the first waiter read again.
+    pub(super) fn doubt(&mut self) {
+        if self.freshness == Freshness::Current {
+            self.freshness = Freshness::Doubted;
+        }
+    }
+
+    /// Takes in what a key held at `revision`. True if the queue has to be looked at again.
+    pub(super) fn observe(
+        &mut self,
+        key: &Key,
+        record: Option<&Record>,
+        revision: Revision,
+    ) -> bool {
+        let Some((first, _)) = self.first_waiter else { return false };
+        if self.view.observe(key, record, revision, first) {
+            self.doubt();
+            return true;
+        }
+        // It may have become overdue since the last look.
+        self.is_sweeping || self.watched.contains(key)
+    }
+
+    /// A read of single keys has come back. True if the queue was waiting for one.
+    pub(super) fn finish_check(&mut self) -> bool {
+        let was_checking = self.freshness == Freshness::Checking;
+        if was_checking {
+            self.freshness = Freshness::Current;
+        }
+        was_checking
+    }
+
+    pub(super) fn finish_scan(&mut self) {
+        self.is_scanning = false;
+    }
+
+    /// Takes in a read, and returns this sidecar's keys that it shows as gone.
+    pub(super) fn absorb(&mut self, excerpt: &Excerpt, own_id: &str) -> Vec<Key> {
+        let own_gone = self
+            .view
+            .absorb(excerpt, |entry| self.has_inheritance |= entry.is_inherited_by(own_id));
+        if let Scope::Near(newest) = excerpt.scope {
+            self.near = Some(newest);
+        }
+        if let (Freshness::Rereading { .. }, Some((first, _))) = (self.freshness, self.first_waiter)
+        {
+            let is_done = excerpt.scope != Scope::Front || excerpt.covers.contains(&first.created);
+            self.freshness =
+                if is_done { Freshness::Current } else { Freshness::Rereading { has_front: true } };
+        }
+        own_gone
+    }
+
+    /// Admits whoever can be, and arranges to hear when the first waiter's turn may have come.
+    pub(super) fn advance(&mut self, unix_millis: u64) -> Needs {
+        let mut needs = Needs::default();
+        while let Some(entry) = self.view.admit_next() {
+            needs.tickets.extend(entry.local().map(|local| local.ticket));
+        }
+        let first = self.find_first_waiter();
+        self.sweep(first.unwrap_or(0), unix_millis, &mut needs);
+        if let Some(first) = first.filter(|_| self.freshness == Freshness::Doubted) {
+            self.look_again(first, &mut needs);
+        }
+        let needs_scan = self.wanted_scan().is_some();
+        needs.scan = needs_scan && !mem::replace(&mut self.is_scanning, true);
+
+        // We learn of our own deletes without a watch. And while a read is out that will probably
+        // find the other blockers gone too, a new watch would be wasted.
+        let is_settled = !needs_scan && self.freshness == Freshness::Current;
+        let is_worth_a_watch =
+            |entry: &&Entry| !entry.is_local() && (is_settled || self.watched.contains(&entry.key));
+        let blockers = first.into_iter().flat_map(|first| self.view.blockers(first));
+        let watched = blockers.filter(is_worth_a_watch).map(|entry| entry.key.clone()).collect();
+        let before = mem::replace(&mut self.watched, watched);
+        needs.unwatch.extend(before.difference(&self.watched).cloned());
+        needs.watch.extend(self.watched.difference(&before).cloned());
+
+        let mut newcomers = mem::take(&mut self.newcomers);
+        let has_learned = |_: &TicketId, (position, mode): &mut (Position, Mode)| {
+            self.standing(*position, *mode) != Standing::Unknown
+        };
+        needs.tickets.extend(newcomers.extract_if(.., has_learned).map(|(ticket, _)| ticket));
+        self.newcomers = newcomers;
+        needs
+    }
+
+    fn is_blocked(&self, position: Position, mode: Mode) -> bool {
+        self.view.is_complete_for(position)
+            || !self.needs_whole() && self.view.front_blocks(position, mode)
+    }
+
+    fn needs_whole(&self) -> bool {
+        self.has_inheritance || self.seeks_twin || self.own_keys > MANY_OWN_KEYS
+    }
+
+    /// Returns its index.
+    fn find_first_waiter(&mut self) -> Option<usize> {
+        let entries = self.view.entries();
+        let first =
+            (self.view.admitted()..entries.len()).find(|index| entries[*index].is_local_waiter());
+        let waiter = first.map(|index| (entries[index].position, entries[index].mode));
+        if mem::replace(&mut self.first_waiter, waiter) != waiter {
+            self.freshness = Freshness::Current;
+        }
+        first
+    }
+
+    fn sweep(&mut self, ahead: usize, unix_millis: u64, needs: &mut Needs) {
+        self.is_sweeping = false;
+        for (key, occupant) in self.view.occupants_mut(ahead) {
+            if let Occupant::Peer(peer) = occupant
+                && peer.is_overdue(unix_millis)
+            {
+                self.is_sweeping = true;
+                if !mem::replace(&mut peer.is_swept, true) {
+                    needs.sweeps.push((key.clone(), peer.modified));
+                }
+            }
+        }
+    }
+
+    fn look_again(&mut self, first: usize, needs: &mut Needs) {
+        let entries = self.view.entries();
+        let others = entries.range(..first).filter(|entry| !entry.is_local());
+        let keys: Vec<Key> = others.take(MAX_OPERATIONS).map(|entry| entry.key.clone()).collect();
+        if keys.len() < MAX_OPERATIONS && self.view.is_complete_for(entries[first].position) {
+            self.freshness = Freshness::Checking;
+            needs.checks = keys;
+            // With its own key, so that the same read can grant it.
+            needs.checks.push(entries[first].key.clone());
+        } else {
+            self.freshness = Freshness::Rereading { has_front: false };
+            self.near = None;
+        }
+    }
+}

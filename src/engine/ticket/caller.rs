@@ -1,0 +1,74 @@
+//! A call that asks for a lock, and what tells it from other calls.
+
+use std::time::{Duration, Instant};
+
+use crate::engine::{
+    call::{CallId, LockRequest},
+    context::Context,
+    format::{Digest, Hasher, Mode},
+};
+
+/// The call behind a waiter or a claim.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub call: CallId,
+    /// Identifies the request across retries, and becomes the id of its claim.
+    pub claim: Digest,
+    pub streaming: bool,
+    pub release_on_disconnect: bool,
+}
+
+/// A `Lock` or `Hold` call as it came in.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub caller: Caller,
+    /// The same for every call that may re-enter the same hold.
+    pub reentry: Option<Digest>,
+    pub asked: Instant,
+    pub wait: Option<Duration>,
+}
+
+impl Arrival {
+    pub fn new(call: CallId, request: &LockRequest, streaming: bool, cx: &mut Context) -> Self {
+        let reentry = reentry_id(request);
+        let claim = claim_id(request, reentry).unwrap_or_else(|| cx.ids.next_secret());
+        let release_on_disconnect = request.release_on_disconnect;
+        let caller = Caller { call, claim, streaming, release_on_disconnect };
+        Self { caller, reentry, asked: cx.now, wait: request.wait }
+    }
+
+    /// When its `wait` ends.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.asked.checked_add(self.wait?)
+    }
+}
+
+fn reentry_id(request: &LockRequest) -> Option<Digest> {
+    let key = request.reentry_key.as_ref()?;
+    let mut names: Vec<&str> = request.names.iter().map(|name| name.as_str()).collect();
+    names.sort_unstable();
+    Some(hash_ttl_and_mode(Hasher::new("reentry").field(key), request).fields(names).finish())
+}
+
+/// The same for every retry of a call, on this process or a later one.
+fn claim_id(request: &LockRequest, reentry: Option<Digest>) -> Option<Digest> {
+    let terms = request.terms;
+    let hasher =
+        hash_ttl_and_mode(Hasher::new("request").field(request.request_id.as_ref()?), request)
+            .duration(terms.max_hold.unwrap_or_default())
+            .duration(terms.min_hold)
+            .duration(terms.lock_delay)
+            .field([u8::from(terms.guard), u8::from(request.value.is_some())])
+            .field(request.value.as_deref().unwrap_or_default())
+            .field(reentry.as_ref().map_or(&[][..], |reentry| &reentry.0));
+    Some(hasher.fields(request.names.iter().map(|name| name.as_str())).finish())
+}
+
+fn hash_ttl_and_mode(hasher: Hasher, request: &LockRequest) -> Hasher {
+    let hasher = hasher.duration(request.terms.ttl);
+    match request.terms.mode {
+        Mode::Exclusive => hasher.field("exclusive"),
+        Mode::Shared => hasher.field("shared"),
+        Mode::Semaphore { limit } => hasher.field(limit.to_be_bytes()),
+    }
+}

@@ -1,0 +1,92 @@
+//! A ticket that nobody may use any more, until its keys are gone.
+
+use std::time::Instant;
+
+use super::{
+    keys::{Goal, Keys},
+    linger::Linger,
+};
+use crate::engine::{
+    call::{Answer, CallId},
+    contact::PATIENCE,
+    context::Context,
+    format::Digest,
+    timers::Alarm,
+};
+
+#[derive(Default)]
+pub struct Ending {
+    linger: Linger,
+    unlocks: Vec<Unlock>,
+    offers_hand_off: bool,
+}
+
+struct Unlock {
+    call: CallId,
+    was_held: bool,
+    deadline: Instant,
+}
+
+impl Ending {
+    pub fn new(linger: Linger) -> Self {
+        Self { linger, ..Self::default() }
+    }
+
+    /// Whether the next ticket need not wait for the delete. The offer stands until the key is
+    /// gone, because that ticket's enqueue may be in flight.
+    pub fn offers_hand_off(&self) -> bool {
+        self.offers_hand_off
+    }
+
+    pub fn goal(&self, keys: &Keys, now: Instant) -> Goal {
+        if self.until(keys).is_some_and(|until| now < until) { Goal::Stay } else { Goal::Delete }
+    }
+
+    /// For the `Unlock` that has ended the hold.
+    pub fn finish_unlock(&mut self, call: CallId, keys: &Keys, cx: &mut Context) {
+        self.unlocks.push(Unlock { call, was_held: true, deadline: cx.now + PATIENCE });
+        if keys.may_hand_off() {
+            self.offers_hand_off = true;
+            cx.queues.wake(&keys.queues()[0]);
+        }
+    }
+
+    /// For an `Unlock` after the end. That holder has stopped, so the keys need not wait out its
+    /// validity. `lock_delay` stays, unless the holder has only done as it was asked.
+    pub fn unlock_late(&mut self, call: CallId, claim: Digest, keys: &Keys, now: Instant) {
+        if !keys.terms().lingers() || keys.label().recalled {
+            self.linger.excuse(claim);
+        }
+        self.unlocks.push(Unlock { call, was_held: false, deadline: now + PATIENCE });
+    }
+
+    /// A key has gone, and no delete of ours can have done that.
+    pub fn note_loss(&mut self) {
+        self.unlocks.iter_mut().for_each(|unlock| unlock.was_held = false);
+    }
+
+    pub fn advance(&mut self, keys: &mut Keys, cx: &mut Context, alarm: &mut Alarm) {
+        let until = self.until(keys).filter(|until| !alarm.wait_for(*until));
+        if let Some(until) = until.filter(|_| keys.terms().lingers() && !keys.label().ended) {
+            // The keys outlast this process, so they have to say that they cannot be adopted, and
+            // when they are due.
+            let until = cx.unix_millis + (until - cx.now).as_millis() as u64;
+            keys.edit(|label| (label.ended, label.until) = (true, Some(until)));
+        }
+        let is_released = keys.are_gone() || until.is_some() && keys.are_at_rest(cx.now);
+        self.unlocks.retain(|&Unlock { call, was_held, deadline }| {
+            if is_released {
+                cx.outbox.answer(call, Answer::Unlocked { was_held });
+            } else if alarm.wait_for(cx.contact.give_up_at(deadline)) {
+                cx.outbox.fail(call, cx.contact.unavailable());
+            } else {
+                return true;
+            }
+            false
+        });
+    }
+
+    fn until(&self, keys: &Keys) -> Option<Instant> {
+        self.linger.until(keys.label().recalled)
+    }
+}

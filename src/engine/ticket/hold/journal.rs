@@ -1,0 +1,64 @@
+//! What a hold tells operators about itself. No promise depends on it.
+
+use std::time::{Duration, Instant};
+
+use crate::engine::{
+    context::Context,
+    messages::{HoldRecord, Report},
+    ticket::keys::Keys,
+    timers::Alarm,
+};
+
+/// A hold that ends sooner is not worth a write, or a second record.
+const LASTING: Duration = Duration::from_secs(1);
+/// After a wait of a second, the label would mislead by more than that until it is stamped.
+const SOON: Duration = Duration::from_millis(100);
+const RECORD_PERIOD: Duration = Duration::from_mins(1);
+
+pub struct Journal {
+    since: Instant,
+    granted_at: u64,
+    /// `None` if an earlier process granted it.
+    waited: Option<Duration>,
+    /// When to write the time of the grant into the label, which tells only that of the call.
+    stamp_at: Option<Instant>,
+    next_record: Option<Instant>,
+}
+
+impl Journal {
+    pub fn new(granted_at: u64, waited: Option<Duration>, needs_stamp: bool, cx: &Context) -> Self {
+        let next_record = cx.config.history.then_some(cx.now + LASTING);
+        let stamp_at =
+            needs_stamp.then(|| cx.now + if waited > Some(LASTING) { SOON } else { LASTING });
+        Self { since: cx.now, granted_at, waited, stamp_at, next_record }
+    }
+
+    pub fn advance(&mut self, keys: &mut Keys, cx: &mut Context, alarm: &mut Alarm) {
+        if self.stamp_at.take_if(|due| alarm.wait_for(*due)).is_some() {
+            keys.edit(|label| label.granted_at = Some(self.granted_at));
+        }
+        if self.next_record.is_some_and(|due| alarm.wait_for(due)) {
+            self.record(None, keys, cx);
+            alarm.wait_for(*self.next_record.insert(cx.now + RECORD_PERIOD));
+        }
+    }
+
+    pub fn finish(&self, cause: &'static str, keys: &Keys, cx: &mut Context) {
+        cx.outbox.report(Report::HoldEnded { held: cx.now - self.since });
+        self.record(Some(cause), keys, cx);
+    }
+
+    pub fn record(&self, end: Option<&'static str>, keys: &Keys, cx: &mut Context) {
+        if cx.config.history {
+            cx.outbox.report(Report::History(Box::new(HoldRecord {
+                names: keys.queues().iter().map(|queue| cx.name_of(queue)).collect(),
+                token: keys.position().expect("a hold has a place").token(),
+                label: keys.label().clone(),
+                waited: self.waited,
+                granted_at: self.granted_at,
+                seen_at: cx.unix_millis,
+                end,
+            })));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! How long a hold may last, and the grants that say so.
+
+use std::time::{Duration, Instant};
+
+use crate::engine::{
+    call::{Error, Extension, Grant, Guard},
+    context::Context,
+    format::{Digest, Handle, Terms},
+    leases::Plan,
+    ticket::keys::Keys,
+};
+
+/// A label has 32 bits for its milliseconds.
+const LONGEST_MIN_HOLD: Duration = Duration::from_millis(u32::MAX as u64);
+
+/// What every handle of a hold says.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub secret: Digest,
+    pub reentry: Option<Digest>,
+    /// The first grant, which may be older than this process, in Unix milliseconds.
+    pub granted_at: u64,
+}
+
+pub struct Tenure {
+    origin: Origin,
+    /// May be shorter than the label's, which has to cover earlier promises.
+    ttl: Duration,
+    min_hold_until: Instant,
+    max_hold_until: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Promise {
+    pub valid_until: Instant,
+    /// The lease did not cover the whole `ttl`.
+    pub cut_short: bool,
+}
+
+impl Origin {
+    fn age(&self, cx: &Context) -> Duration {
+        Duration::from_millis(cx.unix_millis.saturating_sub(self.granted_at))
+    }
+}
+
+impl Tenure {
+    pub fn new(origin: Origin, terms: Terms, cx: &Context) -> Self {
+        let end_of = |length: Duration| cx.now + length.saturating_sub(origin.age(cx));
+        Self {
+            origin,
+            ttl: terms.ttl,
+            min_hold_until: end_of(terms.min_hold),
+            max_hold_until: terms.max_hold.map(end_of),
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn ttl(&self) -> Duration {
+        self.ttl
+    }
+
+    pub fn min_hold_until(&self) -> Instant {
+        self.min_hold_until
+    }
+
+    pub fn is_over(&self, now: Instant) -> bool {
+        self.max_hold_until.is_some_and(|end| end <= now)
+    }
+
+    pub fn plan(&self, terms: Terms, now: Instant) -> Plan {
+        Plan::for_holding(terms, self.min_hold_until - now)
+    }
+
+    /// As much of a `ttl` as is safe from now, if any.
+    pub fn offer(&self, keys: &Keys, cx: &mut Context) -> Option<Promise> {
+        let whole = cx.now + self.ttl.min(keys.contents().least_ttl());
+        let wanted = self.max_hold_until.map_or(whole, |end| end.min(whole));
+        let lock_delay = keys.terms().lock_delay;
+        let valid_until = wanted.min(keys.demand(cx.now + lock_delay, cx)? - lock_delay);
+        Some(Promise { valid_until, cut_short: valid_until < wanted })
+    }
+
+    pub fn grant(
+        &self,
+        claim: Digest,
+        release_on_disconnect: bool,
+        valid_until: Instant,
+        keys: &Keys,
+    ) -> Grant {
+        let position = keys.position().expect("a hold has a place");
+        let Origin { secret, reentry, granted_at } = self.origin;
+        let (guard, created) = (keys.terms().guard, position.created);
+        let keys = keys.iter().cloned().collect();
+        let handle =
+            Handle { keys, created, secret, claim, reentry, granted_at, release_on_disconnect };
+        Grant {
+            handle: handle.to_text(),
+            token: position.token(),
+            valid_until,
+            guard: guard.then_some(Guard { keys: handle.keys, created }),
+        }
+    }
+
+    /// Puts in the label what a later process has to know of the new durations.
+    pub fn extend(
+        &mut self,
+        extension: Extension,
+        keys: &mut Keys,
+        cx: &Context,
+    ) -> Result<(), Error> {
+        let before = keys.terms();
+        let min_hold =
+            extension.min_hold.filter(|new| !(new.is_zero() && before.min_hold.is_zero()));
+        if let Some(min_hold) = min_hold {
+            // Never zero again: a later process rules out a hand-off by the request's terms.
+            let from_grant = (self.origin.age(cx) + min_hold).max(Duration::from_millis(1));
+            if from_grant > LONGEST_MIN_HOLD {
+                let problem = "would end more than 49 days after the grant".into();
+                return Err(Error::Invalid { field: "min_hold", problem });
+            }
+            self.min_hold_until = cx.now + min_hold;
+            keys.edit(|label| label.terms.min_hold = from_grant);
+            if self.plan(before, cx.now).is_timed() {
+                keys.reconsider_lease();
+            }
+        }
+        self.ttl = extension.ttl.unwrap_or(self.ttl);
+        if self.ttl > before.ttl {
+            keys.edit(|label| label.terms.ttl = self.ttl);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,526 @@
+//! One ticket's keys in etcd. The ticket states a [`Goal`], and this part writes until it is met.
+
+mod contents;
+mod goal;
+mod lease_choice;
+mod named;
+mod stored;
+mod writer;
+
+use std::{mem, time::Instant};
+
+use bytes::Bytes;
+
+pub use contents::{Contents, Version};
+pub use goal::{Goal, Mishap};
+pub use stored::{Finding, Heirloom};
+
+use crate::{
+    engine::{
+        call::Loss,
+        checks::Sighting,
+        commits::{Blame, Draft, Failure, Job, Lane},
+        context::Context,
+        format::{Label, Position, Terms},
+        ids::TicketId,
+        leases::{Leases, Plan},
+        queues::Local,
+        timers::Alarm,
+        watches::Interest,
+    },
+    store::{Key, LeaseId, Revision, Write, Written},
+};
+use lease_choice::{Applicant, LeaseChoice};
+use named::Named;
+use stored::Stored;
+use writer::{Operation, Writer};
+
+pub struct Keys {
+    ticket: TicketId,
+    /// One for each name.
+    queues: Vec<Key>,
+    /// Their queues are to say when the ticket's turn has come.
+    is_waiting: bool,
+    state: State,
+    contents: Contents,
+    leases: LeaseChoice,
+    writer: Writer,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Absent,
+    Enqueuing(Named),
+    /// The outcome of the enqueue is unknown, so they may appear for as long as their lease lives.
+    Doubtful(Named),
+    Stored(Stored),
+}
+
+/// What a ticket did with its turn in a transaction.
+pub enum Turn {
+    Taken,
+    /// It no longer has anything to write, or has to wait for its lease.
+    Passed,
+    NoRoom,
+}
+
+/// What is known.
+impl Keys {
+    pub fn ticket(&self) -> TicketId {
+        self.ticket
+    }
+
+    pub fn queues(&self) -> &[Key] {
+        &self.queues
+    }
+
+    pub fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    pub fn label(&self) -> &Label {
+        self.contents.label()
+    }
+
+    pub fn terms(&self) -> Terms {
+        self.label().terms
+    }
+
+    /// Known once the enqueue is confirmed.
+    pub fn position(&self) -> Option<Position> {
+        self.stored().map(Stored::position)
+    }
+
+    /// The keys that etcd is known to have had.
+    pub fn iter(&self) -> impl Iterator<Item = &Key> {
+        self.stored().into_iter().flat_map(Stored::keys)
+    }
+
+    /// The latest revision at which all are known to have existed.
+    pub fn seen(&self) -> Revision {
+        self.stored().map_or(0, Stored::seen)
+    }
+
+    /// Whether the next ticket may start before these are deleted. Not if they mean something to
+    /// anyone after `Unlock`: a guard, another handle, an observer or a timer.
+    pub fn may_hand_off(&self) -> bool {
+        let Label { terms, reentrant, candidate, .. } = self.label();
+        self.queues.len() == 1 && !(terms.guard || terms.lingers() || *reentrant || *candidate)
+    }
+
+    /// While a delete is in flight, only its reply can tell whether somebody else was first.
+    pub fn are_gone(&self) -> bool {
+        match &self.state {
+            State::Absent => !self.writer.is_deleting(),
+            State::Stored(stored) => stored.is_empty() && !self.writer.is_deleting(),
+            State::Enqueuing(_) | State::Doubtful(_) => false,
+        }
+    }
+
+    pub fn are_doubtful(&self) -> bool {
+        matches!(self.state, State::Doubtful(_))
+    }
+
+    /// Whether none is, or may yet land, on a lease of this process.
+    pub fn are_foreign(&self) -> bool {
+        let is_foreign =
+            |stored: &Stored| !stored.may_be_ours() && self.writer.moving_to().is_none();
+        self.stored().is_none_or(|stored| stored.is_empty() || is_foreign(stored))
+    }
+
+    pub fn are_in_flight(&self) -> bool {
+        self.writer.in_flight().is_some()
+    }
+
+    /// Whether etcd has their contents, or has refused them.
+    pub fn are_at_rest(&self, now: Instant) -> bool {
+        self.writer.is_idle() && (self.contents.is_stored() || self.writer.is_postponed(now))
+    }
+
+    pub fn may_have_deleted(&self) -> bool {
+        self.writer.may_have_deleted()
+    }
+
+    pub fn chosen_lease(&self) -> Option<LeaseId> {
+        self.leases.chosen()
+    }
+
+    /// The lease of all keys, if there is no doubt about it.
+    pub fn sole_lease(&self) -> Option<LeaseId> {
+        let mut possible = self.stored().map(|_| self.possible_leases())?;
+        possible.next().filter(|first| possible.all(|other| other == *first))
+    }
+
+    /// Whether they are stored, and every lease that they may be on is of that plan.
+    pub fn are_on(&self, plan: Plan, leases: &Leases) -> bool {
+        let fits = |id| leases.get(id).is_some_and(|lease| lease.plan().fits(plan));
+        self.stored().is_some() && self.possible_leases().all(fits)
+    }
+
+    /// With repeats.
+    pub fn possible_leases(&self) -> impl Iterator<Item = LeaseId> {
+        let doubtful = if let State::Doubtful(named) = &self.state { Some(named) } else { None };
+        let stored = self.stored().into_iter().flat_map(Stored::possible_leases);
+        stored.chain(doubtful.map(Named::lease)).chain(self.writer.moving_to())
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn has_joined(&self, lease: LeaseId) -> bool {
+        self.leases.has_joined(lease)
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn queued_in(&self) -> Option<Lane> {
+        self.writer.queued_in()
+    }
+
+    fn stored(&self) -> Option<&Stored> {
+        if let State::Stored(stored) = &self.state { Some(stored) } else { None }
+    }
+}
+
+/// What the ticket asks for.
+impl Keys {
+    /// Keys that have yet to be written, for a call that waits.
+    pub fn new(ticket: TicketId, queues: Vec<Key>, contents: Contents) -> Self {
+        let (state, leases, writer) = Default::default();
+        Self { ticket, queues, is_waiting: true, state, contents, leases, writer }
+    }
+
+    /// Takes on the keys of an earlier process, which were there at the revision `seen`.
+    pub fn inherit(
+        &mut self,
+        keys: Vec<Heirloom>,
+        position: Position,
+        terms: Terms,
+        seen: Revision,
+        cx: &mut Context,
+    ) -> Option<Mishap> {
+        self.contents.set_place_and_terms(position.place, terms);
+        self.seat(Stored::inherited(keys, position, seen, cx.now), cx)
+    }
+
+    /// Passes stored keys on, for a ticket that only deletes them.
+    pub fn split_off(&mut self, cx: &mut Context) -> Self {
+        let mut heir = self.heir(cx);
+        if let State::Stored(stored) = mem::take(&mut self.state) {
+            heir.seat(stored, cx);
+        }
+        heir
+    }
+
+    pub fn edit(&mut self, edit: impl FnOnce(&mut Label)) {
+        self.contents.edit(edit);
+        self.writer.resume();
+    }
+
+    pub fn propose(&mut self, proposal: Bytes) {
+        self.contents.propose(proposal);
+    }
+
+    /// Has them choose a lease anew, although the plan may look the same.
+    pub fn reconsider_lease(&mut self) {
+        self.leases.reconsider();
+    }
+
+    pub fn stop_waiting(&mut self, cx: &mut Context) {
+        self.is_waiting = false;
+        if let Some(stored) = self.stored() {
+            stored.keys().for_each(|key| cx.queues.stop_waiting(key, stored.position()));
+        }
+    }
+
+    /// Returns how long they are sure to last, if that is past `moment`. Otherwise their leases
+    /// are renewed, and the ticket hears when that is confirmed.
+    ///
+    /// A move may land at any time, so the earliest deadline of all possible leases counts.
+    pub fn demand(&self, moment: Instant, cx: &mut Context) -> Option<Instant> {
+        let deadlines = self.stored().map(|_| self.possible_leases())?.map(|id| {
+            let is_safe = cx.leases.demand(id, moment, self.ticket, cx.now);
+            cx.leases.get(id).filter(|_| is_safe)?.safe_until()
+        });
+        deadlines.min().flatten()
+    }
+
+    /// Counts them as seen at `revision`, on other evidence than a read.
+    pub fn vouch(&mut self, revision: Revision) {
+        if let State::Stored(stored) = &mut self.state {
+            stored.vouch(revision);
+        }
+    }
+
+    /// Asks for the lease, the write and the watches that the goal needs.
+    pub fn pursue(&mut self, goal: Goal, cx: &mut Context, alarm: &mut Alarm) {
+        self.writer.resume_in_time(alarm);
+        match goal {
+            Goal::Live { .. } if self.is_put_off(goal, cx.now) => {}
+            Goal::Live { plan, .. } => {
+                let is_new = matches!(self.state, State::Absent);
+                let applicant = Applicant { ticket: self.ticket, keys: self.queues.len(), is_new };
+                self.leases.choose(plan, applicant, &mut cx.leases, cx.now);
+            }
+            Goal::Stay | Goal::Delete => self.leases.retire(self.ticket, &mut cx.leases, cx.now),
+        }
+        let mut leases = mem::take(&mut self.leases);
+        let is_possible = |id| !self.are_gone() && self.possible_leases().any(|lease| lease == id);
+        leases.prune(is_possible, self.ticket, &mut cx.leases, cx.now);
+        self.leases = leases;
+
+        if let State::Stored(stored) = &mut self.state {
+            stored.watch_in_time(cx, alarm);
+        }
+        if !self.are_in_flight()
+            && let Some((lane, operation)) = self.prepare_write(goal, cx)
+            && self.writer.enter(lane)
+        {
+            let is_pressing = operation == Operation::Delete
+                && self.stored().is_some_and(|stored| stored.is_in_the_way(&cx.queues));
+            cx.commits.queue(self.ticket, lane, is_pressing, cx.now);
+        }
+    }
+
+    /// Lets go of keys that are not ours to delete.
+    pub fn disown(&mut self, cx: &mut Context) {
+        match mem::take(&mut self.state) {
+            State::Absent => {}
+            State::Stored(stored) => stored.disown(cx),
+            State::Enqueuing(named) | State::Doubtful(named) => {
+                cx.watches.stop(Interest::Doubtful, named.first());
+                named.release(cx);
+            }
+        }
+    }
+
+    /// For a write whose outcome will never be heard.
+    pub fn forget_write(&mut self) {
+        self.writer = Writer::default();
+    }
+
+    /// Puts off every write that no call is waiting for.
+    pub fn postpone(&mut self, now: Instant) {
+        self.writer.postpone(now);
+    }
+
+    fn is_put_off(&self, goal: Goal, now: Instant) -> bool {
+        let is_pressing = matches!(goal, Goal::Delete | Goal::Live { is_pressing: true, .. });
+        self.writer.is_postponed(now) && !is_pressing
+    }
+
+    /// The write that brings the goal nearer. If it has to wait for its lease, the ticket hears
+    /// when that is confirmed.
+    fn prepare_write(&self, goal: Goal, cx: &mut Context) -> Option<(Lane, Operation)> {
+        if self.is_put_off(goal, cx.now) {
+            return None;
+        }
+        let rewrite = |lease| Operation::Rewrite { lease, version: self.contents.version() };
+        let mut lease_until = |moment| {
+            self.leases.chosen().filter(|id| cx.leases.demand(*id, moment, self.ticket, cx.now))
+        };
+        match (&self.state, goal) {
+            (State::Absent, Goal::Live { promised_until, .. }) => {
+                Some((Lane::NewCall, Operation::Enqueue { lease: lease_until(promised_until)? }))
+            }
+            (State::Absent | State::Enqueuing(_) | State::Doubtful(_), _) => None,
+            (State::Stored(stored), _) if stored.is_empty() => None,
+            (State::Stored(_), Goal::Delete) => Some((Lane::Release, Operation::Delete)),
+            (State::Stored(_), Goal::Stay) => {
+                (!self.contents.is_stored()).then(|| (Lane::Hold, rewrite(None)))
+            }
+            (State::Stored(_), Goal::Live { promised_until, lane, is_pressing, .. }) => {
+                let has_to_move = self.sole_lease() != self.leases.chosen();
+                if !has_to_move && self.contents.is_stored() {
+                    return None;
+                }
+                let lane = if has_to_move || is_pressing { lane } else { Lane::Upkeep };
+                Some((lane, rewrite(Some(lease_until(promised_until)?))))
+            }
+        }
+    }
+
+    fn heir(&self, cx: &mut Context) -> Self {
+        let keys = Self::new(cx.ids.next_serial(), self.queues.clone(), self.contents.clone());
+        Self { is_waiting: false, ..keys }
+    }
+
+    fn seat(&mut self, mut stored: Stored, cx: &mut Context) -> Option<Mishap> {
+        let Self { ticket, is_waiting, .. } = *self;
+        let local = Local { ticket, is_waiting, is_adopted: stored.is_adopted() };
+        let mishap = stored.seat(self.terms().mode, local, cx);
+        self.state = State::Stored(stored);
+        mishap
+    }
+}
+
+/// What etcd is sent, and what it says.
+impl Keys {
+    /// The write is decided only now, because the ticket may have changed while it was queued.
+    pub fn take_turn(
+        &mut self,
+        goal: Goal,
+        lane: Lane,
+        draft: &mut Draft,
+        cx: &mut Context,
+    ) -> Turn {
+        if self.writer.queued_in() != Some(lane) {
+            return Turn::Taken;
+        }
+        let Some((_, operation)) = self.prepare_write(goal, cx) else {
+            self.writer.withdraw();
+            return Turn::Passed;
+        };
+        let is_enqueue = matches!(operation, Operation::Enqueue { .. });
+        // Other clients' observers take the oldest key for the leader, so candidates must not tie.
+        let ties = is_enqueue && self.label().candidate && draft.has_candidate_for(&self.queues[0]);
+        let goes_alone = self.writer.goes_alone(operation);
+        if ties || goes_alone && !draft.is_empty() || !draft.has_room_for(&self.queues, is_enqueue)
+        {
+            return Turn::NoRoom;
+        }
+        match (operation, &self.state) {
+            (Operation::Enqueue { lease }, _) => self.enqueue(lease, draft, cx),
+            (Operation::Rewrite { lease, .. }, State::Stored(stored)) => {
+                draft.add(self.ticket, stored.rewrites(self.contents.value(), lease));
+            }
+            (Operation::Delete, State::Stored(stored)) => draft.add(self.ticket, stored.deletes()),
+            _ => unreachable!("only stored keys are rewritten or deleted"),
+        }
+        self.writer.begin(lane, operation);
+        if goes_alone {
+            draft.close();
+        }
+        Turn::Taken
+    }
+
+    pub fn finish_write(
+        &mut self,
+        job: Job,
+        results: Vec<Written>,
+        revision: Revision,
+        cx: &mut Context,
+    ) -> Vec<Mishap> {
+        let operation = self.writer.finish();
+        if let Operation::Rewrite { version, .. } = operation
+            && results.iter().all(|result| *result == Written::Applied)
+        {
+            self.contents.mark_stored(version);
+        }
+        if let Operation::Enqueue { .. } = operation {
+            return self.confirm_enqueue(revision, cx).into_iter().collect();
+        }
+        let outcome = |(key, result)| self.finish_key(key, operation, result, revision, cx);
+        job.keys.into_iter().zip(results).filter_map(outcome).collect()
+    }
+
+    /// Returns the keys of an enqueue that may still land. Reading them as absent would prove
+    /// nothing, so they are looked for as long as their lease lives, and the call enqueues anew.
+    pub fn fail_write(&mut self, failure: &Failure, cx: &mut Context) -> Option<Self> {
+        let operation = self.writer.fail(failure, self.ticket, &mut cx.commits);
+        let lease = operation.lease()?;
+        if let Blame::MissingLease = failure.blame {
+            cx.leases.forget(lease);
+        }
+        match mem::take(&mut self.state) {
+            State::Enqueuing(named) if failure.may_land && cx.leases.get(lease).is_some() => {
+                return Some(self.doubtful_heir(named, cx));
+            }
+            State::Enqueuing(named) => named.release(cx),
+            other => self.state = other,
+        }
+        if let (State::Stored(stored), true) = (&mut self.state, failure.may_land) {
+            stored.note_doubtful_move(lease);
+        }
+        None
+    }
+
+    pub fn observe(&mut self, sighting: &Sighting, cx: &mut Context) -> Finding {
+        let finding = match (&mut self.state, &sighting.record) {
+            (State::Stored(stored), _) => stored.observe(sighting, self.writer.moving_to(), cx),
+            (State::Doubtful(named), Some(record)) if named.is_shown_by(record) => {
+                cx.watches.stop(Interest::Doubtful, named.first());
+                self.confirm_enqueue(record.created, cx);
+                Finding::Changed
+            }
+            _ => Finding::Nothing,
+        };
+        if let Finding::Mishap(Mishap::Recalled) = finding {
+            self.contents.note_recall();
+        }
+        finding
+    }
+
+    /// Where a move may have saved the keys, the next write finds out. An enqueue in flight is
+    /// left to its reply.
+    pub fn lose_lease(&self, lease: LeaseId, leases: &Leases) -> Option<Mishap> {
+        let are_gone = match &self.state {
+            State::Stored(stored) => stored.went_with(lease, self.writer.moving_to(), leases),
+            State::Doubtful(named) => named.lease() == lease,
+            State::Absent | State::Enqueuing(_) => false,
+        };
+        are_gone.then_some(Mishap::Left(Loss::LeaseGone))
+    }
+
+    fn enqueue(&mut self, lease: LeaseId, draft: &mut Draft, cx: &mut Context) {
+        self.contents.set_place_and_terms(draft.take_place(), self.terms());
+        let named = Named::new(&self.queues, lease, self.label(), self.ticket, cx);
+        let value = self.contents.value();
+        let put = |key: &Key| Write::Put { key: key.clone(), value: value.clone(), lease };
+        draft.add(self.ticket, named.keys().map(put));
+        for queue in &self.queues {
+            draft.peek(queue, || cx.queues.peek_range(queue, cx.now));
+            if self.label().candidate {
+                draft.add_candidate_for(queue);
+            }
+        }
+        self.state = State::Enqueuing(named);
+    }
+
+    fn confirm_enqueue(&mut self, created: Revision, cx: &mut Context) -> Option<Mishap> {
+        let (State::Enqueuing(named) | State::Doubtful(named)) = mem::take(&mut self.state) else {
+            unreachable!("keys have their names until the enqueue is answered")
+        };
+        let position = Position { created, place: self.label().place };
+        self.seat(Stored::enqueued(named, position, cx.now), cx)
+    }
+
+    fn doubtful_heir(&self, named: Named, cx: &mut Context) -> Self {
+        let heir = self.heir(cx);
+        named.keys().for_each(|key| cx.queues.give_key(key, heir.ticket));
+        cx.checks.check_soon(named.first().clone());
+        cx.watches.start(Interest::Doubtful, named.first(), cx.now);
+        let leases = LeaseChoice::doubtful(named.lease(), heir.ticket, &mut cx.leases, cx.now);
+        Self { state: State::Doubtful(named), leases, ..heir }
+    }
+
+    fn finish_key(
+        &mut self,
+        key: Key,
+        operation: Operation,
+        result: Written,
+        revision: Revision,
+        cx: &mut Context,
+    ) -> Option<Mishap> {
+        let is_known = self.iter().any(|own| *own == key);
+        match (result, operation, &mut self.state) {
+            (Written::Applied, Operation::Delete, State::Stored(stored)) => {
+                stored.remove(&key, revision, cx);
+                None
+            }
+            (Written::Applied, _, State::Stored(stored)) => {
+                stored.note_rewrite(&key, operation.lease(), revision);
+                None
+            }
+            (Written::Applied, ..) => None,
+            // It was seen to go while this delete was in flight, but not by this delete.
+            (Written::Skipped(_), Operation::Delete, _) if !is_known => {
+                Some(Mishap::Removed { was_ours: true })
+            }
+            (Written::Skipped(record), ..) => {
+                match self.observe(&Sighting { key, record, revision }, cx) {
+                    Finding::Mishap(mishap) => Some(mishap),
+                    Finding::Nothing | Finding::Changed => None,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Keys that have been sent to etcd, and are not known to be there.
+
+use crate::{
+    engine::{context::Context, format::Label, ids::TicketId, queues::Slot},
+    store::{Key, LeaseId, Record, Revision},
+};
+
+pub struct Named {
+    keys: Vec<(Key, Slot)>,
+    lease: LeaseId,
+    /// The earlier users of the slots were gone by this revision.
+    floor: Revision,
+}
+
+impl Named {
+    pub fn new(
+        queues: &[Key],
+        lease: LeaseId,
+        label: &Label,
+        ticket: TicketId,
+        cx: &mut Context,
+    ) -> Self {
+        let candidate = label.candidate.then_some(label);
+        let keys = queues.iter().map(|queue| cx.queues.name_key(queue, lease, candidate, ticket));
+        Self { keys: keys.collect(), lease, floor: cx.contact.highest_revision() }
+    }
+
+    pub fn lease(&self) -> LeaseId {
+        self.lease
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.iter().map(|(key, _)| key)
+    }
+
+    /// All are written together, so this one stands for the rest.
+    pub fn first(&self) -> &Key {
+        &self.keys[0].0
+    }
+
+    /// A stale read may show a slot's earlier user instead.
+    pub fn is_shown_by(&self, record: &Record) -> bool {
+        record.created > self.floor
+    }
+
+    pub fn into_keys(self) -> impl Iterator<Item = (Key, Slot)> {
+        self.keys.into_iter()
+    }
+
+    /// For keys that can no longer appear.
+    pub fn release(self, cx: &mut Context) {
+        for (key, slot) in self.keys {
+            cx.queues.release_key(&key, Some(slot), None, None);
+        }
+    }
+}

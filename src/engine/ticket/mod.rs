@@ -1,0 +1,446 @@
+//! One call's place in its queues, from the request until its keys are gone.
+//!
+//! A ticket has a *phase*, which faces the callers, and its [`Keys`], which face etcd. This file
+//! makes every change of phase.
+
+mod caller;
+mod ending;
+mod hold;
+mod keys;
+mod linger;
+mod twin;
+mod waiter;
+
+use std::time::Instant;
+
+pub use caller::{Arrival, Caller};
+pub use hold::Hold;
+pub use keys::{Keys, Turn};
+pub use waiter::{Notice, Reply, Waiter};
+
+use super::{
+    call::{Answer, CallId, Error, Intent, LockRequest, Loss, Presentation},
+    checks::Sighting,
+    commits::{Blame, Draft, Failure, Job, Lane},
+    context::Context,
+    directory::Alias,
+    format::{Handle, Label, Position, Terms, proof, queue_of},
+    ids::TicketId,
+    leases::LeaseNews,
+    messages::Report,
+    timers::Alarm,
+};
+use crate::store::{Key, Record, Revision, Written};
+use ending::Ending;
+use hold::{Journal, Origin};
+use keys::{Contents, Finding, Goal, Heirloom, Mishap};
+use linger::Inheritance;
+use twin::Twin;
+use waiter::Verdict;
+
+pub struct Ticket {
+    phase: Phase,
+    keys: Keys,
+}
+
+enum Phase {
+    Waiting(Waiter),
+    Held(Hold),
+    Ended(Ending),
+}
+
+/// What is left to do after a ticket has advanced.
+#[derive(Default)]
+pub struct Step {
+    /// When to look at it again if nothing touches it.
+    pub wake: Option<Instant>,
+    pub notice: Option<Notice>,
+    /// Deletes the keys that it has swapped for those of its twin.
+    pub duplicate: Option<Box<Ticket>>,
+}
+
+/// Where tickets come from.
+impl Ticket {
+    pub fn new(arrival: Arrival, request: LockRequest, cx: &mut Context) -> Self {
+        let Arrival { caller, reentry, .. } = arrival;
+        let queues: Vec<Key> =
+            request.names.iter().map(|name| cx.config.layout.queue(name)).collect();
+        let label = Label {
+            sidecar: cx.config.id.clone(),
+            place: 0,
+            proof: proof(caller.claim, reentry, queues.iter().map(|queue| &queue[..])),
+            asked_at: cx.unix_millis,
+            terms: request.terms,
+            note: request.note,
+            owner: request.owner,
+            other_names: (queues.len() - 1) as u8,
+            reentrant: reentry.is_some(),
+            ended: false,
+            candidate: request.value.is_some(),
+            granted_at: None,
+            until: None,
+            // A candidate's label is part of its key, so nobody can mark it.
+            recallable: request.value.is_none(),
+            recalled: false,
+        };
+        let id = cx.ids.next_serial();
+        cx.directory.add(Alias::Claim(caller.claim), id);
+        cx.directory.add(Alias::Call(caller.call), id);
+        Self {
+            phase: Phase::Waiting(Waiter::new(arrival, request.request_id.is_some())),
+            keys: Keys::new(id, queues, Contents::new(label, request.value)),
+        }
+    }
+
+    /// Takes on a hold of an earlier process. Keys ahead of it do not matter: the handle shows
+    /// that it was granted, and after a hand-off its predecessor's key may still be there.
+    pub fn adopt(
+        handle: &Handle,
+        label: Label,
+        records: Vec<Record>,
+        seen: Revision,
+        cx: &mut Context,
+    ) -> Self {
+        let (position, terms) = (Position::of(&records[0], Some(&label)), label.terms);
+        let queues: Vec<Key> = handle.keys.iter().map(queue_of).collect();
+        cx.outbox.report(Report::Adopted { name: cx.name_of(&queues[0]), token: position.token() });
+
+        let proposal = label.candidate.then(|| records[0].value.clone());
+        let label = Label { recallable: !label.candidate, ..label };
+        let mut keys = Keys::new(cx.ids.next_serial(), queues, Contents::new(label, proposal));
+        keys.stop_waiting(cx);
+        let heirloom = |Record { key, lease, modified, .. }| Heirloom { key, lease, modified };
+        let heirlooms = records.into_iter().map(heirloom).collect();
+        let mishap = keys.inherit(heirlooms, position, terms, seen, cx);
+
+        let Handle { secret, reentry, granted_at, .. } = *handle;
+        let (inheritance, journal) =
+            (Inheritance::new(terms, cx.now), Journal::new(granted_at, None, false, cx));
+        let origin = Origin { secret, reentry, granted_at };
+        let hold = Hold::new(origin, Some(inheritance), journal, &keys, cx);
+        let mut ticket = Self { phase: Phase::Held(hold), keys };
+        ticket.suffer(mishap, cx);
+        ticket
+    }
+
+    /// Only deletes the keys.
+    fn discard(keys: Keys) -> Box<Self> {
+        Box::new(Self { phase: Phase::Ended(Ending::default()), keys })
+    }
+}
+
+/// What is known.
+impl Ticket {
+    pub fn id(&self) -> TicketId {
+        self.keys.ticket()
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    pub fn waiter(&self) -> Option<&Waiter> {
+        if let Phase::Waiting(waiter) = &self.phase { Some(waiter) } else { None }
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        if let Phase::Held(hold) = &self.phase { Some(hold) } else { None }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ended(_))
+    }
+
+    pub fn offers_hand_off(&self) -> bool {
+        matches!(&self.phase, Phase::Ended(ending) if ending.offers_hand_off())
+    }
+
+    /// Whether etcd alone will do what is left to do.
+    pub fn needs_no_sidecar(&self, now: Instant) -> bool {
+        let keys = &self.keys;
+        self.has_ended() && (keys.are_doubtful() || keys.label().ended && keys.are_at_rest(now))
+    }
+
+    fn goal(&self, cx: &Context) -> Goal {
+        match &self.phase {
+            Phase::Waiting(waiter) => waiter.goal(&self.keys, cx),
+            Phase::Held(hold) => hold.goal(&self.keys, cx.now),
+            Phase::Ended(ending) => ending.goal(&self.keys, cx.now),
+        }
+    }
+}
+
+/// What callers do.
+impl Ticket {
+    /// A call with the same `request_id`.
+    pub fn retry(&mut self, arrival: Arrival, cx: &mut Context) {
+        match &mut self.phase {
+            Phase::Waiting(waiter) => {
+                cx.directory.add(Alias::Call(arrival.caller.call), self.keys.ticket());
+                waiter.replace(arrival, cx);
+            }
+            Phase::Held(hold) => hold.attach(arrival.caller, &self.keys, cx),
+            Phase::Ended(_) => unreachable!("no claim leads to a ticket that has ended"),
+        }
+    }
+
+    pub fn reenter(&mut self, caller: Caller, terms: Terms, cx: &mut Context) {
+        let Phase::Held(hold) = &mut self.phase else { unreachable!("only holds are re-entered") };
+        hold.reenter(caller, terms, &self.keys, cx);
+    }
+
+    /// Serves a handle that has been shown to be this ticket's.
+    pub fn serve(&mut self, presentation: Presentation, cx: &mut Context) {
+        if self.waiter().is_some_and(Waiter::is_inherited) {
+            // The handle shows that the earlier process had granted it.
+            self.grant(Some(presentation.handle.granted_at), cx);
+        }
+        self.expire(cx);
+        let (call, claim) = (presentation.call, presentation.handle.claim);
+        let is_unlock = matches!(presentation.intent, Intent::Unlock);
+        match &mut self.phase {
+            Phase::Held(hold) if hold.admits(claim, cx.now) => {
+                hold.serve(presentation, &mut self.keys, cx);
+                if is_unlock {
+                    self.finish_unlock(call, cx);
+                }
+            }
+            Phase::Ended(ending) if is_unlock => {
+                ending.unlock_late(call, claim, &self.keys, cx.now)
+            }
+            _ => {
+                let loss = cx.directory.loss_of(&presentation.handle).unwrap_or(Loss::Ended);
+                cx.outbox.answer(call, presentation.refusal(Error::Lost(loss)));
+            }
+        }
+    }
+
+    pub fn hang_up(&mut self, call: CallId, told: bool, cx: &mut Context) {
+        match &mut self.phase {
+            Phase::Waiting(waiter) if waiter.arrival().caller.call == call => self.end(cx),
+            Phase::Held(hold) => hold.hang_up(call, told, &self.keys, cx),
+            Phase::Waiting(_) | Phase::Ended(_) => {}
+        }
+        self.end_if_unclaimed(cx);
+    }
+
+    /// Ends a waiter. Holds are left to run out.
+    pub fn stop(&mut self, cx: &mut Context) {
+        match &mut self.phase {
+            Phase::Held(hold) => hold.stop(&self.keys, cx),
+            _ => self.fail_waiter(Error::ShuttingDown, cx),
+        }
+    }
+
+    /// Ends what has run out before a call can find it, since its alarm may not have gone off yet.
+    pub fn expire(&mut self, cx: &mut Context) {
+        if let Phase::Held(hold) = &mut self.phase {
+            hold.expire(&self.keys, cx);
+        }
+        self.end_if_unclaimed(cx);
+    }
+
+    /// Ends it without a word to any caller.
+    pub fn end(&mut self, cx: &mut Context) {
+        let linger = match &mut self.phase {
+            Phase::Waiting(waiter) => {
+                cx.directory
+                    .remove(Alias::Claim(waiter.arrival().caller.claim), self.keys.ticket());
+                self.keys.stop_waiting(cx);
+                waiter.linger(&self.keys, cx.now)
+            }
+            Phase::Held(hold) => hold.finish(&self.keys, cx),
+            Phase::Ended(_) => return,
+        };
+        self.phase = Phase::Ended(Ending::new(linger));
+    }
+
+    fn finish_unlock(&mut self, call: CallId, cx: &mut Context) {
+        self.end_if_unclaimed(cx);
+        match &mut self.phase {
+            Phase::Ended(ending) => ending.finish_unlock(call, &self.keys, cx),
+            // The hold goes on for its other handles.
+            _ => cx.outbox.answer(call, Answer::Unlocked { was_held: true }),
+        }
+    }
+
+    fn end_if_unclaimed(&mut self, cx: &mut Context) {
+        if self.hold().is_some_and(|hold| !hold.is_claimed(cx.now)) {
+            self.end(cx);
+        }
+    }
+
+    fn fail_waiter(&mut self, error: Error, cx: &mut Context) {
+        if let Some(waiter) = self.waiter() {
+            cx.outbox.fail(waiter.arrival().caller.call, error);
+            self.end(cx);
+        }
+    }
+}
+
+/// How it moves on.
+impl Ticket {
+    /// Does all that can be done now. Doing it again does no harm.
+    pub fn advance(&mut self, cx: &mut Context) -> Step {
+        let (mut step, mut alarm) = (Step::default(), Alarm::new(cx.now));
+        // Not a match: a ticket may pass through several phases at once.
+        if let Phase::Waiting(waiter) = &mut self.phase {
+            match waiter.advance(&self.keys, cx, &mut alarm) {
+                Verdict::Wait => {}
+                Verdict::Blocked(notice) => {
+                    if let Some(Reply::Busy(_)) = notice.reply {
+                        self.end(cx);
+                    }
+                    step.notice = Some(notice);
+                }
+                Verdict::TakeOver(twin) => {
+                    waiter.inherit(&twin, cx.now);
+                    step.duplicate = Some(self.swap_keys(twin, cx));
+                }
+                Verdict::Grant => self.grant(None, cx),
+                Verdict::GiveUp(error) => self.fail_waiter(error, cx),
+            }
+        }
+        if let Phase::Held(hold) = &mut self.phase {
+            hold.advance(&mut self.keys, cx, &mut alarm);
+            self.end_if_unclaimed(cx);
+        }
+        if let Phase::Ended(ending) = &mut self.phase {
+            ending.advance(&mut self.keys, cx, &mut alarm);
+        }
+        self.keys.pursue(self.goal(cx), cx, &mut alarm);
+        Step { wake: alarm.next(), ..step }
+    }
+
+    /// Takes the word of the ticket that hands off to it for its keys being there at `revision`.
+    pub fn vouch(&mut self, revision: Revision) {
+        self.keys.vouch(revision);
+    }
+
+    /// Makes a hold of a waiter, and its call the first claim.
+    fn grant(&mut self, granted_earlier_at: Option<u64>, cx: &mut Context) {
+        let Phase::Waiting(waiter) = &mut self.phase else { return };
+        let Arrival { caller, reentry, asked, .. } = *waiter.arrival();
+        let granted_at = granted_earlier_at.unwrap_or(cx.unix_millis);
+        let waited = granted_earlier_at.is_none().then(|| cx.now - asked);
+        if let Some(waited) = waited {
+            cx.outbox.report(Report::Granted { waited });
+        }
+        let needs_stamp = waiter.was_blocked() && !self.keys.label().candidate;
+        let journal = Journal::new(granted_at, waited, needs_stamp, cx);
+        let origin = Origin { secret: caller.claim, reentry, granted_at };
+        let mut hold = Hold::new(origin, waiter.take_inheritance(), journal, &self.keys, cx);
+        hold.attach(caller, &self.keys, cx);
+        self.keys.stop_waiting(cx);
+        self.phase = Phase::Held(hold);
+    }
+
+    fn swap_keys(&mut self, twin: Twin, cx: &mut Context) -> Box<Self> {
+        let duplicate = Self::discard(self.keys.split_off(cx));
+        let mishap = self.keys.inherit(twin.keys, twin.position, twin.terms, 0, cx);
+        self.suffer(mishap, cx);
+        duplicate
+    }
+}
+
+/// What etcd is sent, and what it says.
+impl Ticket {
+    pub fn take_turn(&mut self, lane: Lane, draft: &mut Draft, cx: &mut Context) -> Turn {
+        self.keys.take_turn(self.goal(cx), lane, draft, cx)
+    }
+
+    pub fn finish_write(
+        &mut self,
+        job: Job,
+        results: Vec<Written>,
+        revision: Revision,
+        cx: &mut Context,
+    ) {
+        let mishaps = self.keys.finish_write(job, results, revision, cx);
+        self.suffer(mishaps, cx);
+    }
+
+    /// Returns a ticket for keys that may still appear.
+    pub fn fail_write(&mut self, failure: &Failure, cx: &mut Context) -> Option<Box<Self>> {
+        let doubtful = self.keys.fail_write(failure, cx);
+        if let Blame::Refused(error) = &failure.blame {
+            self.refuse(error, cx);
+        }
+        doubtful.map(Self::discard)
+    }
+
+    /// Returns true if it has to advance. Most reads tell a ticket nothing new.
+    pub fn observe(&mut self, sighting: &Sighting, cx: &mut Context) -> bool {
+        match self.keys.observe(sighting, cx) {
+            Finding::Nothing => return self.waiter().is_some_and(Waiter::is_confirming),
+            Finding::Changed => {}
+            Finding::Mishap(mishap) => self.suffer([mishap], cx),
+        }
+        true
+    }
+
+    pub fn hear(&mut self, news: LeaseNews, cx: &mut Context) {
+        match news {
+            LeaseNews::Changed => {}
+            LeaseNews::Gone(lease) => self.suffer(self.keys.lose_lease(lease, &cx.leases), cx),
+            LeaseNews::Refused(error) => self.refuse(&error, cx),
+        }
+    }
+
+    /// etcd was restored or replaced.
+    pub fn start_over(&mut self, cx: &mut Context) {
+        self.keys.forget_write();
+        self.suffer([Mishap::Left(Loss::Restored)], cx);
+    }
+
+    fn suffer(&mut self, mishaps: impl IntoIterator<Item = Mishap>, cx: &mut Context) {
+        for mishap in mishaps {
+            match (mishap, &mut self.phase) {
+                (Mishap::Removed { was_ours: false }, Phase::Waiting(waiter))
+                    if self.keys.are_foreign() =>
+                {
+                    waiter.start_over();
+                    self.keys.disown(cx);
+                }
+                (Mishap::Removed { .. }, Phase::Ended(ending)) => {
+                    if !self.keys.may_have_deleted() {
+                        ending.note_loss();
+                    }
+                }
+                (Mishap::Removed { .. }, _) => self.lose(Loss::KeyRemoved, cx),
+                (Mishap::Recalled, _) => self.lose(Loss::Recalled, cx),
+                (Mishap::Left(loss), _) => {
+                    self.lose(loss, cx);
+                    self.keys.disown(cx);
+                }
+            }
+        }
+    }
+
+    /// Ends it, and tells whoever relies on its keys.
+    fn lose(&mut self, loss: Loss, cx: &mut Context) {
+        match &mut self.phase {
+            Phase::Waiting(_) => {
+                let name = cx.name_of(&self.keys.queues()[0]);
+                let token = self.keys.position().map(Position::token);
+                cx.outbox.report(Report::Lost { name, token, loss });
+                self.fail_waiter(Error::Lost(loss), cx);
+            }
+            Phase::Held(hold) => hold.lose(loss, &self.keys, cx),
+            Phase::Ended(_) => {}
+        }
+        self.end(cx);
+    }
+
+    /// etcd has refused a write or a lease. That fails only the calls that cannot do without it.
+    fn refuse(&mut self, error: &Error, cx: &mut Context) {
+        self.keys.postpone(cx.now);
+        match &mut self.phase {
+            Phase::Waiting(waiter) if waiter.needs_write(&self.keys, cx) => {
+                self.fail_waiter(error.clone(), cx);
+            }
+            Phase::Held(hold) => hold.refuse(error, cx),
+            Phase::Waiting(_) | Phase::Ended(_) => {}
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! All tickets: how many there are of each kind, and which have to be looked at.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Instant,
+};
+
+use super::{
+    checks::Sighting,
+    context::Context,
+    format::CHILD_OF,
+    ids::TicketId,
+    ticket::{Step, Ticket},
+    timers::Timers,
+};
+
+#[derive(Default)]
+pub struct Tickets {
+    all: BTreeMap<TicketId, Box<Ticket>>,
+    census: Census,
+    touched: BTreeSet<TicketId>,
+    alarms: Timers<TicketId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub waiters: usize,
+    pub holds: usize,
+}
+
+impl Tickets {
+    pub fn get(&self, id: TicketId) -> Option<&Ticket> {
+        self.all.get(&id).map(Box::as_ref)
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Ticket> {
+        self.all.values().map(Box::as_ref)
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn census(&self) -> Census {
+        self.census
+    }
+
+    pub fn next_wake(&self) -> Option<Instant> {
+        self.alarms.next()
+    }
+
+    /// When the oldest of the waiting calls was made.
+    pub fn oldest_wait(&self) -> Option<Instant> {
+        self.waiters().map(|(_, asked)| asked).min()
+    }
+
+    /// The same, of the calls whose owner has another ticket here. Every deadlock has such a call.
+    pub fn oldest_nested_wait(&self) -> Option<Instant> {
+        let mut live: HashMap<&str, usize> = self.waiters().map(|(owner, _)| (owner, 0)).collect();
+        live.remove("");
+        for ticket in
+            self.iter().take_while(|_| self.census.waiters > 0).filter(|it| !it.has_ended())
+        {
+            live.entry(root_owner(ticket)).and_modify(|count| *count += 1);
+        }
+        let nested = self.waiters().filter(|(owner, _)| live.get(owner) > Some(&1));
+        nested.map(|(_, asked)| asked).min()
+    }
+
+    pub fn insert(&mut self, ticket: Box<Ticket>) {
+        self.census.replace(Census::default(), Census::of(&ticket));
+        self.touch(ticket.id());
+        self.all.insert(ticket.id(), ticket);
+    }
+
+    /// Changes a ticket, if it is still there, and has it advance in this flush.
+    pub fn change<T>(&mut self, id: TicketId, change: impl FnOnce(&mut Ticket) -> T) -> Option<T> {
+        self.change_quietly(id, change).inspect(|_| self.touch(id))
+    }
+
+    pub fn change_quietly<T>(
+        &mut self,
+        id: TicketId,
+        change: impl FnOnce(&mut Ticket) -> T,
+    ) -> Option<T> {
+        let ticket = self.all.get_mut(&id)?;
+        let before = Census::of(ticket);
+        let outcome = change(ticket);
+        self.census.replace(before, Census::of(ticket));
+        Some(outcome)
+    }
+
+    pub fn change_each(&mut self, mut change: impl FnMut(&mut Ticket)) {
+        for id in self.all.keys().copied().collect::<Vec<_>>() {
+            self.change(id, &mut change);
+        }
+    }
+
+    /// Takes in what a key held, if it is a ticket's.
+    pub fn observe(&mut self, sighting: &Sighting, cx: &mut Context) {
+        if let Some(id) = cx.queues.owner_of(&sighting.key)
+            && self.change_quietly(id, |ticket| ticket.observe(sighting, cx)) == Some(true)
+        {
+            self.touch(id);
+        }
+    }
+
+    pub fn touch(&mut self, id: TicketId) {
+        self.touched.insert(id);
+    }
+
+    pub fn touch_due(&mut self, now: Instant) {
+        while let Some(id) = self.alarms.pop_due(now) {
+            self.touch(id);
+        }
+    }
+
+    pub fn take_touched(&mut self) -> Option<TicketId> {
+        self.touched.pop_first()
+    }
+
+    /// Advances a ticket, and forgets it once its keys are gone.
+    pub fn advance(&mut self, id: TicketId, cx: &mut Context) -> Step {
+        let step = self.change_quietly(id, |ticket| ticket.advance(cx)).unwrap_or_default();
+        let is_over = self.get(id).is_some_and(|it| it.has_ended() && it.keys().are_gone());
+        if is_over {
+            self.all.remove(&id);
+        }
+        self.alarms.set(id, step.wake.filter(|_| !is_over));
+        step
+    }
+
+    /// The owner of each waiting call, and when it was made.
+    fn waiters(&self) -> impl Iterator<Item = (&str, Instant)> {
+        let waiters = self
+            .iter()
+            .filter_map(|ticket| Some((root_owner(ticket), ticket.waiter()?.arrival().asked)));
+        waiters.take(self.census.waiters)
+    }
+}
+
+/// An owner waits for those that it has started, so they count as one.
+fn root_owner(ticket: &Ticket) -> &str {
+    ticket.keys().label().owner.split(CHILD_OF).next().unwrap_or_default()
+}
+
+impl Census {
+    pub fn of(ticket: &Ticket) -> Self {
+        Self { waiters: ticket.waiter().iter().count(), holds: ticket.hold().iter().count() }
+    }
+
+    pub fn replace(&mut self, before: Self, after: Self) {
+        self.waiters = self.waiters + after.waiters - before.waiters;
+        self.holds = self.holds + after.holds - before.holds;
+    }
+}

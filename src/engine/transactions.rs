@@ -1,0 +1,57 @@
+//! Offers each transaction to the tickets that are queued for one, and tells them its outcome.
+
+use super::{
+    checks::Sighting,
+    commits::{Batch, BatchOutcome},
+    context::Context,
+    ticket::Turn,
+    tickets::Tickets,
+};
+use crate::store::{Reply, Request, StoreError};
+
+pub fn next_request(tickets: &mut Tickets, cx: &mut Context) -> Option<(Request, Batch)> {
+    while let Some(mut draft) = cx.commits.draft(cx.now) {
+        while let Some((id, lane)) = cx.commits.take_next(&draft) {
+            match tickets.change_quietly(id, |ticket| ticket.take_turn(lane, &mut draft, cx)) {
+                Some(Turn::Taken) | None => {}
+                Some(Turn::Passed) => tickets.touch(id),
+                Some(Turn::NoRoom) => {
+                    cx.commits.put_back(id, lane);
+                    draft.close();
+                }
+            }
+        }
+        if let Some(request) = cx.commits.begin(draft, cx.now) {
+            return Some(request);
+        }
+    }
+    None
+}
+
+/// Returns what its reads show of our own keys.
+pub fn finish(
+    batch: Batch,
+    result: Result<Reply, StoreError>,
+    tickets: &mut Tickets,
+    cx: &mut Context,
+) -> Vec<Sighting> {
+    match cx.commits.finish(batch, result, cx.now) {
+        BatchOutcome::Committed { revision, jobs, peeks } => {
+            for (job, results) in jobs {
+                tickets
+                    .change(job.ticket, |ticket| ticket.finish_write(job, results, revision, cx));
+            }
+            let sightings = |(queue, page)| cx.queues.finish_peek(queue, page, revision, cx.now);
+            peeks.into_iter().flat_map(sightings).collect()
+        }
+        BatchOutcome::Failed { jobs, failure, bulky } => {
+            bulky.iter().for_each(|queue| cx.queues.avoid_peeks(queue, cx.now));
+            // Backwards, because each goes to the front of its lane.
+            for job in jobs.iter().rev() {
+                let doubtful = tickets.change(job.ticket, |ticket| ticket.fail_write(&failure, cx));
+                doubtful.flatten().into_iter().for_each(|ticket| tickets.insert(ticket));
+            }
+            Vec::new()
+        }
+    }
+}
