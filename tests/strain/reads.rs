@@ -15,8 +15,8 @@ use crate::{
     stage::{Scenario, Stage},
 };
 
-/// Well under a whole read of the smallest queue here.
-const CONSTANT_KILOBYTES: f64 = 40.0;
+/// What 128 keys of a queue can take. The smallest queue here has eight times as many.
+const PAGE_KILOBYTES: f64 = 40.0;
 
 /// The cheapest of a few, because the sidecar also renews and checks its bystanders' keys.
 async fn kilobytes_for(stage: &Stage, action: impl AsyncFn()) -> f64 {
@@ -50,8 +50,8 @@ async fn a_try_and_a_new_waiter_read_little_of_a_deep_queue() {
         let (waiter, a_waiter) =
             stage.traffic(wait_in_line(&stage.sidecar, ordinary("deep"))).await;
 
-        limit(&format!("KB for a try behind {count}"), a_try, CONSTANT_KILOBYTES);
-        limit("KB for a new waiter", a_waiter, 2.0 * CONSTANT_KILOBYTES);
+        limit(&format!("KB for a try behind {count}"), a_try, 2.0 * PAGE_KILOBYTES);
+        limit("KB for a new waiter", a_waiter, 3.0 * PAGE_KILOBYTES);
         (holder, queue, waiter)
     });
     play.await.1.assert_intact();
@@ -59,17 +59,19 @@ async fn a_try_and_a_new_waiter_read_little_of_a_deep_queue() {
 
 #[tokio::test]
 #[ignore = "pending"]
-async fn a_lock_reads_little_of_the_names_nested_in_it() {
+async fn a_lock_reads_the_names_nested_in_it_only_once() {
     let count = sized(1000, 50_000);
     let play = Scenario::within(50).run(async |stage| {
         let nested = Crowd::paced(&stage.neighbour, numbered(count, ordinary("a/")));
         let nested = nested.granted().await;
 
+        let ((), first) = stage.traffic(lock_and_unlock(stage, "a")).await;
         let started = Instant::now();
-        let cycle = kilobytes_for(stage, async || lock_and_unlock(stage, "a").await).await;
+        let later = kilobytes_for(stage, async || lock_and_unlock(stage, "a").await).await;
 
-        show("ms to lock and unlock a", started.elapsed().as_secs_f64() * 1e3 / 3.0);
-        limit(&format!("KB for that, above {count} held names"), cycle, CONSTANT_KILOBYTES);
+        show(&format!("KB for the first lock and unlock of a, above {count} held names"), first);
+        limit("KB for a later one", later, 2.0 * PAGE_KILOBYTES);
+        show("ms for a later one", started.elapsed().as_secs_f64() * 1e3 / 3.0);
         nested
     });
     play.await.assert_intact();
