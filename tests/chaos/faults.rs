@@ -147,20 +147,19 @@ async fn hit_etcd(
     etcd.wait_until_ready().await;
 }
 
-/// A thawed ex-leader may revoke leases that its successor has renewed. The promises except that
-/// fault of etcd's, so the history notes it, but only if the member's own counter shows it.
+/// A thawed ex-leader may revoke leases that its successor has renewed. The history notes when it
+/// tries, which shows that a run has put the promises to that test.
 async fn freeze_member(etcd: &Etcd, history: &Recorder, member: usize, length: Micros) {
     let expired_leases =
         async || etcd.metrics(member).await.value("etcd_debugging_server_lease_expired_total");
     let before = expired_leases().await;
     etcd.freeze(member);
     sleep(length).await;
-    let since = history.now();
     etcd.thaw(member);
     etcd.wait_until_ready().await;
     sleep(SECOND).await;
     if expired_leases().await > before && etcd.leader().await != member {
-        history.record(Event::StaleRevocations { since });
+        history.record(Event::StaleRevocations);
     }
 }
 

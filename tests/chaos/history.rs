@@ -43,10 +43,8 @@ pub enum Event {
     FaultEnded {
         fault: Fault,
     },
-    /// Between `since` and now, a thawed ex-leader of etcd revoked leases that it took for expired.
-    StaleRevocations {
-        since: Micros,
-    },
+    /// A thawed ex-leader of etcd has set out to revoke leases that it took for expired.
+    StaleRevocations,
     /// What a sidecar process had counted shortly before its end.
     Counted {
         handoffs: usize,

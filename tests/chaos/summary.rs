@@ -32,7 +32,7 @@ pub fn print(run: &Run) {
                 count(OTHER, "stale writes refused by guard");
             }
             Event::Observed { view: View::Led { .. }, .. } => count(OTHER, "leaders observed"),
-            Event::StaleRevocations { .. } => count(OTHER, "times a thawed etcd revoked leases"),
+            Event::StaleRevocations => count(OTHER, "times a thawed etcd revoked leases"),
             _ => {}
         }
     }
@@ -40,9 +40,6 @@ pub fn print(run: &Run) {
         kinds(hold).for_each(|kind| count(HOLDS, kind));
         if let Some((_, cause)) = hold.call.loss() {
             count(LOSSES, cause);
-        }
-        if hold.excused_from.is_some_and(|from| from == hold.end) {
-            count(OTHER, "holds checked only up to such a revocation");
         }
     }
     for holds in run.names().values() {

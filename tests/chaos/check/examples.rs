@@ -41,7 +41,6 @@ fn good() -> Vec<Story> {
         // A frozen sidecar gives notice late.
         first(lock()).hold(2, lock(), 20, 1400).step(5000, 1, lost()),
         first(lock()).hold(2, lock(), 20, 1100).wrote(1200, 2, true).wrote(1300, 1, false),
-        first(lock()).revoked(300, 900).hold(2, lock(), 20, 400),
         first(candidate()).saw(5000, 10, 1).at(6000, observed(View::Vacant)),
     ]
 }
@@ -65,8 +64,7 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("exclusion", first(family(1)).hold(2, family(1), 20, 200)),
         ("exclusion", first(family(1)).hold(2, family(2), 10, 200)),
         ("exclusion", first(names(&["b", "a"])).hold(2, names(&["c", "a"]), 20, 200)),
-        ("exclusion", first(lock()).revoked(600, 900).hold(2, lock(), 20, 400)),
-        ("exclusion", first(lock()).revoked(10, 50).hold(2, lock(), 20, 400)),
+        ("exclusion", first(lock()).at(300, Event::StaleRevocations).hold(2, lock(), 20, 400)),
         ("order", unlocked(lock()).hold(2, lock(), 5, 300)),
         ("order", unlocked(mode(Mode::Shared)).hold(2, lock(), 5, 300)),
         ("min_hold", unlocked(min_hold()).hold(2, lock(), 20, 2000)),
@@ -134,10 +132,6 @@ impl Story {
 
     fn saw(self, time: i64, token: i64, call: CallId) -> Self {
         self.at(time, observed(View::Led { token, call: Some(call) }))
-    }
-
-    fn revoked(self, since: i64, until: i64) -> Self {
-        self.at(until, Event::StaleRevocations { since: since * MILLISECOND })
     }
 
     fn finished(self) -> Self {

@@ -33,9 +33,7 @@ pub fn notice(run: &Run) -> Vec<Finding> {
                     false
                 }
                 Step::Unwarned { since } => {
-                    let is_succeeded =
-                        hold.excused_from.is_none() && has_successor(hold, holds, *since);
-                    *since > until + MARGIN || is_succeeded
+                    *since > until + MARGIN || has_successor(hold, holds, *since)
                 }
                 _ => false,
             });
@@ -55,8 +53,7 @@ pub fn continuity(run: &Run) -> Vec<Finding> {
         }
         let denied = hold.call.first(|step| matches!(step, Step::Unlocked { was_held: false }));
         let ended_by_unlock = hold.call.unlocked() == Some(hold.end);
-        let valid_until = hold.until.min(hold.excused_from.unwrap_or(Micros::MAX));
-        if let Some(at) = denied.filter(|at| ended_by_unlock && at + CLOCK_SLACK < valid_until) {
+        if let Some(at) = denied.filter(|at| ended_by_unlock && at + CLOCK_SLACK < hold.until) {
             findings.push((at, format!("Unlock said that call {call} did not hold, but it did")));
         }
     }

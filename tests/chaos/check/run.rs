@@ -33,14 +33,12 @@ pub struct Hold<'a> {
     pub until: Micros,
     /// When it stopped being live: before `start`, if the grant came too late.
     pub end: Micros,
-    /// From when a fault of etcd's own may have removed its key.
-    pub excused_from: Option<Micros>,
     first_until: Micros,
 }
 
 impl<'a> Run<'a> {
     pub fn new(records: &'a [Record]) -> Self {
-        let (mut calls, mut revocations) = (BTreeMap::new(), Vec::new());
+        let mut calls = BTreeMap::new();
         for Record { at, event } in records {
             match event {
                 Event::Call { call, step: Step::Asked(ask) } => {
@@ -49,12 +47,10 @@ impl<'a> Run<'a> {
                 Event::Call { call, step } => {
                     calls.get_mut(call).expect("a call starts by asking").steps.push((*at, step));
                 }
-                Event::StaleRevocations { since } => revocations.push((*since, *at)),
                 _ => {}
             }
         }
-        let mut holds: Vec<_> =
-            calls.values().filter_map(|call| Hold::of(call, &revocations)).collect();
+        let mut holds: Vec<_> = calls.values().filter_map(Hold::of).collect();
         holds.sort_by_key(|hold| hold.start);
         Self { records, calls, holds, end: records.last().map_or(0, |record| record.at) }
     }
@@ -144,7 +140,7 @@ impl<'a> Hold<'a> {
         // The earliest that the sidecar can have granted it. A retry may get an earlier grant.
         let granted =
             if self.call.was_retried() { asked } else { asked.max(self.first_until - ask.ttl) };
-        Some(earliest(granted + ask.min_hold? - CLOCK_SLACK, [self.excused_from]))
+        Some(granted + ask.min_hold? - CLOCK_SLACK)
     }
 
     /// Until when `lock_delay` is sure to keep the name taken.
@@ -154,21 +150,14 @@ impl<'a> Hold<'a> {
         let was_lost = |sent| self.call.loss().is_some_and(|(heard, _)| heard <= sent);
         let unlocked = self.call.unlocked().filter(|sent| !was_lost(*sent));
         let delayed = ended + self.call.ask.lock_delay? - CLOCK_SLACK;
-        Some(earliest(delayed, [unlocked, self.excused_from]))
+        Some(earliest(delayed, [unlocked]))
     }
 
-    fn of(call: &Call<'a>, revocations: &[(Micros, Micros)]) -> Option<Self> {
+    fn of(call: &Call<'a>) -> Option<Self> {
         let (start, token, first_until) = call.validities().next()?;
         let until = call.validities().map(|(.., until)| until).max()?;
-        let ask = call.ask;
-        let lingering = ask.min_hold.max(ask.lock_delay).unwrap_or(0);
-        // A validity that counts from after the revocations shows that the lease came through.
-        let was_exposed = |(since, over): &&(Micros, Micros)| {
-            *since < until + lingering && call.asked < *over && until - ask.ttl < *over
-        };
-        let excused_from = revocations.iter().find(was_exposed).map(|(since, _)| *since);
-        let end = earliest(until, [call.unlocked(), call.disconnected(), excused_from]);
-        Some(Self { call: call.clone(), token, start, until, end, excused_from, first_until })
+        let end = earliest(until, [call.unlocked(), call.disconnected()]);
+        Some(Self { call: call.clone(), token, start, until, end, first_until })
     }
 }
 
