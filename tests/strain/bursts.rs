@@ -84,7 +84,6 @@ async fn outlast_a_pause(victims: fn(&Stage) -> Vec<&Process>) {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_slow_link_makes_grants_slow_and_loses_no_lock() {
     let (callers, rounds) = sized((300, 1), (1000, 3));
     let play = Scenario::within(100).run(async |stage| {

@@ -28,7 +28,6 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
 /// A thawed ex-leader takes the leases that it knew for expired, and may have them revoked.
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_thawed_leader_costs_no_hold_and_no_place() {
     let (clusters, thaws_each) = sized((1, 1), (5, 20));
     let on_one_cluster = |_| {
@@ -89,7 +88,6 @@ async fn thaw_repeatedly(stage: &Stage, thaws: usize) -> usize {
 
 /// A new term's leases are what keeps holds safe from the old leader.
 #[tokio::test]
-#[ignore = "pending"]
 async fn after_an_election_every_hold_moves_to_a_new_lease() {
     const COSTS: [(&str, &str, f64); 3] = [
         ("commits", "etcd_server_proposals_committed_total", 1.0),

@@ -15,7 +15,6 @@ use crate::{
 
 /// On each put by a user other than root, etcd checks every key that the lease already has.
 #[tokio::test]
-#[ignore = "pending"]
 async fn the_least_role_takes_locks_about_as_fast_as_root() {
     for &count in sized(&[400][..], &[10_000, 100_000]) {
         let root = seconds_to_take(count, Access::Root).await;
@@ -51,7 +50,6 @@ async fn idle_holds_ask_little_of_etcd() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn idle_holds_with_lock_delay_ask_little_of_etcd() {
     stay_idle(LockRequest { lock_delay: millis(5000), ..ordinary("idle-") }).await;
 }

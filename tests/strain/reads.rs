@@ -37,7 +37,6 @@ async fn lock_and_unlock(stage: &Stage, name: &str) {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_try_and_a_new_waiter_read_little_of_a_deep_queue() {
     let count = sized(1000, 20_000);
     let play = Scenario::within(50).run(async |stage| {
@@ -58,7 +57,6 @@ async fn a_try_and_a_new_waiter_read_little_of_a_deep_queue() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn a_lock_reads_the_names_nested_in_it_only_once() {
     let count = sized(1000, 50_000);
     let play = Scenario::within(50).run(async |stage| {
@@ -78,7 +76,6 @@ async fn a_lock_reads_the_names_nested_in_it_only_once() {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn readers_who_leave_newest_first_cost_waiting_writers_linear_traffic() {
     let count = sized(300, 1000);
     let play = Scenario::within(50).run(async |stage| {
@@ -111,7 +108,6 @@ async fn kilobytes_to_outwait(stage: &Stage, readers: usize) -> f64 {
 }
 
 #[tokio::test]
-#[ignore = "pending"]
 async fn huge_foreign_values_fill_no_memory_and_delay_no_other_lock() {
     let count = sized(40, 300);
     let play = Scenario::within(100).run(async |stage| {
