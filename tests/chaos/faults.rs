@@ -59,7 +59,7 @@ const ON_SIDECARS: [(&str, OnSidecar); 7] = [
 ];
 
 impl Pod {
-    pub async fn start(etcd: &Etcd) -> Self {
+    pub async fn start(etcd: &Etcd, number: usize) -> Self {
         let mut links = Vec::new();
         for member in 0..etcd.size() {
             links.push(Proxy::to(etcd.address(member)).await);
@@ -67,7 +67,8 @@ impl Pod {
         let endpoints: Vec<String> = links.iter().map(Proxy::address).collect();
         // A thawed sidecar must not take its callers for dead: `release_on_disconnect` would then
         // end holds, rightly, at a moment that the history cannot show.
-        let flags = ["--drain-timeout=1s", "--app-timeout=60s"];
+        let flags =
+            ["--drain-timeout=1s", "--app-timeout=60s", "--history", &format!("--id={number}")];
         let sidecar = Sidecar::builder().endpoints(endpoints.join(",")).args(flags).start().await;
         Self { sidecar, links }
     }

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{LineWriter, Write},
+    ops::RangeInclusive,
     path::Path,
     sync::Mutex,
     time::{Duration, SystemTime},
@@ -56,6 +57,25 @@ pub enum Event {
     Finished {
         keys: Vec<String>,
     },
+    Logged(Entry),
+}
+
+/// A line of `sidelock history NAME`, which is run at the very end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    pub sidecar: usize,
+    pub start: Micros,
+    pub end: Micros,
+    pub logged: Logged,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Logged {
+    Hold { owner: CallId, token: i64, ended: Option<String> },
+    Summary { tokens: RangeInclusive<i64> },
+    Gap { reason: String },
 }
 
 /// What a caller sends is recorded before it is sent, and what it hears after it is heard. So a
@@ -167,6 +187,12 @@ pub struct Fault {
 pub struct Recorder {
     start: SystemTime,
     log: Mutex<(Vec<Record>, LineWriter<File>)>,
+}
+
+impl Entry {
+    pub fn token(&self) -> Option<i64> {
+        if let Logged::Hold { token, .. } = self.logged { Some(token) } else { None }
+    }
 }
 
 impl Mode {

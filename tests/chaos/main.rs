@@ -8,6 +8,7 @@ mod callers;
 mod check;
 mod faults;
 mod history;
+mod logged;
 mod scenario;
 mod summary;
 #[path = "../support/mod.rs"]

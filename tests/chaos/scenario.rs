@@ -11,6 +11,7 @@ use crate::{
     check::STARVATION,
     faults::{self, Pod},
     history::{Event, Micros, Record, Recorder, SECOND, Step, View, duration, sleep},
+    logged,
     support::Etcd,
 };
 
@@ -24,8 +25,8 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     let mut rng = Rng::with_seed(seed);
     let mut etcd = Etcd::builder().members(MEMBERS).peer_proxies().start().await;
     let mut pods = Vec::new();
-    for _ in 0..SIDECARS {
-        pods.push(Pod::start(&etcd).await);
+    for number in 0..SIDECARS {
+        pods.push(Pod::start(&etcd, number).await);
     }
     let world = World::new(Recorder::create(&out.join(crate::HISTORY))?, &etcd).await;
     let history = &world.history;
@@ -63,12 +64,15 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     for member in 0..MEMBERS {
         fs::write(out.join(format!("etcd-{member}.log")), etcd.process(member).logs())?;
     }
-    for (index, pod) in pods.iter().enumerate() {
-        fs::write(out.join(format!("sidecar-{index}.log")), pod.sidecar.logs())?;
+    let logs = Vec::from_iter((0..SIDECARS).map(|index| out.join(format!("sidecar-{index}.log"))));
+    for (index, pod) in pods.iter_mut().enumerate() {
         pod.note_counters(history).await;
+        pod.sidecar.terminate();
+        pod.sidecar.wait_for_exit().await;
+        fs::write(&logs[index], pod.sidecar.logs())?;
         anyhow::ensure!(!pod.sidecar.logs().contains("panicked"), "sidecar {index} panicked");
     }
-    Ok(())
+    logged::record(history, &logs)
 }
 
 fn all_see_vacancy(records: &[Record]) -> bool {

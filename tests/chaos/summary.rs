@@ -32,6 +32,9 @@ pub fn print(run: &Run) {
                 count(OTHER, "stale writes refused by guard");
             }
             Event::Observed { view: View::Led { .. }, .. } => count(OTHER, "leaders observed"),
+            Event::Logged(entry) if entry.token().is_some() => {
+                count(OTHER, "records of holds in the logs")
+            }
             Event::StaleRevocations => count(OTHER, "times a thawed etcd revoked leases"),
             _ => {}
         }

@@ -7,7 +7,7 @@ use sidelock::internals::proto::{
     election_service_client::ElectionServiceClient, hold_request, hold_response,
     lock_service_client::LockServiceClient,
 };
-use tonic::{Code, Status, transport::Channel};
+use tonic::{Code, Request, Status, transport::Channel};
 use tonic_types::StatusExt;
 
 use super::plan::Plan;
@@ -38,7 +38,7 @@ impl Api {
     pub async fn ask(&self, call: CallId, plan: &Plan, id: &str) -> Result<Messages, Failure> {
         let request = lock_request(plan, id);
         match plan.ask.way {
-            Way::Stream => self.hold(hold_request::Target::Lock(request)).await,
+            Way::Stream => self.hold(hold_request::Target::Lock(request), Some(call)).await,
             Way::Campaign => {
                 let candidate = proto::Candidate {
                     name: request.name,
@@ -48,10 +48,10 @@ impl Api {
                     request_id: request.request_id,
                     release_on_disconnect: request.release_on_disconnect,
                 };
-                self.campaign(campaign_request::Target::Candidate(candidate)).await
+                self.campaign(campaign_request::Target::Candidate(candidate), Some(call)).await
             }
             _ => {
-                let grant = self.locks().lock(request).await?.into_inner().grant;
+                let grant = self.locks().lock(owned(request, Some(call))).await?.into_inner().grant;
                 Ok(futures_util::stream::iter([Ok(grant)]).boxed())
             }
         }
@@ -59,8 +59,10 @@ impl Api {
 
     pub async fn resume(&self, way: Way, handle: &str) -> Result<Messages, Failure> {
         match way {
-            Way::Campaign => self.campaign(campaign_request::Target::Handle(handle.into())).await,
-            _ => self.hold(hold_request::Target::Handle(handle.into())).await,
+            Way::Campaign => {
+                self.campaign(campaign_request::Target::Handle(handle.into()), None).await
+            }
+            _ => self.hold(hold_request::Target::Handle(handle.into()), None).await,
         }
     }
 
@@ -85,9 +87,14 @@ impl Api {
         })
     }
 
-    async fn hold(&self, target: hold_request::Target) -> Result<Messages, Failure> {
+    async fn hold(
+        &self,
+        target: hold_request::Target,
+        owner: Option<CallId>,
+    ) -> Result<Messages, Failure> {
         use hold_response::Event::{Granted, Renewed};
-        let stream = self.locks().hold(proto::HoldRequest { target: Some(target) }).await?;
+        let request = owned(proto::HoldRequest { target: Some(target) }, owner);
+        let stream = self.locks().hold(request).await?;
         let messages = stream.into_inner().map(|message| match message?.event {
             Some(Granted(grant) | Renewed(grant)) => Ok(Some(grant)),
             _ => Ok(None),
@@ -95,9 +102,13 @@ impl Api {
         Ok(messages.boxed())
     }
 
-    async fn campaign(&self, target: campaign_request::Target) -> Result<Messages, Failure> {
+    async fn campaign(
+        &self,
+        target: campaign_request::Target,
+        owner: Option<CallId>,
+    ) -> Result<Messages, Failure> {
         use campaign_response::Event::{Granted, Renewed};
-        let request = proto::CampaignRequest { target: Some(target) };
+        let request = owned(proto::CampaignRequest { target: Some(target) }, owner);
         let stream = self.elections().campaign(request).await?;
         let messages = stream.into_inner().map(|message| match message?.event {
             Some(Granted(grant) | Renewed(grant)) => Ok(Some(grant)),
@@ -132,6 +143,14 @@ impl From<Status> for Failure {
             reason => Self::Unexpected(format!("{reason}: {}", status.message())),
         }
     }
+}
+
+fn owned<T>(message: T, owner: Option<CallId>) -> Request<T> {
+    let mut request = Request::new(message);
+    if let Some(owner) = owner {
+        request.metadata_mut().insert("sidelock-owner", owner.into());
+    }
+    request
 }
 
 fn lock_request(plan: &Plan, request_id: &str) -> proto::LockRequest {

@@ -1,7 +1,9 @@
 //! Small histories that each check must reject, and near misses that all must accept.
 
 use super::{CHECKS, Run, violations};
-use crate::history::{Ask, CallId, Event, MILLISECOND, Mode, Record, Step, View, Way};
+use crate::history::{
+    Ask, CallId, Entry, Event, Logged, MILLISECOND, Mode, Record, Step, View, Way,
+};
 
 /// Times are in milliseconds. A call asks at 0 unless it says otherwise.
 #[derive(Clone, Default)]
@@ -42,6 +44,9 @@ fn good() -> Vec<Story> {
         first(lock()).hold(2, lock(), 20, 1400).step(5000, 1, lost()),
         first(lock()).hold(2, lock(), 20, 1100).wrote(1200, 2, true).wrote(1300, 1, false),
         first(candidate()).saw(5000, 10, 1).at(6000, observed(View::Vacant)),
+        first(served()).logged(90, 1100, record(1, 10, "expired")).step(1200, 1, lost()),
+        first(served()).logged(90, 1100, Logged::Summary { tokens: 10..=20 }),
+        first(served()).logged(50, 300, gap("killed")),
     ]
 }
 
@@ -96,6 +101,19 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("observers", first(candidate()).ask(0, 2, candidate()).saw(200, 20, 2)),
         ("observers", first(candidate()).ask(0, 2, candidate()).saw(1200, 20, 2).saw(1300, 10, 1)),
         ("vacancy", first(candidate()).saw(200, 10, 1).finished()),
+        ("completeness", first(served())),
+        ("completeness", first(served()).logged(90, 1100, Logged::Summary { tokens: 11..=20 })),
+        ("completeness", first(served()).logged(8200, 8300, gap("killed"))),
+        ("completeness", first(served()).logged(50, 300, gap("missing"))),
+        ("truthfulness", first(served()).logged(90, 1100, record(2, 10, "expired"))),
+        ("truthfulness", first(served()).logged(90, 1100, record(1, 20, "expired"))),
+        ("truthfulness", first(served()).logged(150, 1100, record(1, 10, "expired"))),
+        ("truthfulness", first(served()).logged(90, 1000, record(1, 10, "expired"))),
+        ("truthfulness", first(served()).logged(90, 1100, record(1, 10, "unlocked"))),
+        (
+            "truthfulness",
+            first(served()).logged(90, 1100, record(1, 10, "max_hold")).step(1200, 1, lost()),
+        ),
         ("starvation", waiter().step(10, 1, Step::Queued).at(100_000, Event::Calm)),
         ("progress", first(lock()).at(200, Event::Calm)),
         ("orphans", first(lock()).at(9000, Event::Finished { keys: vec!["a/1-0".into()] })),
@@ -134,6 +152,11 @@ impl Story {
         self.at(time, observed(View::Led { token, call: Some(call) }))
     }
 
+    fn logged(self, start: i64, end: i64, logged: Logged) -> Self {
+        let (start, end) = (start * MILLISECOND, end * MILLISECOND);
+        self.at(9000, Event::Logged(Entry { name: "a".into(), sidecar: 0, start, end, logged }))
+    }
+
     fn finished(self) -> Self {
         self.at(0, Event::Calm).at(9000, Event::Finished { keys: Vec::new() })
     }
@@ -151,6 +174,19 @@ fn first(ask: Ask) -> Story {
 
 fn lock() -> Ask {
     names(&["a"])
+}
+
+/// Through a sidecar, whose log has to show it.
+fn served() -> Ask {
+    Ask { sidecar: Some(0), ..lock() }
+}
+
+fn record(owner: CallId, token: i64, ended: &str) -> Logged {
+    Logged::Hold { owner, token, ended: Some(ended.into()) }
+}
+
+fn gap(reason: &str) -> Logged {
+    Logged::Gap { reason: reason.into() }
 }
 
 fn names(names: &[&str]) -> Ask {

@@ -5,6 +5,7 @@ mod election;
 mod examples;
 mod fencing;
 mod holder;
+mod log;
 mod queue;
 mod run;
 
@@ -19,7 +20,7 @@ type Check = fn(&Run) -> Vec<Finding>;
 /// When something went wrong, and what.
 type Finding = (Micros, String);
 
-pub const CHECKS: [(&str, Check); 17] = [
+pub const CHECKS: [(&str, Check); 19] = [
     ("exclusion", queue::exclusion),
     ("order", queue::order),
     ("min_hold", queue::min_hold),
@@ -33,6 +34,8 @@ pub const CHECKS: [(&str, Check); 17] = [
     ("answers", holder::answers),
     ("observers", election::observers),
     ("vacancy", election::vacancy),
+    ("completeness", log::completeness),
+    ("truthfulness", log::truthfulness),
     ("starvation", aftermath::starvation),
     ("progress", aftermath::progress),
     ("orphans", aftermath::orphans),
