@@ -1,6 +1,9 @@
 //! `InspectService`.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use etcd_client::{Txn, TxnOp};
 use futures_util::{StreamExt, stream};
@@ -59,11 +62,18 @@ async fn huge_foreign_values_are_read_in_bounded_memory() {
     const MEGABYTES: u32 = 60;
     let etcd = Etcd::start().await;
     let (sidecar, mut foreigner) = tokio::join!(Sidecar::start(&etcd), etcd.client());
+    let feed = sidecar.inspect().watch_tickets(WatchTicketsRequest::default()).await;
+    let mut feed = feed.unwrap().into_inner();
+    while !next(&mut feed).await.current {}
+    let before = peak_megabytes(sidecar.pid()).unwrap();
     for index in 0..MEGABYTES {
         foreigner.put(format!("sidelock/huge/{index}"), vec![b'x'; 1_000_000], None).await.unwrap();
     }
-    let before = peak_megabytes(sidecar.pid()).unwrap();
 
+    let mut relayed = HashSet::new();
+    while relayed.len() < MEGABYTES as usize {
+        relayed.extend(next(&mut feed).await.changes.into_iter().map(|change| change.key));
+    }
     let whole = queue(&sidecar, "huge").await;
     assert_eq!(whole.length, MEGABYTES);
     assert_eq!(list(&sidecar, "", 10).await, [("huge".to_owned(), MEGABYTES)]);
