@@ -1,6 +1,9 @@
 //! `sidelock release`.
 
-use std::{process::ExitCode, time::Duration};
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use clap::builder::BoolishValueParser;
 use tokio::time::sleep;
@@ -15,6 +18,8 @@ use crate::{
 };
 
 const POLL_PERIOD: Duration = Duration::from_millis(200);
+/// A sidecar that still runs gives up a recalled `min_hold` within this time.
+const LINGER_PATIENCE: Duration = Duration::from_secs(3);
 
 const EXAMPLES: &str = "\
 The holder is told that its lock is lost. Without --graceful, its successor may start before it has \
@@ -67,13 +72,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Returns once the ticket is gone. To recall it again changes nothing, and shows whether it is.
 async fn recall(client: &Client, name: &str, token: i64) -> Result<Option<Ticket>, Error> {
     let request = || RecallRequest { name: name.to_owned(), fencing_token: token };
-    let mut recalled = None;
+    let (mut recalled, started) = (None, Instant::now());
     while let Some(ticket) = ask(client, async |mut it| it.recall(request()).await).await?.recalled
     {
-        if ticket.state() == TicketState::Lingering {
+        if ticket.state() == TicketState::Lingering && started.elapsed() > LINGER_PATIENCE {
             return Err(Error::Busy(format!(
-                "the hold has ended, but {name:?} is {} for its min_hold or lock_delay; a release \
-                 without --graceful frees it now",
+                "the hold has ended, but {name:?} is {} for its lock_delay, or because its \
+                 sidecar is gone; a release without --graceful frees it now",
                 ticket::state(&ticket)
             )));
         }

@@ -18,7 +18,6 @@ impl Inspector {
     }
 
     /// Marks the ticket with `token` for its own sidecar to end, and returns it if it is there.
-    /// One that lingers has ended already, and stays as it is.
     pub async fn recall(&self, name: LockName, token: i64) -> Result<Option<Ticket>, Error> {
         let inspector = self.clone();
         let recall = tokio::spawn(async move { inspector.mark_and_log(&name, token).await });
@@ -45,7 +44,7 @@ impl Inspector {
         let Some(mut ticket) = self.up_to(name, token).await?.find(token).cloned() else {
             return Ok(None);
         };
-        if ticket.label.as_ref().is_some_and(|label| label.recalled || label.ended) {
+        if ticket.label.as_ref().is_some_and(|label| label.recalled) {
             return Ok(Some(ticket));
         }
         let (name, sidecar) = (name.as_str(), ticket.sidecar().unwrap_or_default());

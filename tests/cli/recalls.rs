@@ -9,7 +9,7 @@ use sidelock::{
 
 use crate::{
     harness::*,
-    support::{Etcd, Process, Sidecar, in_time},
+    support::{Etcd, Process, Sidecar, eventually, in_time},
 };
 
 /// The holder's sidecar, and the operator's.
@@ -73,7 +73,7 @@ async fn a_holder_who_does_not_unlock_keeps_the_name_for_all_the_validity_it_was
 }
 
 #[tokio::test]
-async fn a_recalled_waiter_leaves_and_a_recalled_min_hold_still_lingers() {
+async fn a_recalled_waiter_leaves_and_a_recalled_holder_keeps_no_min_hold() {
     let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
     let client = client(&sidecar);
     let held = client.lock(Lock::new("job").min_hold(3600 * SECOND)).await.unwrap();
@@ -89,7 +89,27 @@ async fn a_recalled_waiter_leaves_and_a_recalled_min_hold_still_lingers() {
         held.lost().await;
         held.unlock().await
     });
-    release.failure(75, "lingering until");
+    release.success();
+    assert_eq!(queue(&sidecar, "job").await, []);
+}
+
+#[tokio::test]
+async fn a_lingering_name_is_freed_by_its_sidecar_or_else_said_to_need_force() {
+    let etcd = Etcd::start().await;
+    let (mut pod, operator) = sidecars(&etcd).await;
+    let mut tokens = Vec::new();
+    for name in ["first", "second"] {
+        finish(cli(&pod, &format!("run --min-hold 1h {name} true"))).await.success();
+        tokens.push(queue(&pod, name).await[0].fencing_token);
+    }
+
+    // On a busy machine, the sidecar may take longer than the command waits.
+    let is_freed = async || finish(recall(&operator, "first", tokens[0])).await.code != 75;
+    eventually("the name is freed", is_freed).await;
+    assert_eq!(queue(&operator, "first").await, []);
+    pod.kill();
+
+    finish(recall(&operator, "second", tokens[1])).await.failure(75, "lingering until");
 }
 
 #[tokio::test]
