@@ -63,14 +63,14 @@ pub fn router(client: Client, archive: Option<Archive>) -> Router {
         .route("/locks", get(all_locks))
         .route("/lock", get(one_lock))
         .route("/timeline", get(timeline))
-        .route("/deadlocks", get(async |State(it): Shared| it.deadlocks.get().await))
+        .route("/deadlocks", get(async |State(it): Shared| it.deadlocks().await))
         .route("/doctor", get(async |State(it): Shared| it.doctor.get().await))
         .with_state(Arc::new(sources))
 }
 
 /// What every view shows. Only what is current, since the view's own age is the one on display.
 async fn status(State(sources): Shared) -> Reading {
-    let (deadlocks, findings) = tokio::join!(sources.deadlocks.get(), sources.doctor.get());
+    let (deadlocks, findings) = tokio::join!(sources.deadlocks(), sources.doctor.get());
     let [deadlocks, findings] = [deadlocks, findings]
         .map(|reading| (reading.error.is_none() && !reading.is_overdue()).then_some(reading.value));
     let value = json!({"sidecar": sources.address, "deadlocks": deadlocks, "findings": findings});
@@ -104,10 +104,6 @@ async fn timeline(
 }
 
 async fn cycles(client: Client, watch: SharedWatch) -> Result<Value, Error> {
-    // A search has the sidecar read every ticket.
-    if !watch.lock().may_be_deadlocked() {
-        return Ok(json!([]));
-    }
     let found = deadlocks::find(&client).await?.deadlocks;
     let now = watch.lock().board.now();
     let party = |ticket: &Ticket| {
@@ -127,6 +123,16 @@ async fn findings(client: Client) -> Result<Value, Error> {
         json!({"severity": severity, "subject": it.subject, "detail": it.detail, "fix": it.fix})
     };
     Ok(doctor::examine(&client).await.0.iter().map(finding).collect())
+}
+
+impl Sources {
+    /// A search has the sidecar read every ticket, and mostly the copy shows that none is needed.
+    async fn deadlocks(&self) -> Reading {
+        if self.watch.lock().may_be_deadlocked() {
+            return self.deadlocks.get().await;
+        }
+        self.watch.lock().read(|_| json!([]))
+    }
 }
 
 impl SharedWatch {
