@@ -27,7 +27,7 @@ after(() => shared.close());
 
 /** A test with sidecars `a` and `b`, and `visit` to open their page. */
 function scene(name, play) {
-  test(name, { skip: /lingering|history files/.test(name) && "pending" }, async (context) => {
+  test(name, async (context) => {
     const stage = new Stage();
     context.after(() => stage.close());
     const [a, b] = await Promise.all(
@@ -52,23 +52,32 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     const ownEtcd = await stage.etcd();
     const sidecar = await stage.sidecar(ownEtcd, "pod-c");
     await sidecar.as("ann").lock("orders");
+    const stock = await sidecar.as("bob").lock("stock");
     const toSidecar = await stage.forward(sidecar.address);
     const toPage = await stage.forward((await stage.ui(toSidecar.address)).url);
     const page = await visit("/", { url: `http://${toPage.address}` });
     await page.shows(".freshness", "Live");
+    const unlockUnseen = () => stock.unlock().then(toSidecar.restore);
 
     for (const [fail, mend, cause] of [
       [toPage.drop, toPage.restore, /sidelock ui does not answer/],
-      [toSidecar.drop, toSidecar.restore, /sidecar/],
+      [toSidecar.drop, unlockUnseen, /sidecar/],
       [() => ownEtcd.signal("SIGSTOP"), () => ownEtcd.signal("SIGCONT"), /etcd/],
     ]) {
       fail();
       await page.shows(".freshness", /^Stale: \d+s old/);
       await page.shows("[role=alert]", cause);
-      assert.deepEqual(await page.rows("Lock"), ["orders"]);
-      mend();
+      assert((await page.rows("Lock")).includes("orders"));
+      await mend();
       await page.shows(".freshness", "Live");
     }
+
+    await page.getByRole("link", { name: "Timeline" }).click();
+    await page.shows(".verdict", /had no contact/);
+    assert.deepEqual(await page.rows("Lock", "Outcome"), [
+      "stock | no end recorded",
+      "orders | holding",
+    ]);
   });
 
   scene(`shows ${LOCKS} locks, and costs no holder its lock`, async ({ a, b, stage, visit }) => {
@@ -150,7 +159,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
 
   scene("shows a queue, with a command that frees it", async ({ a, b, stage, visit }) => {
     const name = "-it's a/b?c=$d";
-    await a.as("ann").lock(name, { note: "refund" });
+    const ann = await a.as("ann").lock(name, { note: "refund" });
     await b.as("bob").queue(name);
     await a.as("cy").queue(name, { mode: "shared" });
     const page = await visit(`/lock?${new URLSearchParams({ name })}`);
@@ -164,9 +173,11 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     );
     await page.shows("tbody tr:nth-child(2) td:nth-child(4)", /^\d[\d.]*s$/);
 
-    const command = (await page.text(".command")).replace(" --graceful", "");
+    const command = await page.text(".command");
     const script = `sidelock() { "$SIDELOCK" "$@"; }; ${command}`;
     const shell = stage.start("sh", ["-c", script], { env: { SIDELOCK_ADDR: a.address } });
+    await page.shows("tbody tr:first-child .state", "recalled");
+    await ann.unlock();
     assert.equal(await shell.exit, 0, shell.output);
 
     await page.shows("h1", /is held by bob on pod-b/);
