@@ -100,7 +100,6 @@ class AppTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void aGrantThatTheAppNeverGotStartsNoMinHold() throws Exception {
     Hold first = client.lock("job");
     var options =
@@ -118,7 +117,6 @@ class AppTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void aRecalledHoldKeepsItsNameUntilTheAppClosesIt() throws Exception {
     Hold hold = client.lock("job", LONG);
 
@@ -131,7 +129,6 @@ class AppTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void aWaiterHearsWhoHoldsAndThatTheirLimitsDiffer() throws Exception {
     Hold first = client.lock("job", new Options().semaphore(3).owner("billing"));
     var heard = new ArrayList<Queued>();

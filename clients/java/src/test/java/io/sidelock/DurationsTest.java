@@ -24,7 +24,6 @@ class DurationsTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void aLongerTtlOutlastsAFrozenSidecar() throws Exception {
     Hold extended = client.lock("extended", BRIEF);
     Hold plain = client.lock("plain", new Options().ttl(ofSeconds(3)));
@@ -37,7 +36,6 @@ class DurationsTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void aRefusedExtensionLeavesTheHoldAndAClosedHoldIsNotRevived() throws Exception {
     Hold hold = client.lock("job", new Options().minHold(ofHours(1)));
     assertThrows(SidelockException.class, () -> hold.extend(ofHours(25)));

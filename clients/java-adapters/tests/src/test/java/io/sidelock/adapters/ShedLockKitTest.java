@@ -8,7 +8,6 @@ import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
 import net.javacrumbs.shedlock.test.support.AbstractExtensibleLockProviderIntegrationTest;
 
 /** ShedLock's own tests. Another pod says whether a name is taken. */
-@org.junit.jupiter.api.Disabled("pending")
 class ShedLockKitTest extends AbstractExtensibleLockProviderIntegrationTest {
   private final String prefix = LOCK_NAME1 + ":";
 

@@ -128,7 +128,6 @@ class ShedLockTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void anExtensionKeepsTheTokenAndAShorterOneEndsTheLockSooner() throws Exception {
     SimpleLock lock = lock(Pod.ONE.client, name, ofHours(1));
     long token = fencingToken();
@@ -143,7 +142,6 @@ class ShedLockTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void aTaskThatCannotExtendALostLockFailsWithThatReason() {
     var executor = new DefaultLockingTaskExecutor(new SidelockLockProvider(Pod.ONE.client));
     Runnable task =
@@ -174,7 +172,6 @@ class ShedLockTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void keepAliveLockProviderCarriesATaskPastItsLockAtMostFor() throws Exception {
     var timer = Executors.newSingleThreadScheduledExecutor();
     // The public constructor refuses a time under 30 s.
@@ -214,7 +211,6 @@ class ShedLockTest {
   }
 
   @Test
-  @org.junit.jupiter.api.Disabled("pending")
   void bothProvidersUnlockAfterAnExtensionThatGotHalfway() {
     var old = new SidelockLockProvider(Pod.TWO.client, "old:");
     var both = new BothLockProviders(old, new SidelockLockProvider(Pod.ONE.client));
