@@ -102,24 +102,27 @@ impl Conversation {
         let mut lost = false;
         loop {
             let command = tokio::select! {
-                            biased;
-                            loss = guard.lost(), if !lost => {
-                                lost = true;
-                                let Error::Lost { cause, .. } = loss else { unreachable!("{loss}") };
-            self.say(&format!("lost {cause}"));
-                                continue;
-                            }
-                            command = self.commands.recv() => command.unwrap_or_default(),
-                        };
-            match (command.as_str(), lead, guard.etcd_guard()) {
-                ("check", ..) => self.report(guard.protect(async {}).await),
-                ("show", ..) => self.say(&format!("shown {guard:?} {lead:?}")),
-                ("guard", _, Some(etcd)) => {
+                biased;
+                loss = guard.lost(), if !lost => {
+                    lost = true;
+                    let Error::Lost { cause, .. } = loss else { unreachable!("{loss}") };
+                    self.say(&format!("lost {cause}"));
+                    continue;
+                }
+                command = self.commands.recv() => command.unwrap_or_default(),
+            };
+            let words: Vec<&str> = command.split([' ', '=']).collect();
+            match (&words[..], lead, guard.etcd_guard()) {
+                (["check"], ..) => self.report(guard.protect(async {}).await),
+                (["show"], ..) => self.say(&format!("shown {guard:?} {lead:?}")),
+                (["guard"], _, Some(etcd)) => {
                     self.say(&format!("guard {} {}", etcd.create_revision, etcd.keys.join(" ")));
                 }
-                (_, Some(lead), _) if command.starts_with("proclaim ") => {
-                    self.report(lead.proclaim(&command["proclaim ".len()..]).await);
+                (["extend", "ttl", ms], ..) => self.report(guard.extend(millis(ms)).await),
+                (["extend", "min_hold", ms], ..) => {
+                    self.report(guard.set_min_hold(millis(ms)).await);
                 }
+                (["proclaim", value], Some(lead), _) => self.report(lead.proclaim(*value).await),
                 _ => return,
             }
         }

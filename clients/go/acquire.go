@@ -220,15 +220,24 @@ func (a *acquisition) abandon(err error) {
 // withdraw ignores failures, as the sidecar then frees the ticket on the disconnect or by its TTL.
 func (a *acquisition) withdraw(ctx context.Context) {
 	if a.grant != nil {
-		_, _ = a.rpc.release(ctx, a.grant.Handle)
+		a.giveBack(ctx, a.grant.Handle)
 		return
 	}
 	events, err := a.rpc.ask(ctx, durationpb.New(0), true)
 	for err == nil {
 		var event event
 		if event, err = events(); event.GetGranted() != nil {
-			_, _ = a.rpc.release(ctx, event.GetGranted().Handle)
+			a.giveBack(ctx, event.GetGranted().Handle)
 			return
 		}
 	}
+}
+
+// giveBack frees a grant under which no work was done, so its MinHold must not make others skip.
+func (a *acquisition) giveBack(ctx context.Context, handle string) {
+	// A re-entered hold shares its MinHold with callers who may be at work.
+	if a.request.MinHold != nil && a.request.ReentryKey == "" {
+		_, _ = a.client.locks.Extend(ctx, &pb.ExtendRequest{Handle: handle, MinHold: durationpb.New(0)})
+	}
+	_, _ = a.rpc.release(ctx, handle)
 }

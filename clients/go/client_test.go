@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -195,6 +196,17 @@ func TestAnAppMayHaveItsOwnStubs(t *testing.T) {
 	if _, err := protoregistry.GlobalTypes.FindMessageByName(own.Messages().Get(0).FullName()); err == nil {
 		t.Fatal("the client's types are in the global registry")
 	}
+}
+
+func TestExtendRefusesAnOptionThatItWouldIgnore(t *testing.T) {
+	hold := must(startSidecar(t).client().Lock(t.Context(), "a"))
+
+	for _, option := range []sidelock.Option{sidelock.Wait(0), sidelock.MaxHold(time.Hour), sidelock.Owner("me")} {
+		if err := hold.Extend(t.Context(), long, option); err == nil || !strings.Contains(err.Error(), "only TTL") {
+			t.Error(err)
+		}
+	}
+	check(t, hold.Unlock(t.Context()))
 }
 
 func TestBadSettingsAreRefusedAtOnce(t *testing.T) {

@@ -57,12 +57,7 @@ func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts .
 
 // Proclaim changes the leader's value without a new election.
 func (l *Leadership) Proclaim(ctx context.Context, value []byte) error {
-	return l.client.retry(ctx, l.client.patience, func(ctx context.Context) error {
-		if err := l.Err(); errors.Is(err, ErrLost) {
-			return err
-		} else if err != nil {
-			return errEnded
-		}
+	return l.whileLive(ctx, func(ctx context.Context) error {
 		_, err := l.client.elections.Proclaim(ctx, &pb.ProclaimRequest{Handle: l.handle(), Value: value})
 		return err
 	})

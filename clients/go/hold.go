@@ -69,6 +69,23 @@ func (h *Hold) Err() error {
 	return context.Cause(h.ctx)
 }
 
+// Extend gives the hold a new [TTL], a [MinHold] from now, or both, and returns once etcd has
+// recorded that. MinHold(0) gives up the rest of an earlier one. Any other option is an error.
+func (h *Hold) Extend(ctx context.Context, durations ...Option) error {
+	change, err := extendRequest(h.handle(), durations)
+	if err != nil {
+		return err
+	}
+	return h.whileLive(ctx, func(ctx context.Context) error {
+		asked := time.Now()
+		reply, err := h.client.locks.Extend(ctx, change)
+		if err == nil {
+			h.answered(reply.GetGrant(), asked)
+		}
+		return err
+	})
+}
+
 // Unlock frees the lock, even if ctx is already cancelled, within 5 s. Stop the work first.
 // [ErrLost] means that the work was not protected to its end. After [ErrUnavailable] it was, and
 // the lock frees itself within its TTL. Further calls do nothing.
@@ -128,6 +145,18 @@ func newHold(ctx context.Context, a *acquisition) *Hold {
 	h.timer = time.AfterFunc(-h.validity.overdue(), func() { _ = h.Err() })
 	go h.keep(a.events)
 	return h
+}
+
+// whileLive repeats call through an outage, but never once the hold has ended.
+func (h *Hold) whileLive(ctx context.Context, call func(context.Context) error) error {
+	return h.client.retry(ctx, h.client.patience, func(ctx context.Context) error {
+		if err := h.Err(); errors.Is(err, ErrLost) {
+			return err
+		} else if err != nil {
+			return errEnded
+		}
+		return call(ctx)
+	})
 }
 
 // keep follows renewals, and takes the hold over on a new stream whenever one breaks.

@@ -4,6 +4,9 @@ import (
 	"crypto/rand"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "sidelock.invalid/sidelock/sidelockv1"
@@ -114,6 +117,19 @@ type request struct {
 
 func newRequest(name string) *request {
 	return &request{LockRequest: &pb.LockRequest{Name: name, RequestId: rand.Text()}}
+}
+
+func extendRequest(handle string, durations []Option) (*pb.ExtendRequest, error) {
+	rest := &request{LockRequest: &pb.LockRequest{}}
+	for _, duration := range durations {
+		duration.apply(rest)
+	}
+	change := &pb.ExtendRequest{Handle: handle, Ttl: rest.Ttl, MinHold: rest.MinHold}
+	rest.Ttl, rest.MinHold = nil, nil
+	if proto.Size(rest.LockRequest) > 0 || rest.onQueued != nil || rest.owner != "" {
+		return nil, status.Error(codes.InvalidArgument, "Extend takes only TTL and MinHold")
+	}
+	return change, nil
 }
 
 type option func(*request)

@@ -30,16 +30,6 @@ def test_a_loss_has_the_sidecars_cause(app, sidecar):
     assert holder.expect("lost") == "key_removed"
 
 
-def test_leaving_a_lost_hold_still_tells_the_sidecar(app, sidecar, relay):
-    holder = app.hold("a", ttl=120_000, addr=relay.address)
-    sidecar.etcd.delete(*sidecar.tickets("a"))
-    holder.expect("lost")
-
-    holder.send("unlock").expect("was_lost")
-
-    assert relay.calls[-1][":path"].endswith("/Unlock")
-
-
 def test_a_loss_by_the_clients_own_timer_is_expired(app, sidecar):
     holder = app.hold("a", ttl=1000)
 

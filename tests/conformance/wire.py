@@ -9,7 +9,7 @@ from relay import Relay
 
 PREFACE_BYTES, HEAD_BYTES = 24, 9
 DATA, HEADERS = 0, 1
-PRIORITY_FLAG, PRIORITY_BYTES = 0x20, 5
+END_STREAM_FLAG, PRIORITY_FLAG, PRIORITY_BYTES = 0x1, 0x20, 5
 # Field 4 of a Grant, whose seconds take five bytes in our time.
 EXPIRE_SECONDS = re.compile(rb"(?<=\x22[\x06-\x0c]\x08)[\x80-\xff]{4}[\x00-\x7f]")
 
@@ -18,7 +18,7 @@ class Http2Relay(Relay):
     def __init__(self, port, upstream):
         # Whole seconds by which the sidecar's wall clock seems to be ahead.
         self.skew = 0
-        self.grants = 0
+        self.grants = self.ends = 0
         self.calls = []
         super().__init__(port, upstream)
 
@@ -37,6 +37,8 @@ class Http2Relay(Relay):
 
     def _from_sidecar(self, chunks):
         for head, payload in _frames(chunks, 0):
+            if head[3] == HEADERS and head[4] & END_STREAM_FLAG:
+                self.ends += 1
             yield head + (EXPIRE_SECONDS.sub(self._shift, payload) if head[3] == DATA else payload)
 
     def _shift(self, found):

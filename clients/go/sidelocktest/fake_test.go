@@ -29,6 +29,7 @@ func TestAWaiterIsGrantedOnceTheNameIsFree(t *testing.T) {
 	}))
 
 	expect(t, err, nil)
+	expect(t, hold.Extend(t.Context(), sidelock.MinHold(0)), nil)
 	if held, _ := fake.Client().Check(t.Context(), "a", hold.FencingToken()); !held || !fake.IsHeld("a") {
 		t.Error("not held")
 	}

@@ -27,6 +27,11 @@ func (s lockService) KeepAlive(_ context.Context, r *pb.KeepAliveRequest) (*pb.K
 	return reply, s.fake.withHandle(r.Handle, func(t *ticket) { reply.Grant = t.grant() })
 }
 
+func (s lockService) Extend(_ context.Context, r *pb.ExtendRequest) (*pb.ExtendResponse, error) {
+	reply := &pb.ExtendResponse{}
+	return reply, s.fake.withHandle(r.Handle, func(t *ticket) { reply.Grant = t.grant() })
+}
+
 func (s lockService) Unlock(_ context.Context, r *pb.UnlockRequest) (*pb.UnlockResponse, error) {
 	wasHeld, err := s.fake.release(r.Handle)
 	return &pb.UnlockResponse{WasHeld: wasHeld}, err

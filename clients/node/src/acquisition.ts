@@ -7,7 +7,7 @@ import {
   type Queued,
 } from "./generated/sidelock/v1/lock.js";
 import { Keeper } from "./keeper.js";
-import type { Calls } from "./requests.js";
+import { type Calls, newDurations } from "./requests.js";
 import {
   ANSWER_LIMIT_MS,
   afterPause,
@@ -17,11 +17,11 @@ import {
   noAnswer,
   type Sidecar,
 } from "./sidecar.js";
-import type { CampaignOptions } from "./types.js";
+import type { LockOptions } from "./types.js";
 import { isPrompt, Validity } from "./validity.js";
 
 /** Waits for a live grant. However that fails, no ticket is left being renewed. */
-export function acquire(sidecar: Sidecar, calls: Calls, options: CampaignOptions): Promise<Keeper> {
+export function acquire(sidecar: Sidecar, calls: Calls, options: LockOptions): Promise<Keeper> {
   return new Promise((resolve, reject) => {
     options.signal?.throwIfAborted();
     if (sidecar.isClosed) throw clientClosed();
@@ -55,7 +55,7 @@ class Acquisition implements Listener<HoldResponse> {
   constructor(
     private readonly sidecar: Sidecar,
     private readonly calls: Calls,
-    private readonly options: CampaignOptions,
+    private readonly options: LockOptions,
     private readonly outcome: Outcome,
   ) {}
 
@@ -175,14 +175,20 @@ class Acquisition implements Listener<HoldResponse> {
         this.#line.hangUp();
         resolve();
       };
-      const release = (grant: Grant | undefined) => {
-        if (grant) cancel = this.sidecar.once(this.calls.release, { handle: grant.handle }, done);
+      const giveBack = ({ handle }: Grant) => {
+        const release = () => {
+          cancel = this.sidecar.once(this.calls.release, { handle }, done);
+        };
+        // No work was done that others should skip, unless by callers who share a re-entered hold.
+        if (!this.options.minHoldMs || this.options.reentryKey) return release();
+        const request = { handle, ...newDurations({ minHoldMs: 0 }) };
+        cancel = this.sidecar.once(locks.extend, request, release);
       };
       const giveUp = new Alarm(done);
       giveUp.set(ANSWER_LIMIT_MS);
-      if (this.#grant) return release(this.#grant);
+      if (this.#grant) return giveBack(this.#grant);
       this.#line = this.calls.ask(0, true, {
-        onMessage: ({ granted }) => release(granted),
+        onMessage: ({ granted }) => granted && giveBack(granted),
         onEnd: done,
       });
     });

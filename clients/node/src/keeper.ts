@@ -5,9 +5,9 @@ import {
   type HoldResponse,
   LockServiceService as locks,
 } from "./generated/sidelock/v1/lock.js";
-import type { Calls } from "./requests.js";
+import { type Calls, newDurations } from "./requests.js";
 import { afterPause, type Line, type Listener, type Sidecar } from "./sidecar.js";
-import type { Guard, Hold } from "./types.js";
+import type { Durations, Guard, Hold } from "./types.js";
 import type { Validity } from "./validity.js";
 
 /** After a pause, how long the renewals that arrived meanwhile may take to be read. */
@@ -68,6 +68,18 @@ export class Keeper implements Hold {
     this.#expireIfOverdue();
     if (!this.#isLive) throw this.#loss ?? new LostError("the hold was unlocked");
     return this.#handle;
+  }
+
+  async extend(durations: Durations): Promise<void> {
+    const change = newDurations(durations);
+    let asked = 0;
+    const { grant } = await this.#sidecar.call(locks.extend, () => {
+      asked = performance.now();
+      return { ...change, handle: this.liveHandle() };
+    });
+    if (!grant || !this.#isLive) return this.check();
+    this.#validity.answered(grant, asked);
+    this.#moveTimer();
   }
 
   unlock(): Promise<void> {

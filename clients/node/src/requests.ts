@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Duration } from "./generated/google/protobuf/duration.js";
 import { ElectionServiceService as elections } from "./generated/sidelock/v1/election.js";
 import {
+  type ExtendRequest,
   type HoldResponse,
   LockRequest,
   LockServiceService as locks,
@@ -9,7 +10,7 @@ import {
 } from "./generated/sidelock/v1/lock.js";
 import { ownerHeader } from "./owner.js";
 import type { Line, Listener, Sidecar, Unary } from "./sidecar.js";
-import type { CampaignOptions, LockOptions } from "./types.js";
+import type { CampaignOptions, Durations, LockOptions } from "./types.js";
 
 /** The RPCs behind a hold, which differ between a lock and an election. */
 export interface Calls {
@@ -67,8 +68,14 @@ export function campaignCalls(
   };
 }
 
+export function newDurations(durations: Durations): Omit<ExtendRequest, "handle"> {
+  if (typeof durations !== "object") throw new TypeError("pass an object, as in { ttlMs: 30000 }");
+  checkOptions(durations, ["ttlMs", "minHoldMs"]);
+  return { ttl: duration(durations.ttlMs), minHold: duration(durations.minHoldMs) };
+}
+
 /** Checks what plain JavaScript can get wrong: an ignored option would grant less than was asked. */
-function attempts(name: string, options: LockOptions, known: string[]) {
+function checkOptions(options: object, known: string[]): void {
   for (const [key, value] of Object.entries(options)) {
     if (!known.includes(key)) {
       throw new TypeError(`unknown option "${key}"; choose from ${known.join(", ")}`);
@@ -77,6 +84,10 @@ function attempts(name: string, options: LockOptions, known: string[]) {
       throw new TypeError(`${key} must be a finite number of milliseconds`);
     }
   }
+}
+
+function attempts(name: string, options: LockOptions, known: string[]) {
+  checkOptions(options, known);
   const { mode = "exclusive", extraNames = [] } = options;
   if (!Object.hasOwn(MODES, mode)) throw new TypeError(`unknown mode "${mode}"`);
   if (!Array.isArray(extraNames)) throw new TypeError("extraNames must be an array");

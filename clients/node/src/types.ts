@@ -52,6 +52,14 @@ export interface LockOptions extends CampaignOptions {
   guard?: boolean;
 }
 
+/** One that is left out stays as it is. */
+export interface Durations {
+  /** For this renewal and all later ones. */
+  ttlMs?: number;
+  /** Keep the name taken this long from now. Zero gives up the rest of an earlier one. */
+  minHoldMs?: number;
+}
+
 /** A lock that is held, and renewed in the background. Disposing of it unlocks it. */
 export interface Hold extends AsyncDisposable {
   /** Higher than the token of every earlier hold of the name. */
@@ -62,6 +70,8 @@ export interface Hold extends AsyncDisposable {
   readonly signal: AbortSignal;
   /** Throws `LostError` unless the hold is live. It reads the clock, so a blocked loop shows. */
   check(): void;
+  /** Gives the hold new durations, and resolves once etcd has recorded them. */
+  extend(durations: Durations): Promise<void>;
   /** Frees the lock. Rejects with `LostError` if the work was not protected to its end. */
   unlock(): Promise<void>;
 }

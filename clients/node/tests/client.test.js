@@ -137,6 +137,10 @@ test("bad input is named", async () => {
   expect(() => new Client("", { patienceMs: 0 })).toThrow(/patienceMs/);
   await expect(client.lock("a", { onQueued: true })).rejects.toThrow(/onQueued/);
   await expect(client.check("a", undefined)).rejects.toThrow(/token/);
+  await client.withLock("a", async (hold) => {
+    await expect(hold.extend(5_000)).rejects.toThrow(/ttlMs/);
+    await expect(hold.extend({ ttl: 5_000 })).rejects.toThrow(/ttlMs/);
+  });
 });
 
 test("calls share an owner only inside withOwner", async () => {

@@ -13,6 +13,7 @@ test("a waiter is granted once the name is free", async () => {
   await expect(fake.client.lock("a", { waitMs: 20 })).rejects.toThrow(BusyError);
 
   const hold = await fake.client.lock("a", { onQueued: () => fake.free("a") });
+  await hold.extend({ ttlMs: 1_000 });
 
   expect(fake.isHeld("a")).toBe(true);
   expect(await fake.client.check("a", hold.fencingToken)).toBe(true);

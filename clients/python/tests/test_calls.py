@@ -9,6 +9,7 @@ import pickle
 import socket
 import threading
 import time
+from datetime import timedelta
 from urllib.parse import quote
 
 import pytest
@@ -92,6 +93,14 @@ def test_modes_names_and_reentry(client):
             assert inner.fencing_token == outer.fencing_token
         assert client.check("x", outer.fencing_token)
     assert not client.check("x", outer.fencing_token)
+
+
+def test_a_hold_keeps_its_token_through_a_new_ttl(client):
+    with client.lock("x") as hold:
+        hold.extend(timedelta(minutes=1))
+        assert client.check("x", hold.fencing_token)
+    with pytest.raises(sidelock.LostError):
+        hold.extend(60)
 
 
 def test_a_leader_is_seen(client):

@@ -45,12 +45,14 @@ export class Services {
       this.queues.remove(ticket ? [ticket] : []);
       return { wasHeld: ticket !== undefined };
     });
+    const renew = this.#unary(({ handle }: { handle: string }) => {
+      const ticket = this.queues.withHandle(handle);
+      return ticket && { grant: grantOf(ticket) };
+    });
     server.addService(LockServiceService, {
       hold: (call) => this.#hold(call, call.request.lock),
-      keepAlive: this.#unary(({ handle }) => {
-        const ticket = this.queues.withHandle(handle);
-        return ticket && { grant: grantOf(ticket) };
-      }),
+      keepAlive: renew,
+      extend: renew,
       unlock: release,
     } satisfies Partial<LockServiceServer>);
     server.addService(ElectionServiceService, {

@@ -124,7 +124,7 @@ class Unary(Call):
         method: str,
         request: Message,
         reply_type: type[Message],
-        deliver: Callable[[Any], None],
+        deliver: Callable[[Any], object],
         patience: float = math.inf,
     ) -> None:
         super().__init__(reactor, session, method)

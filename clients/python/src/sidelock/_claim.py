@@ -13,16 +13,16 @@ from google.protobuf.message import Message
 from ._call import GRACE, Call, Session, Unary
 from ._errors import LostError, SidelockError, UnavailableError
 from ._mailbox import Mailbox, ThreadMailbox
+from ._native import Job
 from ._reactor import Reactor
-from ._requests import Plan
+from ._requests import Plan, extend_request
 from ._stream import Stream
 from ._types import Queued
 from .v1 import lock_pb2
 
 SHORT_PATIENCE = 5.0  # The limit for an unlock, and the least that a call with `wait` allows.
-DEFAULT_TTL = 10
 
-Deliver = Callable[[Any], None]
+Deliver = Callable[[Any], object]
 
 
 class Claim(Call):
@@ -76,7 +76,8 @@ class Claim(Call):
     def release(self, deliver: Deliver) -> None:
         """Frees the lock. Delivers `None`, the loss, or what kept the unlock from the sidecar."""
         if self._is_released:
-            return deliver(None)
+            deliver(None)
+            return
         self.watch = None
         if self._end is None and (now := monotonic()) >= self._valid_until:
             self.reactor.at(now, lambda: self.release(deliver))
@@ -84,7 +85,8 @@ class Claim(Call):
         loss, self._is_released = self._end and _copy(self._end), True
         self._stop(LostError("the hold was released"))
         if self.session.is_closed and loss:
-            return deliver(loss)
+            deliver(loss)
+            return
         # A handle is never renewed after its unlock. But to hang up on the hold's stream first
         # would count as a disconnect, and start a `lock_delay`.
         if not (self._stream and self._stream.sent_at):
@@ -106,6 +108,20 @@ class Claim(Call):
             errand.start()
         return errand
 
+    def renew(self, method: str, request: Message, reply: Any, deliver: Deliver) -> None:
+        """Runs an errand whose answer is a grant, which is timed from the asking."""
+
+        def done(outcome: Any) -> None:
+            self._is_confirming = False
+            if not isinstance(outcome, SidelockError):
+                assert errand.answered
+                self._on_grant(outcome.grant, errand.answered, was_asked=True)
+            elif isinstance(outcome, LostError) or not self._is_granted:
+                self.fail(outcome)
+            deliver(outcome)
+
+        errand = self.run_errand(method, request, reply, done)
+
     def request(self) -> bytes:
         verbs = self.plan.verbs
         if self.handle:
@@ -122,7 +138,6 @@ class Claim(Call):
     def fail(self, error: SidelockError) -> None:
         if self._end:
             return
-        is_loss = isinstance(error, LostError)
         loss = LostError(str(error), cause=error.cause if isinstance(error, LostError) else "ended")
         self._stop(loss)
         self.finish()
@@ -132,8 +147,8 @@ class Claim(Call):
                 on_lost(_copy(loss))
             return
         self.watch = None
-        if self.handle and not is_loss:
-            self._unlock(loss, lambda _: None)
+        if self.handle:
+            self._give_up_min_hold(lambda: self._unlock(loss, lambda _: None))
         elif self._attempts and isinstance(error, UnavailableError):
             self._withdraw()
         if self._mailbox:
@@ -212,24 +227,27 @@ class Claim(Call):
         if self._mailbox:
             self._mailbox.put(grant)
         else:
-            self.abandon()
+            self._give_up_min_hold(self.abandon)
+
+    def _give_up_min_hold(self, then: Job) -> None:
+        """For a grant that the app never got: it did no work that others should skip."""
+        lock = self.plan.target
+        # A re-entered hold shares its `min_hold` with callers who may be at work.
+        if (
+            isinstance(lock, lock_pb2.LockRequest)
+            and lock.HasField("min_hold")
+            and not lock.reentry_key
+        ):
+            request, reply = extend_request(self.handle, min_hold=0), lock_pb2.ExtendResponse
+            self._clean_up("LockService/Extend", request, reply, lambda _: then(), GRACE)
+        else:
+            then()
 
     def _confirm(self) -> None:
         """Asks about a grant that may be old, and times the answer from now."""
-
-        def done(outcome: lock_pb2.KeepAliveResponse | SidelockError) -> None:
-            self._is_confirming = False
-            if self._end:
-                return
-            if not isinstance(outcome, SidelockError):
-                assert errand.answered
-                self._on_grant(outcome.grant, errand.answered, was_asked=True)
-            elif isinstance(outcome, LostError) or not self._is_granted:
-                self.fail(outcome)
-
         self._is_confirming = True
         request = lock_pb2.KeepAliveRequest(handle=self.handle)
-        errand = self.run_errand("LockService/KeepAlive", request, lock_pb2.KeepAliveResponse, done)
+        self.renew("LockService/KeepAlive", request, lock_pb2.KeepAliveResponse, lambda _: None)
 
     def _expire(self) -> None:
         self.fail(LostError("the hold's validity ran out", cause="expired"))
@@ -253,24 +271,25 @@ class Claim(Call):
 
         verbs, patience = self.plan.verbs, GRACE if loss else SHORT_PATIENCE
         request, reply = verbs.release_request(handle=self.handle), verbs.release_response
-        unlock = Unary(self.reactor, self.session, verbs.release, request, reply, done, patience)
-        unlock.is_clean_up = True
-        unlock.start()
+        unlock = self._clean_up(verbs.release, request, reply, done, patience)
+
+    def _clean_up(
+        self, method: str, request: Message, reply: Any, deliver: Deliver, patience: float
+    ) -> Unary:
+        call = Unary(self.reactor, self.session, method, request, reply, deliver, patience)
+        call.is_clean_up = True
+        call.start()
+        return call
 
     def _withdraw(self) -> None:
         """Frees a grant that crossed our hanging up, which would otherwise stay for its ttl.
 
         The same request id, tried once, gets that grant's handle.
         """
+        if self.is_clean_up:
+            return
         target = type(self.plan.target)()
         target.MergeFromString(self.plan.target.SerializeToString())
-        ttl = target.ttl.ToNanoseconds() or DEFAULT_TTL * 10**9
-        # It could win a free lock, so a long `min_hold` would start for nothing.
-        lingers = (
-            isinstance(target, lock_pb2.LockRequest) and target.min_hold.ToNanoseconds() >= ttl
-        )
-        if self.is_clean_up or lingers:
-            return
         target.wait.FromSeconds(0)
         target.release_on_disconnect = True
         plan = Plan(self.plan.verbs, target, None)

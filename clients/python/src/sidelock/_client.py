@@ -139,6 +139,11 @@ class Client(BaseClient):
 class Hold(BaseHold[threading.Event]):
     """A lock that is held, and renewed in the background."""
 
+    def extend(self, ttl: Seconds | None = None, *, min_hold: Seconds | None = None) -> None:
+        """Gives the hold a new `ttl`, or a `min_hold` from now. Zero gives that up."""
+        self._extend(ttl, min_hold, mailbox := blocking_mailbox(self._claim.reactor))
+        mailbox.receive()
+
 
 class Leadership(Hold):
     """The hold of an election's leader."""

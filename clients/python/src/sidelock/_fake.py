@@ -111,7 +111,7 @@ class FakeTransport:
             stream.listener.on_end(None)
 
     def _answer(self, stream: Stream, request: bytes) -> Message | None:
-        """The reply to a unary call. The two services' streams and unlocks are encoded alike."""
+        """The reply to a unary call. Calls that share a case are encoded alike."""
         match stream.method.partition("/")[2]:
             case "Hold":
                 self._enqueue(stream, lock_pb2.HoldRequest.FromString(request).lock)
@@ -127,7 +127,7 @@ class FakeTransport:
                 held = self._held_by(lock_pb2.UnlockRequest.FromString(request).handle)
                 self._end(held, None)
                 return lock_pb2.UnlockResponse(was_held=bool(held))
-            case "KeepAlive":
+            case "KeepAlive" | "Extend":
                 ticket = self._holder(lock_pb2.KeepAliveRequest.FromString(request).handle)
                 return lock_pb2.KeepAliveResponse(grant=_grant(ticket))
             case "Proclaim":

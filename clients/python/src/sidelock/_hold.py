@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 from ._claim import Claim
 from ._mailbox import Mailbox
-from ._requests import encode
-from ._types import Guard
+from ._requests import encode, extend_request
+from ._types import Guard, Seconds
 from .v1 import election_pb2, lock_pb2
 
 Event = TypeVar("Event")
@@ -36,6 +36,12 @@ class BaseHold(Generic[Event]):
     def __repr__(self) -> str:
         name = self._claim.plan.target.name
         return f"<{type(self).__name__} of {name!r} with token {self.fencing_token}>"
+
+    def _extend(self, ttl: Seconds | None, min_hold: Seconds | None, mailbox: Mailbox) -> None:
+        self.check()
+        claim, reply = self._claim, lock_pb2.ExtendResponse
+        request = extend_request(claim.handle, ttl=ttl, min_hold=min_hold)
+        claim.reactor.post(lambda: claim.renew("LockService/Extend", request, reply, mailbox.put))
 
     def _proclaim(self, value: bytes | str, mailbox: Mailbox) -> None:
         self.check()

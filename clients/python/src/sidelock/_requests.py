@@ -75,6 +75,10 @@ def campaign_plan(name: str, value: bytes | str, options: CampaignOptions) -> Pl
     return Plan(ELECTION, candidate, owner)
 
 
+def extend_request(handle: str, **durations: Seconds | None) -> lock_pb2.ExtendRequest:
+    return lock_pb2.ExtendRequest(handle=handle, **_fields(durations, DURATIONS))
+
+
 def encode(value: bytes | str) -> bytes:
     return value.encode() if isinstance(value, str) else value
 

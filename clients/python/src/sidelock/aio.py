@@ -14,7 +14,7 @@ from ._mailbox import TaskMailbox
 from ._observer import Observer
 from ._reactor import current_reactor
 from ._requests import campaign_plan, lock_plan
-from ._types import CampaignOptions, Leader, LockOptions, Observation
+from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds
 
 __all__ = ["Client", "Hold", "Leadership"]
 
@@ -91,6 +91,11 @@ class Client(BaseClient):
 
 class Hold(BaseHold[asyncio.Event]):
     """A lock that is held, and renewed in the background."""
+
+    async def extend(self, ttl: Seconds | None = None, *, min_hold: Seconds | None = None) -> None:
+        """Gives the hold a new `ttl`, or a `min_hold` from now. Zero gives that up."""
+        self._extend(ttl, min_hold, mailbox := TaskMailbox(self._claim.reactor))
+        await mailbox.receive()
 
 
 class Leadership(Hold):

@@ -109,6 +109,13 @@ final class Driver extends Thread {
       return "guard " + guard.createRevision() + " " + String.join(" ", guard.keys());
     } else if (words[1].equals("proclaim")) {
       ((Leadership) hold).proclaim(words[2].getBytes(UTF_8));
+    } else if (words[1].equals("extend")) {
+      Duration span = millis(words[2].split("=")[1]);
+      if (words[2].startsWith("ttl=")) {
+        hold.extend(span);
+      } else {
+        hold.setMinHold(span);
+      }
     }
     hold.check();
     return "ok";

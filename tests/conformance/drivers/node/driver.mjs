@@ -76,6 +76,10 @@ async function command({ hold, unlock }, verb, [value], say) {
     return say("shown", shown, JSON.stringify(hold));
   }
   if (verb === "proclaim") await hold.proclaim(value);
+  if (verb === "extend") {
+    const [key, ms] = value.split("=");
+    await hold.extend(OPTIONS[key](ms));
+  }
   hold.check();
   say("ok");
 }

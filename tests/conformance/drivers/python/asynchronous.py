@@ -57,6 +57,8 @@ async def hold_until_unlock(call, acquire, name, options, commands):
             with reporting(call):
                 if words[0] == "proclaim":
                     await hold.proclaim(words[1])
+                elif words[0] == "extend":
+                    await hold.extend(**parse(call, words[1:])[-1])
                 answer(call, hold, words[0])
     say(call, "ok")
 

@@ -65,6 +65,8 @@ def hold_until_unlock(call, acquire, name, options, commands):
             with reporting(call):
                 if verb == "proclaim":
                     hold.proclaim(words[0])
+                elif verb == "extend":
+                    hold.extend(**parse(call, words)[-1])
                 answer(call, hold, verb)
     say(call, "ok")
 

@@ -33,11 +33,7 @@ func main() {
 			open.commands <- words[1:]
 			continue
 		}
-		c := call{id, map[string]string{}, make(chan []string, 16)}
-		for _, word := range words[2:] {
-			key, value, _ := strings.Cut(word, "=")
-			c.args[key] = value
-		}
+		c := call{id, parse(words[2:]), make(chan []string, 16)}
 		key := c.args["addr"] + " " + c.args["patience"]
 		client, err := clients[key], error(nil)
 		if client == nil {
@@ -50,6 +46,15 @@ func main() {
 		clients[key], calls[id], cancels[id] = client, c, cancel
 		go c.run(ctx, client, verb)
 	}
+}
+
+func parse(words []string) map[string]string {
+	args := map[string]string{}
+	for _, word := range words {
+		key, value, _ := strings.Cut(word, "=")
+		args[key] = value
+	}
+	return args
 }
 
 func (c call) run(ctx context.Context, client *sidelock.Client, verb string) {
@@ -102,6 +107,8 @@ func (c call) hold(ctx context.Context, hold *sidelock.Leadership, err error) {
 			fmt.Printf("%s shown %v %+[2]v %#[2]v %#v\n", c.id, hold, hold.Hold)
 		case "guard":
 			fmt.Println(c.id, "guard", hold.Guard().CreateRevision, strings.Join(hold.Guard().Keys, " "))
+		case "extend":
+			c.report(hold.Extend(ctx, options[sidelock.Option](call{args: parse(words[1:])})...))
 		case "proclaim":
 			c.report(hold.Proclaim(ctx, []byte(words[1])))
 		case "unlock":
