@@ -9,7 +9,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::proto::Grant;
 
-const LONGEST_CATCH_UP: Duration = Duration::from_millis(100);
+/// After a pause, how long what arrived meanwhile may take to be read.
+const LONGEST_CATCH_UP: Duration = Duration::from_millis(500);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_DOUBT: Duration = Duration::from_millis(250);
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
@@ -70,7 +72,7 @@ pub async fn by<T>(deadline: Instant, answer: impl Future<Output = T>) -> Option
 }
 
 pub fn was_paused_past(deadline: Instant) -> bool {
-    deadline.elapsed() > LONGEST_CATCH_UP
+    deadline.elapsed() > SHORTEST_PAUSE
 }
 
 /// An addition that cannot overflow.

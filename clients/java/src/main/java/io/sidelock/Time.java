@@ -12,7 +12,7 @@ final class Time {
   /** Longer than any process runs, and short enough to add without overflow. */
   static final long FOREVER = Long.MAX_VALUE / 4;
 
-  private static final long LONGEST_CATCH_UP = 100 * MILLISECOND;
+  private static final long LONGEST_CATCH_UP = 500 * MILLISECOND;
   private static final long ORIGIN = System.nanoTime();
 
   private Time() {}
