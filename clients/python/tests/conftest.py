@@ -68,6 +68,14 @@ def dev_address(spawn):
 
 
 @pytest.fixture
+def path(tmp_path):
+    """A PATH for the commands of the manual: the binary as `sidelock`, and this Python's tools."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/sidelock").symlink_to(setting("SIDELOCK"))
+    return f"{tmp_path / 'bin'}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+
+
+@pytest.fixture
 def broker(spawn):
     port = Port()
     spawn(["redis-server", "--port", str(port.number), "--bind", "127.0.0.1", "--save", ""], {})

@@ -11,7 +11,7 @@ import redis
 
 import sidelock
 
-from servers import CLEAN_ENV, ROOT, setting
+from servers import CLEAN_ENV, ROOT
 
 
 @pytest.mark.parametrize("neighbour", ["old", "new"])
@@ -48,13 +48,12 @@ def test_both_locks_exclude_redis_and_sidelock(monkeypatch, dev_address, broker,
     ],
 )
 def test_the_crontab_line_skips_while_either_lock_is_taken(
-    dev_address, tmp_path, neighbour, output
+    dev_address, path, tmp_path, neighbour, output
 ):
     page = (ROOT / "docs/migrating.md").read_text()
     [line] = re.findall(r"^sidelock run .* flock .*", page, re.MULTILINE)
     (tmp_path / "backup.sh").write_text("#!/bin/sh\necho ran\n")
     (tmp_path / "backup.sh").chmod(0o755)
-    path = f"{Path(setting('SIDELOCK')).parent}:{CLEAN_ENV['PATH']}"
     env = CLEAN_ENV | {"SIDELOCK_ADDR": dev_address, "PATH": path}
 
     printed = subprocess.check_output(f"{neighbour} {line}", shell=True, cwd=tmp_path, env=env)

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.error import HTTPError
@@ -12,17 +11,16 @@ from urllib.error import HTTPError
 import psycopg
 import pytest
 
-from servers import DIRECT, ROOT, Port, setting, wait_until
+from servers import DIRECT, ROOT, Port, wait_until
 
 EXAMPLES, APPS = Path(__file__).parents[1] / "examples", Path(__file__).parent / "apps"
 
 
 @pytest.fixture
-def replica(spawn, tmp_path):
+def replica(spawn, path, tmp_path):
     """Runs a shell command beside a sidecar, and gives its process and the path of its log."""
     paths = os.pathsep.join([str(EXAMPLES), str(APPS), os.environ.get("PYTHONPATH", "")])
-    programs = [Path(setting("SIDELOCK")).parent, Path(sys.executable).parent, os.environ["PATH"]]
-    shared = {"PYTHONPATH": paths, "PATH": os.pathsep.join(map(str, programs))}
+    shared = {"PYTHONPATH": paths, "PATH": path}
 
     def start(sidecar, name, command, env):
         env = env | shared | {"SIDELOCK_ADDR": sidecar.address}

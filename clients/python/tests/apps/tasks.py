@@ -11,7 +11,7 @@ app = Celery(broker=os.environ["BROKER"])
 # The gevent pool has no soft limit. Its hard one raises in the task, as a soft one does.
 LIMIT = {"time_limit" if os.environ["POOL"] == "gevent" else "soft_time_limit": 0.3}
 
-add = app.task(name="add")(lambda: counter.add())
+add = app.task(name="add")(counter.add)
 
 
 @app.task(name="overrun", **LIMIT)
