@@ -28,3 +28,13 @@ jobs:
       - name: Allow the user namespaces that the deployment tests make
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: scripts/test
+
+  python-versions:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - run: scripts/python-matrix
