@@ -96,6 +96,7 @@ impl Lease {
         self.users.is_empty()
     }
 
+    #[cfg(feature = "internals")]
     pub fn keys(&self) -> usize {
         self.keys
     }
