@@ -1,7 +1,10 @@
 package io.sidelock.adapters;
 
-import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatNoException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.sidelock.BusyException;
+import io.sidelock.Options;
 import io.sidelock.shedlock.SidelockLockProvider;
 import java.time.Duration;
 import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
@@ -18,12 +21,16 @@ class ShedLockKitTest extends AbstractExtensibleLockProviderIntegrationTest {
 
   @Override
   protected void assertLocked(String name) {
-    assertThat(Pod.TWO.findsBusy(prefix + name)).isTrue();
+    assertThatThrownBy(() -> tryElsewhere(name)).isInstanceOf(BusyException.class);
   }
 
   @Override
   protected void assertUnlocked(String name) {
-    assertThat(Pod.TWO.findsBusy(prefix + name)).isFalse();
+    assertThatNoException().isThrownBy(() -> tryElsewhere(name));
+  }
+
+  private void tryElsewhere(String name) throws InterruptedException {
+    Pod.TWO.client.lock(prefix + name, new Options().waitAtMost(Duration.ZERO)).close();
   }
 
   /** The kit gives the unlock 50 ms, which a busy machine can miss. */
