@@ -88,6 +88,27 @@ async fn readers_who_leave_newest_first_cost_waiting_writers_linear_traffic() {
     play.await;
 }
 
+#[tokio::test]
+async fn a_crowd_of_readers_is_granted_at_once_though_a_writer_waits_behind() {
+    let count = sized(300, 50_000);
+    let play = Scenario::within(400).run(async |stage| {
+        let first = lock(&stage.sidecar, LockRequest { ttl: millis(300_000), ..ordinary("page") });
+        let first = first.await;
+        let reader = LockRequest { mode: Mode::Shared.into(), ..ordinary("page") };
+        let readers = Crowd::paced(&stage.sidecar, repeat_n(reader, count)).queued().await;
+        let writer = Crowd::burst(&stage.sidecar, [ordinary("page")]).queued().await;
+        let started = Instant::now();
+
+        assert!(unlock(&stage.sidecar, &first).await);
+
+        let readers = readers.granted().await;
+        target(&format!("s to grant {count} readers"), started.elapsed().as_secs_f64(), 5.0);
+        assert!(writer.tally().grants.is_empty(), "a writer holds beside a reader");
+        (readers, writer)
+    });
+    play.await.0.assert_intact();
+}
+
 async fn kilobytes_to_outwait(stage: &Stage, readers: usize) -> f64 {
     let name = format!("read-by-{readers}");
     let reader = LockRequest { mode: Mode::Shared.into(), ..ordinary(&name) };

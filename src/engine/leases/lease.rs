@@ -116,7 +116,11 @@ impl Lease {
     }
 
     pub fn is_kept_alive(&self) -> bool {
-        !self.plan.is_timed() || self.users.values().any(|user| user.is_live)
+        !self.plan.is_timed() || self.has_live_user()
+    }
+
+    pub fn has_live_user(&self) -> bool {
+        self.users.values().any(|user| user.is_live)
     }
 
     /// When to renew it, unless it is left to run out or a renewal is under way.

@@ -357,17 +357,17 @@ impl Leases {
             self.renewing.pause(now);
         }
         for renewal in renewals {
-            let (mut parked, mut is_outlived) = (None, false);
+            let (mut parked, mut is_a_risk) = (None, false);
             self.change(renewal.lease, now, |lease| {
                 lease.set_renewing(false);
                 if term == Some(renewal.term) {
                     parked = lease.confirm_renewal(renewal.sent, renewal.length);
-                    is_outlived = lease.is_outlived();
+                    is_a_risk = lease.is_outlived() && lease.has_live_user();
                 }
             });
             let Some(parked) = parked else { continue };
             self.tell(parked, &LeaseNews::Changed);
-            if is_outlived && mem::replace(&mut self.reported_term, term) != term {
+            if is_a_risk && mem::replace(&mut self.reported_term, term) != term {
                 outbox.report(Report::LeasesOutlivedTerm);
             }
         }

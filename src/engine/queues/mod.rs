@@ -123,7 +123,8 @@ impl Queues {
         let name = queue_of(key);
         let queue = self.queue_mut(&name);
         queue.stop_waiting(position, key);
-        if queue.has_waiter() {
+        // A grant changes nothing for those behind, and thousands of readers may get one at once.
+        if queue.has_waiter() && !queue.view().is_admitted(position) {
             self.touched.insert(name);
         }
     }

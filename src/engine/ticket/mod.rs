@@ -106,7 +106,6 @@ impl Ticket {
         cx.outbox.report(Report::Adopted { name: cx.name_of(&queues[0]), token: position.token() });
 
         let proposal = label.candidate.then(|| records[0].value.clone());
-        let label = Label { recallable: !label.candidate, ..label };
         let mut keys = Keys::new(cx.ids.next_serial(), queues, Contents::new(label, proposal));
         keys.stop_waiting(cx);
         let heirloom = |Record { key, lease, modified, .. }| Heirloom { key, lease, modified };
@@ -294,7 +293,7 @@ impl Ticket {
                     step.notice = Some(notice);
                 }
                 Verdict::TakeOver(twin) => {
-                    waiter.inherit(&twin, cx.now);
+                    waiter.inherit(&twin, self.keys.terms(), cx.now);
                     step.duplicate = Some(self.swap_keys(twin, cx));
                 }
                 Verdict::Grant => self.grant(None, cx),
@@ -399,7 +398,7 @@ impl Ticket {
                 (Mishap::Removed { was_ours: false }, Phase::Waiting(waiter))
                     if self.keys.are_foreign() =>
                 {
-                    waiter.start_over();
+                    waiter.start_over(&mut self.keys);
                     self.keys.disown(cx);
                 }
                 (Mishap::Removed { .. }, Phase::Ended(ending)) => {
@@ -439,7 +438,7 @@ impl Ticket {
             Phase::Waiting(waiter) if waiter.needs_write(&self.keys, cx) => {
                 self.fail_waiter(error.clone(), cx);
             }
-            Phase::Held(hold) => hold.refuse(error, cx),
+            Phase::Held(hold) => hold.refuse(error, &self.keys, cx),
             Phase::Waiting(_) | Phase::Ended(_) => {}
         }
     }

@@ -17,7 +17,7 @@ use crate::{
         commits::Lane,
         contact::PATIENCE,
         context::Context,
-        format::{Mode, Position},
+        format::{Mode, Position, Terms},
         leases::Plan,
         queues::Standing,
         timers::{Alarm, earliest},
@@ -39,6 +39,8 @@ pub struct Waiter {
     was_blocked: bool,
     /// Set if it has taken over a twin that may have been granted.
     inheritance: Option<Inheritance>,
+    /// What the call asked for, while its keys have a twin's terms.
+    own_terms: Option<Box<Terms>>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +87,7 @@ pub enum Reply {
 impl Waiter {
     pub fn new(arrival: Arrival, has_request_id: bool) -> Self {
         let stage = Stage::Placing { may_have_twin: has_request_id };
-        Self { arrival, stage, was_blocked: false, inheritance: None }
+        Self { arrival, stage, was_blocked: false, inheritance: None, own_terms: None }
     }
 
     pub fn arrival(&self) -> &Arrival {
@@ -136,7 +138,8 @@ impl Waiter {
         }
     }
 
-    pub fn inherit(&mut self, twin: &Twin, now: Instant) {
+    pub fn inherit(&mut self, twin: &Twin, own_terms: Terms, now: Instant) {
+        self.own_terms = Some(Box::new(own_terms));
         self.inheritance = twin.may_have_been_granted.then(|| Inheritance::new(twin.terms, now));
     }
 
@@ -145,7 +148,10 @@ impl Waiter {
     }
 
     /// The twin that it took over is gone, so it is a new call.
-    pub fn start_over(&mut self) {
+    pub fn start_over(&mut self, keys: &mut Keys) {
+        if let Some(terms) = self.own_terms.take() {
+            keys.edit(|label| label.terms = *terms);
+        }
         *self = Self::new(self.arrival, false);
     }
 

@@ -141,15 +141,21 @@ impl Claim {
         }
     }
 
-    pub fn advance(&mut self, tenure: &Tenure, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) {
+    /// Answers the calls that need not wait for etcd.
+    pub fn run_errands(&mut self, tenure: &Tenure, keys: &Keys, cx: &mut Context) {
         for errand in mem::take(&mut self.errands) {
-            if let Some(answer) = self.run(&errand, tenure, keys, cx) {
-                cx.outbox.answer(errand.call, answer);
-            } else if alarm.wait_for(cx.contact.give_up_at(errand.deadline)) {
-                cx.outbox.fail(errand.call, cx.contact.unavailable());
-            } else {
-                self.errands.push(errand);
+            match self.run(&errand, tenure, keys, cx) {
+                Some(answer) => cx.outbox.answer(errand.call, answer),
+                None => self.errands.push(errand),
             }
+        }
+    }
+
+    pub fn advance(&mut self, tenure: &Tenure, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) {
+        self.run_errands(tenure, keys, cx);
+        let is_late = |errand: &mut Errand| alarm.wait_for(cx.contact.give_up_at(errand.deadline));
+        for errand in self.errands.extract_if(.., is_late) {
+            cx.outbox.fail(errand.call, cx.contact.unavailable());
         }
         if let Some(stream) = self.stream.filter(|stream| stream.renew_at <= cx.now) {
             let grant = self.renew(tenure, keys, cx).expect("a stream starts with a grant");
@@ -179,6 +185,8 @@ impl Claim {
             {
                 None
             }
+            // A later change of the label is still on its way, and keeps the promise short.
+            Task::Extend(_) if keys.contents().least_ttl() < tenure.ttl() => None,
             Task::Proclaim(_) => Some(Answer::Done),
             Task::Grant { streaming: true } => {
                 let grant = self.renew(tenure, keys, cx)?;

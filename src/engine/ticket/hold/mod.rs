@@ -173,8 +173,12 @@ impl Hold {
     }
 
     /// Fails the calls that wait for a write which etcd has refused.
-    pub fn refuse(&mut self, error: &Error, cx: &mut Context) {
-        self.claims.iter_mut().for_each(|claim| claim.fail_errands(error, &mut cx.outbox));
+    pub fn refuse(&mut self, error: &Error, keys: &Keys, cx: &mut Context) {
+        for claim in &mut self.claims {
+            // A call that has only just come may need no write.
+            claim.run_errands(&self.tenure, keys, cx);
+            claim.fail_errands(error, &mut cx.outbox);
+        }
     }
 
     /// Ends every call. What was promised stands.
