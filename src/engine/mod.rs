@@ -357,11 +357,7 @@ impl Engine {
 
     /// Takes in what a key held, whoever's it is.
     fn observe(&mut self, sighting: &Sighting) {
-        let owner = self.cx.queues.owner_of(&sighting.key).and_then(|id| self.tickets.get(id));
-        // A queue would search all its entries for a key that a ticket has seated.
-        if owner.is_none_or(|ticket| ticket.keys().position().is_none()) {
-            self.cx.queues.observe(sighting);
-        }
+        self.cx.queues.observe(sighting);
         self.tickets.observe(sighting, &mut self.cx);
     }
 

@@ -184,7 +184,10 @@ impl Queues {
     /// Takes in what another's key held.
     pub fn observe(&mut self, sighting: &Sighting) {
         let name = queue_of(&sighting.key);
+        // Searching the queue for each of our own keys would be quadratic. But an earlier user of
+        // the same key may still have an entry, which is watched once it is in the way.
         if let Some(queue) = self.by_name.get_mut(&name)
+            && (!self.owners.contains_key(&sighting.key) || queue.watches(&sighting.key))
             && queue.observe(&sighting.key, sighting.record.as_ref(), sighting.revision)
         {
             self.touched.insert(name);

@@ -141,6 +141,10 @@ impl Queue {
         }
     }
 
+    pub(super) fn watches(&self, key: &Key) -> bool {
+        self.watched.contains(key)
+    }
+
     pub(super) fn slots(&mut self) -> &mut Slots {
         &mut self.slots
     }

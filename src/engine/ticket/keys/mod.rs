@@ -162,7 +162,9 @@ impl Keys {
     pub fn possible_leases(&self) -> impl Iterator<Item = LeaseId> {
         let doubtful = if let State::Doubtful(named) = &self.state { Some(named) } else { None };
         let stored = self.stored().into_iter().flat_map(Stored::possible_leases);
-        stored.chain(doubtful.map(Named::lease)).chain(self.writer.moving_to())
+        // A move can still be in flight for keys that are known to have gone.
+        let moving_to = self.stored().and(self.writer.moving_to());
+        stored.chain(doubtful.map(Named::lease)).chain(moving_to)
     }
 
     #[cfg(feature = "internals")]
