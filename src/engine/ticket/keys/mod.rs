@@ -163,7 +163,7 @@ impl Keys {
         let doubtful = if let State::Doubtful(named) = &self.state { Some(named) } else { None };
         let stored = self.stored().into_iter().flat_map(Stored::possible_leases);
         // A move can still be in flight for keys that are known to have gone.
-        let moving_to = self.stored().and(self.writer.moving_to());
+        let moving_to = self.writer.moving_to().filter(|_| !matches!(self.state, State::Absent));
         stored.chain(doubtful.map(Named::lease)).chain(moving_to)
     }
 
