@@ -121,6 +121,20 @@ async fn a_killed_sidecar_leaves_a_trace_of_its_long_holds() {
 }
 
 #[tokio::test]
+async fn an_unlock_after_a_restart_does_not_prolong_a_hold_that_had_expired() {
+    let record = |boot, held_ms, ended| {
+        format!(
+            r#"{{"timestamp":"2026-01-01T00:00:05Z","history":"hold","sidecar":"one","boot":{boot},"seq":1,"name":"job","token":2000,"owner":"","note":"","mode":"exclusive","start":"2026-01-01T00:00:00Z","held_ms":{held_ms},"ended":"{ended}"}}"#
+        )
+    };
+    let (before, after) = (record(1, 600, "expired"), record(2, 3000, "unlocked"));
+
+    let holds = entries(&history("job --json", &[&after, &before]).await, "hold");
+
+    assert_eq!(field(&holds, "ended"), ["expired"]);
+}
+
+#[tokio::test]
 async fn a_hot_lock_is_summed_up_and_no_hold_goes_uncounted() {
     const HOLDS: u64 = 400;
     let mut sidecar = recording("pod").arg("--dev").start().await;

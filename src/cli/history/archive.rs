@@ -239,11 +239,14 @@ fn merge_records_of_one_hold(holds: &mut Vec<Hold>) {
     holds.sort_by(|a, b| (identity(a), progress(a)).cmp(&(identity(b), progress(b))));
     holds.dedup_by(|later, hold| {
         // After a restore of etcd, a token can come again.
-        let goes_on = identity(later) == identity(hold) && hold.ended.is_none();
-        if goes_on {
+        let is_same = identity(later) == identity(hold)
+            && (hold.ended.is_none() || later.start == hold.start);
+        // A restarted sidecar cannot know that the hold whose key it deletes had already ended.
+        let is_late_unlock = hold.ended.is_some() && later.ended.as_deref() == Some("unlocked");
+        if is_same && !is_late_unlock {
             (hold.end, hold.ended) = (later.end, later.ended.take());
         }
-        goes_on
+        is_same
     });
 }
 
