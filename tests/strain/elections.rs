@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tonic::Code;
 
 use crate::{
@@ -17,13 +17,15 @@ use crate::{
     figures::{limit, show},
     size::{seconds, sized},
     stage::{Outcome, Scenario, Stage},
-    support::{Sidecar, eventually},
+    support::{Etcd, Sidecar, eventually},
 };
 
 /// Longer than the lease of a hold with the default `ttl`.
 const FREEZE: Duration = Duration::from_secs(16);
 /// etcd looks for expired leases twice a second.
 const AFTERMATH: Duration = Duration::from_secs(2);
+const PLAIN_LEASE_SECONDS: i64 = 12;
+const RENEWAL: Duration = Duration::from_secs(1);
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
 /// A thawed ex-leader takes the leases that it knew for expired, and may have them revoked.
@@ -38,12 +40,12 @@ async fn a_thawed_leader_costs_no_hold_and_no_place() {
     let outcomes = join_all((0..clusters).map(on_one_cluster)).await;
 
     show("thaws, with no rival granted and no hold or place lost", clusters * thaws_each);
-    let stale = outcomes.iter().map(|outcome| outcome.value).sum::<usize>();
-    show("in which the ex-leader set out to revoke leases", stale);
+    let harmful = outcomes.iter().map(|outcome| outcome.value).sum::<usize>();
+    show("of which cost a plain etcd client its renewed lease", harmful);
     Outcome::show_worst(&outcomes);
 }
 
-/// Returns in how many thaws the ex-leader took leases for expired.
+/// Returns how many of the thaws would have ended a hold that stayed on its lease.
 async fn thaw_repeatedly(stage: &Stage, thaws: usize) -> usize {
     let etcd = &stage.etcd;
     let holder = Crowd::burst(&stage.sidecar, [ordinary("prize")]).granted().await;
@@ -56,21 +58,11 @@ async fn thaw_repeatedly(stage: &Stage, thaws: usize) -> usize {
         let records = etcd.records("sidelock/line/").await;
         Vec::from_iter(records.iter().map(|it| (it.key().to_vec(), it.create_revision())))
     };
-    let (places_before, mut stale) = (places().await, 0);
+    let (places_before, mut harmful) = (places().await, 0);
 
     let faults = async {
         for _ in 0..thaws {
-            let leader = etcd.leader().await;
-            let expired = async || {
-                etcd.metrics(leader).await.value("etcd_debugging_server_lease_expired_total")
-            };
-            let before = expired().await;
-            etcd.freeze(leader);
-            sleep(FREEZE).await;
-            etcd.thaw(leader);
-            etcd.wait_until_ready().await;
-            sleep(AFTERMATH).await;
-            stale += usize::from(expired().await > before);
+            harmful += usize::from(thaw_revokes_a_plain_lease(etcd).await);
             [&holder].into_iter().chain(&waiters).for_each(Crowd::assert_intact);
         }
     };
@@ -83,7 +75,35 @@ async fn thaw_repeatedly(stage: &Stage, thaws: usize) -> usize {
     assert_eq!(waiters.iter().map(|crowd| crowd.tally().grants.len()).sum::<usize>(), 1);
     let grant = holder.tally().grants[0].clone();
     assert!(unlock(&stage.sidecar, &grant).await);
-    stale
+    harmful
+}
+
+/// Freezes and thaws the leader. The lease is a control, since only some thaws revoke anything.
+async fn thaw_revokes_a_plain_lease(etcd: &Etcd) -> bool {
+    let leader = etcd.leader().await;
+    let follower = etcd.client_of((leader + 1) % etcd.size()).await.lease_client();
+    let lease = follower.clone().grant(PLAIN_LEASE_SECONDS, None).await.unwrap().id();
+    let is_gone = async || follower.clone().time_to_live(lease, None).await.unwrap().ttl() < 0;
+    let renewals = async {
+        loop {
+            // One that reaches the frozen leader is never answered.
+            let mut client = follower.clone();
+            _ = tokio::join!(timeout(RENEWAL, client.keep_alive(lease)), sleep(RENEWAL));
+        }
+    };
+    let fault = async {
+        etcd.freeze(leader);
+        sleep(FREEZE).await;
+        let outlived_the_freeze = !is_gone().await;
+        etcd.thaw(leader);
+        etcd.wait_until_ready().await;
+        sleep(AFTERMATH).await;
+        outlived_the_freeze && is_gone().await
+    };
+    tokio::select! {
+        revoked = fault => revoked,
+        () = renewals => unreachable!(),
+    }
 }
 
 /// A new term's leases are what keeps holds safe from the old leader.
