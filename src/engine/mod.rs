@@ -39,7 +39,7 @@ mod throttle;
 mod timers;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     time::{Duration, Instant},
 };
 
@@ -65,6 +65,8 @@ pub struct Engine {
     cx: Context,
     /// With each, the highest revision that had been seen when it was sent.
     pending: HashMap<RequestId, (Pending, Revision)>,
+    /// The Raft term that was confirmed last.
+    term: Option<u64>,
     is_stopping: bool,
 }
 
@@ -88,6 +90,7 @@ impl Engine {
             lookups,
             cx,
             pending: HashMap::new(),
+            term: None,
             is_stopping: false,
         }
     }
@@ -101,7 +104,10 @@ impl Engine {
                 self.lookups.take(call);
                 reception::hang_up(call, told, &mut self.tickets, &mut self.cx);
             }
-            Input::Reply(request, result) => self.route_reply(request, result),
+            Input::Reply(request, result) => {
+                self.route_reply(request, result);
+                self.follow_term();
+            }
             Input::Watch(event) => self.route_event(event),
             Input::Stop => self.stop(),
         }
@@ -328,6 +334,23 @@ impl Engine {
             },
         }
         self.spread_lease_news();
+    }
+
+    /// A write that went to a frozen leader has no answer before its timeout, and the move to new
+    /// leases would wait behind it. So an election makes the outcome of all in flight unknown.
+    fn follow_term(&mut self) {
+        let Some(term) = self.cx.leases.term() else { return };
+        if self.term.replace(term).is_none_or(|former| former == term) {
+            return;
+        }
+        let writes = self.pending.iter().filter(|(_, (pending, _))| {
+            matches!(pending, Pending::Commit(_) | Pending::Lease(LeaseStep::Grant { .. }))
+        });
+        for id in writes.map(|(id, _)| *id).collect::<BTreeSet<_>>() {
+            self.route_reply(id, Err(StoreError::Unknown("its leader was replaced".into())));
+        }
+        self.cx.leases.resume();
+        self.cx.commits.resume();
     }
 
     fn route_event(&mut self, event: WatchEvent) {

@@ -100,6 +100,11 @@ impl Throttle {
         }
     }
 
+    /// Ends the pause, because what failed is known to work again.
+    pub fn resume(&mut self) {
+        (self.paused_until, self.next_pause) = (None, FIRST_PAUSE);
+    }
+
     /// As [`Self::finish`], with a pause after any failure.
     pub fn finish_or_pause(&mut self, flight: Flight, error: Option<&StoreError>, now: Instant) {
         self.finish(flight, error, now);

@@ -181,7 +181,7 @@ impl World {
                 (Fate::Refused, Message::Request(id, _)) => {
                     sidecar.give(Input::Reply(id, Err(StoreError::Unavailable("refused".into()))));
                 }
-                (Fate::Dropped, Message::Event(_)) => {}
+                (Fate::Dropped, Message::Event(_) | Message::Request(..)) => {}
                 (_, message) => bail!("that cannot happen to: {}", self.describe(&message)),
             }
         }

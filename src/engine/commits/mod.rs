@@ -102,6 +102,11 @@ impl Commits {
         self.lanes[lane as usize].push_front(ticket);
     }
 
+    /// Lets transactions go at once, whatever has failed before.
+    pub fn resume(&mut self) {
+        self.throttle.resume();
+    }
+
     pub fn next_wake(&self, now: Instant) -> Option<Instant> {
         if self.backlog() == 0 {
             return None;

@@ -101,6 +101,11 @@ impl Leases {
         self.live.iter().map(|(id, lease)| (*id, lease))
     }
 
+    /// The Raft term that etcd is in, unless that is in doubt.
+    pub fn term(&self) -> Option<u64> {
+        self.confirmations.term()
+    }
+
     pub fn is_safe_at(&self, id: LeaseId, moment: Instant) -> bool {
         self.get(id).is_some_and(|lease| lease.is_safe_at(moment))
     }
@@ -188,6 +193,11 @@ impl Leases {
         disowned.extend(self.live.keys());
         let fresh = Self::new(self.probe.clone(), &mut self.ids);
         *self = Self { disowned, is_stopping: self.is_stopping, ..fresh };
+    }
+
+    /// Lets grants go at once, whatever has failed before.
+    pub fn resume(&mut self) {
+        self.granting.resume();
     }
 
     pub fn take_news(&mut self) -> Option<(TicketId, LeaseNews)> {
