@@ -111,7 +111,10 @@ async fn a_killed_sidecar_leaves_a_trace_of_its_long_holds() {
     pod.wait_for_log("\"seq\":1}").await;
     held.extend(60 * SECOND).await.unwrap();
     held.unlock().await.unwrap();
-    let adopted = history("job --json", &[&stop(&mut pod).await]).await;
+    let log = stop(&mut pod).await;
+    let (_, since_restart) = log.rsplit_once("history starts").unwrap();
+    assert!(since_restart.contains("a hold lasts"), "the renewal is not on record: {log}");
+    let adopted = history("job --json", &[&log]).await;
     let holds = entries(&adopted, "hold");
     assert_eq!(
         (field(&holds, "ended"), field(&holds, "startTime")),
@@ -121,17 +124,20 @@ async fn a_killed_sidecar_leaves_a_trace_of_its_long_holds() {
 }
 
 #[tokio::test]
-async fn an_unlock_after_a_restart_does_not_prolong_a_hold_that_had_expired() {
-    let record = |boot, held_ms, ended| {
+async fn after_a_restart_a_renewal_prolongs_an_expired_hold_and_an_unlock_does_not() {
+    let record = |boot, seq, held_ms, ended| {
         format!(
-            r#"{{"timestamp":"2026-01-01T00:00:05Z","history":"hold","sidecar":"one","boot":{boot},"seq":1,"name":"job","token":2000,"owner":"","note":"","mode":"exclusive","start":"2026-01-01T00:00:00Z","held_ms":{held_ms},"ended":"{ended}"}}"#
+            r#"{{"timestamp":"2026-01-01T00:00:05Z","history":"hold","sidecar":"one","boot":{boot},"seq":{seq},"name":"job","token":2000,"owner":"","note":"","mode":"exclusive","start":"2026-01-01T00:00:00Z","held_ms":{held_ms},"ended":"{ended}"}}"#
         )
     };
-    let (before, after) = (record(1, 600, "expired"), record(2, 3000, "unlocked"));
+    let (before, after) = (record(1, 1, 600, "expired"), record(2, 2, 3000, "unlocked"));
+    let renewed = record(2, 1, 2990, "none").replace(r#","ended":"none""#, "");
 
-    let holds = entries(&history("job --json", &[&after, &before]).await, "hold");
+    let late = entries(&history("job --json", &[&after, &before]).await, "hold");
+    let revived = entries(&history("job --json", &[&after, &renewed, &before]).await, "hold");
 
-    assert_eq!(field(&holds, "ended"), ["expired"]);
+    assert_eq!(field(&late, "ended"), ["expired"]);
+    assert_eq!(field(&revived, "ended"), ["unlocked"]);
 }
 
 #[tokio::test]

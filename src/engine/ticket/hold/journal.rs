@@ -27,7 +27,9 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(granted_at: u64, waited: Option<Duration>, needs_stamp: bool, cx: &Context) -> Self {
-        let next_record = cx.config.history.then_some(cx.now + LASTING);
+        // The earlier process may have recorded an end, which a renewal here has undone.
+        let first_record = if waited.is_some() { cx.now + LASTING } else { cx.now };
+        let next_record = cx.config.history.then_some(first_record);
         let stamp_at =
             needs_stamp.then(|| cx.now + if waited > Some(LASTING) { SOON } else { LASTING });
         Self { since: cx.now, granted_at, waited, stamp_at, next_record }
