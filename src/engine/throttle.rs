@@ -92,6 +92,12 @@ impl Throttle {
         }
     }
 
+    /// For a success that teaches nothing about sizes.
+    pub fn finish_unmeasured(&mut self) {
+        self.in_flight -= 1;
+        self.next_pause = FIRST_PAUSE;
+    }
+
     /// Sends nothing for a while, which grows with each failure in a row.
     pub fn pause(&mut self, now: Instant) {
         if self.paused_until(now).is_none() {

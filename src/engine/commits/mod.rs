@@ -169,7 +169,13 @@ impl Commits {
             .as_ref()
             .err()
             .filter(|error| **error != StoreError::RequestTooLarge || batch.can_shrink());
-        self.throttle.finish(batch.flight, lesson, now);
+        // Deletes are small and go ahead of the rest, so their speed says nothing about it.
+        if batch.only_deletes() && result.is_ok() && !self.lanes[Lane::NewCall as usize].is_empty()
+        {
+            self.throttle.finish_unmeasured();
+        } else {
+            self.throttle.finish(batch.flight, lesson, now);
+        }
         self.gathering.begin(batch.jobs.len(), now - batch.flight.sent(), now);
         self.releasing -= usize::from(batch.only_deletes());
         match result {
