@@ -11,6 +11,8 @@ pub const MARGIN: Duration = Duration::from_millis(200);
 /// A ticket with a longer `ttl` waits on a short lease, so a dead waiter never blocks for hours.
 const LONGEST_WAITING_TTL: Duration = Duration::from_secs(30);
 const SHORT_WAITING_TTL: Duration = Duration::from_secs(10);
+/// Up to this length, a lease that covered all that it can would be renewed more than once a second.
+const LONGEST_TIGHT_LEASE: Duration = Duration::from_secs(20);
 
 /// A kind of lease. Tickets with the same plan share leases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +56,7 @@ impl Plan {
         let most = (length - MIN_HEADROOM).min(length * 10 / 11);
         // Most short ttls are whole seconds, and covering no more than that halves the renewals.
         let whole = Duration::from_secs(most.as_secs());
-        let cover = if needed <= whole && headroom(whole) == MIN_HEADROOM { whole } else { most };
+        let cover = if needed <= whole && length <= LONGEST_TIGHT_LEASE { whole } else { most };
         Self { length, cover, is_timed: false }
     }
 
@@ -121,6 +123,15 @@ mod tests {
             let period = safe_part_of(plan.length) - plan.renewal_lead();
             assert!(period > Duration::from_millis(600), "{ttl:?}");
             assert!(plan.renewal_lead() > ttl + Duration::from_millis(400), "{ttl:?}");
+        }
+    }
+
+    #[test]
+    fn a_ttl_of_whole_seconds_is_renewed_less_than_once_a_second() {
+        for ttl in (1..=100).map(Duration::from_secs) {
+            let plan = Plan::renewed(ttl);
+            let period = safe_part_of(plan.length) - plan.renewal_lead();
+            assert!(period > Duration::from_secs(1), "{ttl:?}");
         }
     }
 
