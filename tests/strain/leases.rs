@@ -16,10 +16,14 @@ use crate::{
 /// On each put by a user other than root, etcd checks every key that the lease already has.
 #[tokio::test]
 async fn the_least_role_takes_locks_about_as_fast_as_root() {
+    let mut ratios = Vec::new();
     for &count in sized(&[400][..], &[10_000, 100_000]) {
         let root = seconds_to_take(count, Access::Root).await;
         let role = seconds_to_take(count, Access::Role).await;
-        target(&format!("times as long as root for {count}"), role / root, 1.5);
+        ratios.push((count, role / root));
+    }
+    for (count, ratio) in ratios {
+        target(&format!("times as long as root for {count}"), ratio, 1.5);
     }
 }
 

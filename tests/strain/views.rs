@@ -36,9 +36,16 @@ async fn open_tops_cost_no_holder_its_lock_even_if_some_are_suspended() {
             }
         };
         join_all((0..10).map(churn)).await;
-        tops[4..].iter().for_each(Process::thaw);
+        let show_hot = async |tops: &[Process]| {
+            join_all(tops.iter().map(|top| top.wait_for_log("\"name\":\"hot\""))).await
+        };
+        show_hot(&tops[..4]).await;
 
-        join_all(tops.iter().map(|top| top.wait_for_log("\"name\":\"hot\""))).await;
+        // One that has fallen too far behind starts again, and sees only what is there by then.
+        let _holder = Crowd::burst(&stage.neighbour, [ordinary("hot")]).granted().await;
+        let _waiter = wait_in_line(&stage.neighbour, ordinary("hot")).await;
+        tops[4..].iter().for_each(Process::thaw);
+        show_hot(&tops[4..]).await;
         show("MB in one top", peak_megabytes(tops[0].pid()).unwrap());
         let ninth = &mut start_top();
         assert_eq!(ninth.wait_for_exit().await.code(), Some(77), "{}", ninth.logs());
