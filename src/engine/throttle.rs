@@ -81,7 +81,8 @@ impl Throttle {
         match error {
             Some(StoreError::RequestTooLarge) => self.ceiling = Some((half, now + LIMIT_LIFE)),
             Some(StoreError::ReplyTooLarge) => self.pace = self.pace.min(half),
-            None | Some(StoreError::Unknown(_)) if took >= SLOW => {
+            // A read that times out is unavailable, where a write is unknown.
+            None | Some(StoreError::Unknown(_) | StoreError::Unavailable(_)) if took >= SLOW => {
                 self.pace = self.pace.min(half.max(SMALL));
             }
             None if took < SLOW / 2 => self.pace = MAX_OPERATIONS.min(self.pace * 2),
@@ -144,6 +145,14 @@ mod tests {
         assert_eq!(sizes, [64, 32, 16, 8, 8]);
         let sizes = [Duration::ZERO; 4].map(|took| after(throttle, None, took));
         assert_eq!(sizes, [16, 32, 64, 127]);
+    }
+
+    #[test]
+    fn a_read_that_times_out_shrinks_the_next_and_a_quick_refusal_does_not() {
+        let throttle = &mut Throttle::new(&mut Ids::new(0));
+        let failure = || Some(StoreError::Unavailable("no answer".into()));
+        assert_eq!(after(throttle, failure(), Duration::ZERO), MAX_OPERATIONS);
+        assert_eq!(after(throttle, failure(), 2 * SLOW), 64);
     }
 
     #[test]
