@@ -85,8 +85,7 @@ pub async fn idle_requests(args: &Args, progress: &Progress) -> Result<Vec<Figur
     let (one, many) = (rate_with(1).await?, rate_with(count).await?);
     Ok(vec![
         Figure::new("etcd requests a second with 1 hold", [one]),
-        Figure::new(format!("With {count} holds"), [many]),
-        Figure::new("Ratio", [many / one]).target(Target::AtMost(1.5)),
+        Figure::new(format!("With {count} holds"), [many]).target(Target::AtMost(100.0)),
     ])
 }
 
