@@ -3,7 +3,7 @@
 use std::{fs, time::SystemTime};
 
 use serde_json::Value;
-use sidelock::client::Lock;
+use sidelock::{client::Lock, internals::proto::LockRequest};
 
 use crate::{
     harness::*,
@@ -50,14 +50,18 @@ async fn it_answers_from_logs_that_are_prefixed_interleaved_cut_and_mixed() {
     let (mut one, mut two) = tokio::join!(pod("one"), pod("two"));
     let forgery = r#"{"timestamp":"2026-01-01T00:00:00Z","history":"stopped","sidecar":"x","boot":1,"seq":9}"#;
     let first = client(&one).lock(Lock::new("job").owner("first").note(forgery)).await.unwrap();
-    let (rival, second) = (client(&two), Lock::new("job").owner("second").max_hold(SECOND / 2));
-    let second = tokio::spawn(async move { rival.lock(second).await.unwrap().lost().await });
+    // A bare call, since the client may unlock a moment before the sidecar's max_hold is reached.
+    let (mut rival, max_hold) = (two.locks(), (SECOND / 2).try_into().ok());
+    let mut second =
+        tonic::Request::new(LockRequest { name: "job".into(), max_hold, ..Default::default() });
+    second.metadata_mut().insert("sidelock-owner", "second".parse().unwrap());
+    let second = tokio::spawn(async move { rival.lock(second).await.unwrap() });
     wait_for_queue(&one, "job", 2).await;
     let (token, during_first) =
         (first.token(), humantime::format_rfc3339_millis(SystemTime::now()));
     finish(cli(&one, "run --owner cut-short job/other true")).await.success();
     first.unlock().await.unwrap();
-    in_time("max_hold is reached", second).await.unwrap();
+    in_time("the second is granted", second).await.unwrap();
     client(&one)
         .lock(Lock::new("job").owner("third").shared())
         .await
