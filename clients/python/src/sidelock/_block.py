@@ -110,7 +110,7 @@ class Block(_BaseBlock[H]):
             self._report_losses(mailbox, lost.set)
             return self._kind(self, claim, news, lost)
         except BaseException:
-            reactor.post(claim.abandon)
+            reactor.post(claim.decline)
             raise
 
     @marks_the_statement
@@ -152,7 +152,7 @@ class AsyncBlock(_BaseBlock[H]):
             self._report_losses(mailbox, lambda: mailbox.spawn(lost.set))
             return self._kind(self, claim, news, lost)
         except BaseException:
-            reactor.post(claim.abandon)
+            reactor.post(claim.decline)
             raise
 
     async def __aexit__(self, error_type: object, error: object, traceback: object, /) -> None:

@@ -73,6 +73,12 @@ class Claim(Call):
             self._mailbox = None
             self.fail(UnavailableError("the call was cancelled"))
 
+    def decline(self) -> None:
+        """For a caller whose block never began, although the grant may be in its mailbox."""
+        if self._end is None:
+            self._is_granted = False
+        self.abandon()
+
     def release(self, deliver: Deliver) -> None:
         """Frees the lock. Delivers `None`, the loss, or what kept the unlock from the sidecar."""
         if self._is_released:
