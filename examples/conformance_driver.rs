@@ -169,6 +169,7 @@ fn lock(id: &str, args: &Args) -> Lock {
         "min_hold" => lock.min_hold(millis(value)),
         "lock_delay" => lock.lock_delay(millis(value)),
         "guard" => lock.etcd_guard(true),
+        "unfair" => lock.unfair(true),
         "owner" => lock.owner(value),
         "on_queued" => lock.on_queued(say_queued(id)),
         _ => lock,

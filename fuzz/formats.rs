@@ -17,7 +17,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check_handle(&String::from_utf8_lossy(bytes));
     // With a right checksum, as a forger would send it.
     let checksum = Hasher::new("handle").field(bytes).finish();
-    check_handle(&format!("h1_{}", URL_SAFE_NO_PAD.encode([bytes, &checksum.0[..4]].concat())));
+    let packed = URL_SAFE_NO_PAD.encode([bytes, &checksum.0[..4]].concat());
+    check_handle(&format!("h1_{packed}"));
+    check_handle(&format!("u1_{packed}"));
 
     check_label(b"p/a/1f-0", bytes);
     check_label(format!("p/a/1f-0.{}", URL_SAFE_NO_PAD.encode(bytes)).as_bytes(), b"");

@@ -108,6 +108,12 @@ func WithGuard() Option {
 	return option(func(r *request) { r.Guard = true })
 }
 
+// Unfair trades order between pods for speed: the sidecar passes the lock among its own unfair
+// calls for about 50 ms, with no trip to etcd.
+func Unfair() Option {
+	return option(func(r *request) { r.Unfair = true })
+}
+
 // A request is a call's terms for the sidecar, and those that the client serves itself.
 type request struct {
 	*pb.LockRequest

@@ -34,6 +34,7 @@ const LONGEST_IN_PROTOBUF: Duration = Duration::from_secs(315_576_000_000);
 pub fn hold(request: proto::LockRequest) -> Result<LockRequest, Refusal> {
     at_most("note", request.note.as_bytes(), MAX_NOTE_BYTES)?;
     at_most("reentry_key", request.reentry_key.as_bytes(), MAX_REENTRY_KEY_BYTES)?;
+    check_unfair(&request)?;
     Ok(LockRequest {
         names: names(&request.name, &request.extra_names)?,
         terms: terms(&request)?,
@@ -139,7 +140,30 @@ fn terms(request: &proto::LockRequest) -> Result<Terms, Refusal> {
         lock_delay: duration("lock_delay", request.lock_delay, Duration::ZERO..=DAY)?
             .unwrap_or_default(),
         guard: request.guard,
+        unfair: request.unfair,
     })
+}
+
+fn check_unfair(request: &proto::LockRequest) -> Result<(), Refusal> {
+    let is_set =
+        |given: Option<prost_types::Duration>| given.unwrap_or_default() != Default::default();
+    let conflicts = [
+        ("mode", matches!(request.mode(), proto::Mode::Shared | proto::Mode::Semaphore)),
+        ("extra_names", !request.extra_names.is_empty()),
+        ("reentry_key", !request.reentry_key.is_empty()),
+        ("min_hold", is_set(request.min_hold)),
+        ("lock_delay", is_set(request.lock_delay)),
+        ("guard", request.guard),
+    ];
+    match conflicts.into_iter().find(|(_, is_used)| request.unfair && *is_used) {
+        Some((field, _)) => Err(Refusal::field(
+            "unfair",
+            format!(
+                "cannot go with this `{field}`, which needs an etcd key for each hold; leave one of them out"
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 fn mode(number: i32, limit: u32) -> Result<Mode, Refusal> {

@@ -79,11 +79,15 @@ impl From<Error> for Status {
 
 impl From<inspect::Error> for Status {
     fn from(error: inspect::Error) -> Self {
-        match error {
+        match &error {
             inspect::Error::Store(error) => Error::StoreUnavailable(error.to_string()).into(),
             inspect::Error::PageToken => invalid("page_token", &error),
             inspect::Error::NotRecallable(_) => {
                 status(Code::FailedPrecondition, "NOT_RECALLABLE", &error, &[])
+            }
+            inspect::Error::UnfairToken { sidecar, .. } => {
+                let metadata = [("sidecar", clip(sidecar, MAX_ID_BYTES))];
+                status(Code::FailedPrecondition, "UNFAIR_TOKEN", &error, &metadata)
             }
             inspect::Error::Followers | inspect::Error::Relays => {
                 status(Code::ResourceExhausted, "MAX_FOLLOWERS", &error, &[])

@@ -40,6 +40,7 @@ pub fn state(ticket: &Ticket) -> String {
 pub fn mode(ticket: &Ticket) -> String {
     match ticket.mode() {
         _ if ticket.candidate => "election".to_owned(),
+        _ if ticket.unfair => "unfair".to_owned(),
         Mode::Unspecified | Mode::Exclusive => "exclusive".to_owned(),
         Mode::Shared => "shared".to_owned(),
         Mode::Semaphore => format!("semaphore({})", ticket.limit),

@@ -118,6 +118,13 @@ impl Lock {
         self
     }
 
+    /// Trades order between pods for speed: the sidecar passes the lock among its own unfair calls
+    /// for about 50 ms, with no trip to etcd.
+    pub fn unfair(mut self, unfair: bool) -> Self {
+        self.request.unfair = unfair;
+        self
+    }
+
     /// Frees the lock the moment this process dies or its connection breaks. In the second case,
     /// the successor overlaps with work that has not stopped yet.
     pub fn release_on_disconnect(mut self, release: bool) -> Self {

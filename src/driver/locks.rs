@@ -18,7 +18,8 @@ use super::{
     mailbox::Mailbox,
 };
 use crate::engine::{
-    Answer, Blocker, Call, CallId, Error, Extension, Grant, Input, LockRequest, format::Handle,
+    Answer, Blocker, Call, CallId, Error, Extension, Grant, Input, LockRequest, TokenQuery,
+    format::Handle,
 };
 
 /// The engine, as async calls. Dropping a call cancels it.
@@ -80,6 +81,14 @@ impl Locks {
         self.ask(Call::Proclaim(handle, value)).await.map(drop)
     }
 
+    /// `None` unless a turn of this process has the token.
+    pub async fn is_current(&self, query: TokenQuery) -> Result<Option<bool>, Error> {
+        match self.ask(Call::Query(query)).await? {
+            Answer::IsCurrent(is_current) => Ok(is_current),
+            other => unreachable!("the engine answered a query with {other:?}"),
+        }
+    }
+
     async fn grant(&self, call: Call) -> Result<Grant, Error> {
         match self.ask(call).await? {
             Answer::Granted(grant) => Ok(grant),
@@ -117,7 +126,7 @@ impl Stream for HoldStream {
             Answer::Granted(grant) => Some(Ok(HoldEvent::Granted(grant))),
             Answer::Renewed(grant) => Some(Ok(HoldEvent::Renewed(grant))),
             Answer::Failed(error) => Some(Err(error)),
-            Answer::Done | Answer::Unlocked { .. } => None,
+            Answer::Done | Answer::Unlocked { .. } | Answer::IsCurrent(_) => None,
         };
         if !matches!(item, Some(Ok(_))) {
             self.0 = None;

@@ -36,6 +36,7 @@ pub struct Metrics {
     hold_time: Histogram,
     losses: Family<Labels<1>, Counter>,
     hand_offs: Counter,
+    unfair_grants: Counter,
     adoptions: Counter,
     restores: Counter,
     outlived_terms: Counter,
@@ -107,6 +108,12 @@ impl Metrics {
                 "Grants that did not wait for etcd",
                 Counter::default(),
             ),
+            unfair_grants: add(
+                registry,
+                "unfair_grants",
+                "Grants to unfair calls",
+                Counter::default(),
+            ),
             adoptions: add(
                 registry,
                 "adoptions",
@@ -170,7 +177,10 @@ impl Metrics {
 
     pub fn record(&self, report: &Report) {
         match report {
-            Report::Granted { waited } => self.wait_time.observe(waited.as_secs_f64()),
+            Report::Granted { waited, is_unfair } => {
+                self.wait_time.observe(waited.as_secs_f64());
+                self.unfair_grants.inc_by(u64::from(*is_unfair));
+            }
             Report::HoldEnded { held } => self.hold_time.observe(held.as_secs_f64()),
             Report::HandedOff => _ = self.hand_offs.inc(),
             Report::Adopted { .. } => _ = self.adoptions.inc(),

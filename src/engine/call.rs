@@ -32,6 +32,17 @@ pub enum Call {
     Proclaim(Handle, Bytes),
     /// Answered once, with [`Answer::Granted`], when etcd has the new durations.
     Extend(Handle, Extension),
+    /// Answered once, with [`Answer::IsCurrent`].
+    Query(TokenQuery),
+}
+
+/// Asks about the token of an unfair hold, of which etcd knows nothing.
+#[derive(Clone, Debug)]
+pub struct TokenQuery {
+    pub name: LockName,
+    pub token: i64,
+    /// Makes a current hold the last of its turn, so that ending the ticket hits no successor.
+    pub seals: bool,
 }
 
 /// New durations for a live hold, within the limits of a request. What is `None` stays as it is.
@@ -61,7 +72,7 @@ pub enum Intent {
 /// A request whose fields are within the limits that the proto states.
 #[derive(Clone, Debug)]
 pub struct LockRequest {
-    /// 1 to [`MAX_NAMES`], all different.
+    /// 1 to [`MAX_NAMES`], all different. An unfair call has one, and no `reentry_key`.
     pub names: Vec<LockName>,
     pub terms: Terms,
     pub wait: Option<Duration>,
@@ -80,7 +91,11 @@ pub enum Answer {
     Queued(Blocker),
     Granted(Grant),
     Renewed(Grant),
-    Unlocked { was_held: bool },
+    Unlocked {
+        was_held: bool,
+    },
+    /// `None` if no turn of this process can tell.
+    IsCurrent(Option<bool>),
     Done,
     Failed(Error),
 }

@@ -11,6 +11,7 @@ use super::{
     leases::Leases,
     messages::{Config, Now, Outbox},
     queues::Queues,
+    rotas::Rotas,
     watches::Watches,
 };
 use crate::store::Key;
@@ -28,6 +29,7 @@ pub struct Context {
     pub leases: Leases,
     pub commits: Commits,
     pub queues: Queues,
+    pub rotas: Rotas,
     pub checks: Checks,
     pub watches: Watches,
 }
@@ -45,6 +47,7 @@ impl Context {
             leases: Leases::new(config.layout.probe(), &mut ids),
             commits: Commits::new(&mut ids, now.instant),
             queues: Queues::new(&config, &mut ids),
+            rotas: Rotas::default(),
             checks: Checks::new(&mut ids),
             watches: Watches::default(),
             config,

@@ -14,7 +14,7 @@ use super::{
 
 type Invariant = fn(&Tickets, &Context) -> bool;
 
-const INVARIANTS: [(&str, Invariant); 9] = [
+const INVARIANTS: [(&str, Invariant); 10] = [
     ("no validity outlasts a lease that its keys may be on", promises_are_covered),
     ("no validity is longer than the ttl in etcd's label", promises_are_in_the_label),
     ("a hold that this process granted is admitted in each of its queues", holds_are_admitted),
@@ -24,6 +24,7 @@ const INVARIANTS: [(&str, Invariant); 9] = [
     ("a queue's first waiter will hear when its turn may have come", waiters_are_attended),
     ("a ticket that waits to write is in that lane", writes_are_queued),
     ("the counts and the directory agree with the tickets", indexes_agree),
+    ("of the live tickets in a rota, only the first has a key", rotas_share_a_key),
 ];
 
 pub fn check(tickets: &Tickets, cx: &Context) -> Result<(), String> {
@@ -116,4 +117,11 @@ fn indexes_agree(tickets: &Tickets, cx: &Context) -> bool {
         }),
     };
     census == tickets.census() && cx.directory.aliases().all(leads_to_its_ticket)
+}
+
+fn rotas_share_a_key(tickets: &Tickets, cx: &Context) -> bool {
+    cx.rotas.members().all(|id| {
+        let live = tickets.get(id).filter(|ticket| !ticket.has_ended());
+        live.is_some_and(|ticket| !cx.rotas.stands_by(id) || ticket.keys().are_gone())
+    })
 }

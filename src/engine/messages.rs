@@ -64,7 +64,9 @@ pub enum Effect {
 pub enum Report {
     Granted {
         waited: Duration,
+        is_unfair: bool,
     },
+    /// A grant does not wait for etcd.
     HandedOff,
     Adopted {
         name: String,

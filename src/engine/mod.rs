@@ -14,6 +14,7 @@ mod notices;
 mod reception;
 mod tickets;
 mod transactions;
+mod turns;
 
 // One ticket.
 mod ticket;
@@ -27,6 +28,7 @@ mod directory;
 mod leases;
 mod lookups;
 mod queues;
+mod rotas;
 mod watches;
 
 // Words and tools.
@@ -40,6 +42,7 @@ mod timers;
 
 use std::{
     collections::{BTreeSet, HashMap},
+    iter,
     time::{Duration, Instant},
 };
 
@@ -217,6 +220,10 @@ impl Engine {
             Call::Unlock(handle) => (handle, Intent::Unlock),
             Call::Proclaim(handle, value) => (handle, Intent::Proclaim(value)),
             Call::Extend(handle, extension) => (handle, Intent::Extend(extension)),
+            Call::Query(query) => {
+                let is_current = turns::answer(&query, tickets, cx);
+                return cx.outbox.answer(call, Answer::IsCurrent(is_current));
+            }
         };
         reception::present(Presentation { call, handle, intent }, tickets, lookups, cx);
     }
@@ -228,6 +235,7 @@ impl Engine {
         loop {
             self.spread_lease_news();
             let Self { tickets, cx, .. } = self;
+            iter::from_fn(|| cx.rotas.take_woken()).for_each(|id| tickets.touch(id));
             if let Some(name) = cx.queues.take_touched() {
                 hand_off::hand_off(&name, tickets, cx);
                 let now = Now { instant: cx.now, unix_millis: cx.unix_millis };
@@ -245,6 +253,7 @@ impl Engine {
     fn advance_ticket(&mut self, id: TicketId) {
         let Self { tickets, cx, .. } = self;
         reception::redirect_reentry(id, tickets, cx);
+        turns::pass_on(id, tickets, cx);
         let waiters = tickets.census().waiters;
         let step = tickets.advance(id, cx);
         if tickets.census().waiters < waiters {

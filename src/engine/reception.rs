@@ -9,6 +9,7 @@ use super::{
     lookups::{LookedUp, Lookups},
     ticket::{Arrival, Hold, Ticket},
     tickets::Tickets,
+    turns,
 };
 use crate::store::Record;
 
@@ -32,7 +33,10 @@ pub fn lock(
     } else if tickets.count() >= max_tickets {
         cx.outbox.fail(call, Error::Exhausted(Limit::Tickets(max_tickets)));
     } else {
-        tickets.insert(Box::new(Ticket::new(arrival, request, cx)));
+        let ticket = Box::new(Ticket::new(arrival, request, cx));
+        let id = ticket.id();
+        tickets.insert(ticket);
+        turns::make_way_for(id, tickets, cx);
     }
 }
 
@@ -115,7 +119,7 @@ fn serve_if_known(
     let is_meant =
         |it: &&Ticket| it.keys().position().is_some_and(|it| it.created == handle.created);
     let error = match (owners().find(is_meant), cx.directory.loss_of(handle)) {
-        (Some(ticket), _) if ticket.keys().label().proof == handle.proof() => {
+        (Some(ticket), _) if handle.opens(ticket.keys().label()) => {
             let (id, was_waiting) = (ticket.id(), ticket.waiter().is_some());
             tickets.change(id, |ticket| ticket.serve(presentation, cx));
             if was_waiting {
@@ -140,9 +144,7 @@ fn verify(
 ) -> Result<(Label, Vec<Record>), Error> {
     let live = records.into_iter().map(|it| it.filter(|record| record.created == handle.created));
     let records: Vec<Record> = live.collect::<Option<_>>().ok_or(Error::Lost(Loss::Ended))?;
-    let proof = handle.proof();
-    let labels =
-        records.iter().map(|record| Label::of(record).filter(|label| label.proof == proof));
+    let labels = records.iter().map(|record| Label::of(record).filter(|it| handle.opens(it)));
     let mut labels: Vec<Label> = labels.collect::<Option<_>>().ok_or_else(forged_handle)?;
     if labels.iter().any(|label| label.recalled) {
         Err(Error::Lost(Loss::Recalled))

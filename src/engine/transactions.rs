@@ -4,7 +4,7 @@ use super::{
     checks::Sighting,
     commits::{Batch, BatchOutcome},
     context::Context,
-    ticket::Turn,
+    ticket::Contribution,
     tickets::Tickets,
 };
 use crate::store::{Reply, Request, StoreError};
@@ -12,10 +12,10 @@ use crate::store::{Reply, Request, StoreError};
 pub fn next_request(tickets: &mut Tickets, cx: &mut Context) -> Option<(Request, Batch)> {
     while let Some(mut draft) = cx.commits.draft(cx.now) {
         while let Some((id, lane)) = cx.commits.take_next(&draft) {
-            match tickets.change_quietly(id, |ticket| ticket.take_turn(lane, &mut draft, cx)) {
-                Some(Turn::Taken) | None => {}
-                Some(Turn::Passed) => tickets.touch(id),
-                Some(Turn::NoRoom) => {
+            match tickets.change_quietly(id, |ticket| ticket.contribute(lane, &mut draft, cx)) {
+                Some(Contribution::Made) | None => {}
+                Some(Contribution::Withdrawn) => tickets.touch(id),
+                Some(Contribution::NoRoom) => {
                     cx.commits.put_back(id, lane);
                     draft.close();
                 }

@@ -45,6 +45,14 @@ pub struct Inspector {
     forced_releases: Counter,
 }
 
+/// The hold or ticket that a caller asks about.
+pub struct Subject {
+    pub name: LockName,
+    pub token: i64,
+    /// Whether it is the current hold of an unfair ticket, if this process can tell.
+    pub is_current: Option<bool>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -61,6 +69,24 @@ pub enum Error {
         "that ticket {0}, so it cannot be asked to leave; stop its holder, or force the release"
     )]
     NotRecallable(&'static str),
+    #[error(
+        "that is the token of an unfair hold, so only the process of {sidecar:?} that runs it can \
+         tell whether it lasts; ask there, or release its whole ticket by the token {ticket}"
+    )]
+    UnfairToken { sidecar: String, ticket: i64 },
+}
+
+impl Subject {
+    fn ticket_in<'a>(&self, queue: &'a Queue) -> Result<Option<&'a Ticket>, Error> {
+        match (queue.find(self.token), self.is_current) {
+            (Some(ticket), Some(is_current)) => Ok(is_current.then_some(ticket)),
+            (Some(ticket), None) if ticket.token() != self.token => {
+                let sidecar = ticket.sidecar().unwrap_or_default().to_owned();
+                Err(Error::UnfairToken { sidecar, ticket: ticket.token() })
+            }
+            (found, _) => Ok(found),
+        }
+    }
 }
 
 impl Inspector {
@@ -78,13 +104,17 @@ impl Inspector {
         }
     }
 
-    /// Whether the ticket with `token` holds the lock.
-    pub async fn holds(&self, name: &LockName, token: i64) -> Result<bool, Error> {
+    pub async fn holds(&self, subject: &Subject) -> Result<bool, Error> {
         let deadline = Instant::now() + HAND_OFF_PATIENCE;
         loop {
-            let queue = self.up_to(name, token).await?;
-            let held = queue.find(token).is_some_and(|ticket| ticket.state == State::Holding);
-            if held || !queue.may_be_handing_off_to(token) || Instant::now() >= deadline {
+            let queue = self.up_to(&subject.name, subject.token).await?;
+            // No hold has an unfair ticket's own token.
+            let is_granted = |it: &&Ticket| !(it.is_unfair() && it.token() == subject.token);
+            let Some(ticket) = subject.ticket_in(&queue)?.filter(is_granted) else {
+                return Ok(false);
+            };
+            let held = ticket.state == State::Holding;
+            if held || !queue.may_be_handing_off_to(ticket) || Instant::now() >= deadline {
                 return Ok(held);
             }
             sleep(RETRY_PAUSE).await;

@@ -50,8 +50,11 @@ impl Queue {
         Self { name, tickets }
     }
 
+    /// The ticket that has `token`, for itself or for one of its unfair holds.
     pub fn find(&self, token: i64) -> Option<&Ticket> {
-        self.tickets.iter().find(|ticket| ticket.token() == token)
+        let has_token =
+            |it: &&Ticket| it.token() == token || it.is_unfair() && it.position().reserves(token);
+        self.tickets.iter().find(has_token)
     }
 
     pub fn leader(&self) -> Option<Leader> {
@@ -68,14 +71,12 @@ impl Queue {
 
     /// Whether the ticket may have been granted by a local hand-off, while the keys of the holders
     /// before it are still being deleted. Those are always its own sidecar's.
-    pub fn may_be_handing_off_to(&self, token: i64) -> bool {
-        self.find(token).is_some_and(|ticket| {
-            let ahead = self.tickets.iter().take_while(|other| other.token() < token);
-            let mut others = ahead.filter(|other| other.sidecar() != ticket.sidecar()).zip(1..);
-            ticket.state == State::Waiting
-                && ticket.label.is_some()
-                && others.all(|(other, count)| admits(other.mode(), count, ticket.mode()))
-        })
+    pub fn may_be_handing_off_to(&self, ticket: &Ticket) -> bool {
+        let ahead = self.tickets.iter().take_while(|other| other.token() < ticket.token());
+        let mut others = ahead.filter(|other| other.sidecar() != ticket.sidecar()).zip(1..);
+        ticket.state == State::Waiting
+            && ticket.label.is_some()
+            && others.all(|(other, count)| admits(other.mode(), count, ticket.mode()))
     }
 }
 
@@ -88,7 +89,11 @@ impl Ticket {
     }
 
     pub fn token(&self) -> i64 {
-        Position::of(&self.record, self.label.as_ref()).token()
+        self.position().token()
+    }
+
+    pub fn is_unfair(&self) -> bool {
+        self.label.as_ref().is_some_and(|label| label.terms.unfair)
     }
 
     pub fn mode(&self) -> Mode {
@@ -105,5 +110,9 @@ impl Ticket {
             Some(label) if !label.candidate => label.note.clone().into(),
             _ => self.record.value.clone(),
         }
+    }
+
+    fn position(&self) -> Position {
+        Position::of(&self.record, self.label.as_ref())
     }
 }

@@ -2,33 +2,29 @@
 
 use bytes::Bytes;
 
-use super::{Error, Inspector, Ticket};
-use crate::{
-    engine::format::LockName,
-    store::{Outcome, Record, Request, Write, Written},
-};
+use super::{Error, Inspector, Subject, Ticket};
+use crate::store::{Outcome, Record, Request, Write, Written};
 
 impl Inspector {
-    /// Removes exactly the ticket with `token`, and returns it if it was there.
-    pub async fn release(&self, name: LockName, token: i64) -> Result<Option<Ticket>, Error> {
+    /// Removes exactly the subject's ticket, and returns it if it was there.
+    pub async fn release(&self, subject: Subject) -> Result<Option<Ticket>, Error> {
         // A task of its own, so that a caller who hangs up cannot leave a release unlogged.
         let inspector = self.clone();
-        let release = tokio::spawn(async move { inspector.remove_and_log(&name, token).await });
+        let release = tokio::spawn(async move { inspector.remove_and_log(&subject).await });
         release.await.expect("a release does not panic")
     }
 
-    /// Marks the ticket with `token` for its own sidecar to end, and returns it if it is there.
-    pub async fn recall(&self, name: LockName, token: i64) -> Result<Option<Ticket>, Error> {
+    /// Marks the subject's ticket for its own sidecar to end, and returns it if it is there.
+    pub async fn recall(&self, subject: Subject) -> Result<Option<Ticket>, Error> {
         let inspector = self.clone();
-        let recall = tokio::spawn(async move { inspector.mark_and_log(&name, token).await });
+        let recall = tokio::spawn(async move { inspector.mark_and_log(&subject).await });
         recall.await.expect("a recall does not panic")
     }
 
-    async fn remove_and_log(&self, name: &LockName, token: i64) -> Result<Option<Ticket>, Error> {
-        let Some(ticket) = self.up_to(name, token).await?.find(token).cloned() else {
-            return Ok(None);
-        };
-        let (name, sidecar) = (name.as_str(), ticket.sidecar().unwrap_or_default());
+    async fn remove_and_log(&self, subject: &Subject) -> Result<Option<Ticket>, Error> {
+        let Some(ticket) = self.find(subject).await? else { return Ok(None) };
+        let (name, token) = (subject.name.as_str(), subject.token);
+        let sidecar = ticket.sidecar().unwrap_or_default();
         let delete = |record: &Record| {
             Ok(Write::Delete { key: record.key.clone(), if_modified: record.modified })
         };
@@ -40,14 +36,13 @@ impl Inspector {
         Ok(Some(ticket))
     }
 
-    async fn mark_and_log(&self, name: &LockName, token: i64) -> Result<Option<Ticket>, Error> {
-        let Some(mut ticket) = self.up_to(name, token).await?.find(token).cloned() else {
-            return Ok(None);
-        };
+    async fn mark_and_log(&self, subject: &Subject) -> Result<Option<Ticket>, Error> {
+        let Some(mut ticket) = self.find(subject).await? else { return Ok(None) };
         if ticket.label.as_ref().is_some_and(|label| label.recalled) {
             return Ok(Some(ticket));
         }
-        let (name, sidecar) = (name.as_str(), ticket.sidecar().unwrap_or_default());
+        let (name, token) = (subject.name.as_str(), subject.token);
+        let sidecar = ticket.sidecar().unwrap_or_default();
         self.change(&ticket, mark).await.inspect_err(|error| {
             if let Error::Store(error) = error {
                 tracing::warn!(?name, token, %error, "a recall may or may not have happened");
@@ -56,6 +51,10 @@ impl Inspector {
         tracing::warn!(?name, token, ?sidecar, state = ?ticket.state, "recalled");
         ticket.label.iter_mut().for_each(|label| label.recalled = true);
         Ok(Some(ticket))
+    }
+
+    async fn find(&self, subject: &Subject) -> Result<Option<Ticket>, Error> {
+        Ok(subject.ticket_in(&self.up_to(&subject.name, subject.token).await?)?.cloned())
     }
 
     /// Returns once the write is applied or the ticket is gone. Its key may by then be a later

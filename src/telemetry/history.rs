@@ -103,6 +103,7 @@ impl History {
         self.records += 1;
         let (mode, limit) = match hold.label.terms.mode {
             _ if hold.label.candidate => ("election", None),
+            _ if hold.label.terms.unfair => ("unfair", None),
             Mode::Exclusive => ("exclusive", None),
             Mode::Shared => ("shared", None),
             Mode::Semaphore { limit } => ("semaphore", Some(limit)),

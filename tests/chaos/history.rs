@@ -129,7 +129,7 @@ pub enum Step {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ask {
     pub caller: usize,
-    /// Unset for another etcd client.
+    /// Unset for another etcd client, and for the released sidecar, which keeps no history.
     pub sidecar: Option<usize>,
     pub way: Way,
     pub names: Vec<String>,
@@ -139,6 +139,7 @@ pub struct Ask {
     pub min_hold: Option<Micros>,
     pub lock_delay: Option<Micros>,
     pub guard: bool,
+    pub unfair: bool,
     pub release_on_disconnect: bool,
     /// The same for calls with the same `reentry_key`.
     pub family: Option<u32>,

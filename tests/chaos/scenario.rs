@@ -12,7 +12,7 @@ use crate::{
     faults::{self, Pod},
     history::{Event, Micros, Record, Recorder, SECOND, Step, View, duration, sleep},
     logged,
-    support::Etcd,
+    support::{Etcd, Sidecar, released_sidelock},
 };
 
 const MEMBERS: usize = 3;
@@ -28,6 +28,8 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     for number in 0..SIDECARS {
         pods.push(Pod::start(&etcd, number).await);
     }
+    let released =
+        Sidecar::builder().program(released_sidelock()).endpoints(etcd.endpoints()).start().await;
     let world = World::new(Recorder::create(&out.join(crate::HISTORY))?, &etcd).await;
     let history = &world.history;
     let end = history.now().saturating_add(length.as_micros().try_into()?);
@@ -37,7 +39,7 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     for (index, pod) in pods.iter().enumerate() {
         background.spawn(callers::observe(world.clone(), pod.sidecar.elections(), index));
     }
-    let callers = callers::start(&world, &pods, &mut rng);
+    let callers = callers::start(&world, &pods, &released, &mut rng);
     tokio::join!(
         faults::harass_etcd(&mut etcd, history, rng.fork(), end),
         faults::harass_sidecars(&mut pods, history, rng.fork(), end),

@@ -100,6 +100,8 @@ fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
         ("with min_hold", ask.min_hold.is_some()),
         ("with lock_delay", ask.lock_delay.is_some()),
         ("with guard", ask.guard),
+        ("with unfair", ask.unfair),
+        ("on the released sidecar", ask.sidecar.is_none() && ask.way != Way::Foreign),
         ("with release_on_disconnect", ask.release_on_disconnect),
         ("retried by request_id", hold.call.was_retried()),
         ("abandoned", hold.call.abandoned().is_some()),

@@ -73,6 +73,20 @@ def test_a_reentered_lock_is_freed_with_its_last_hold(app, sidecar):
     assert sidecar.tickets("a") == {}
 
 
+def test_an_unfair_hold_excludes_others_and_has_a_token_of_its_own(app, sidecar):
+    first = app.hold("a", unfair=True)
+    [revision] = sidecar.tickets("a").values()
+    assert first.token == 1000 * revision + 1
+    app.lock("a", wait=0, unfair=True).expect("busy")
+
+    first.unlock()
+
+    second = app.hold("a", wait=0, unfair=True)
+    assert second.token > first.token
+    second.unlock()
+    sidecar.wait_for_tickets("a", 0)
+
+
 def test_max_hold_ends_in_a_loss(app, sidecar):
     holder = app.hold("a", ttl=60_000, max_hold=1500)
 

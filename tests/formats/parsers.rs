@@ -36,13 +36,13 @@ prop_compose! {
         names in btree_set("\\PC{1,12}", 1..=16),
         (created, granted_at, release_on_disconnect) in any::<(i64, u64, bool)>(),
         secret in digest(),
-        reentry in option::of((digest(), digest())),
+        (reentry, token, claim) in (option::of(digest()), any::<Option<i64>>(), digest()),
     ) -> Handle {
+        let inner_token = token.filter(|_| reentry.is_none());
         Handle {
             keys: names.iter().map(|name| format!("p/{name}/1f-0").into()).collect(),
-            claim: reentry.map_or(secret, |(_, claim)| claim),
-            reentry: reentry.map(|(reentry, _)| reentry),
-            created, secret, granted_at, release_on_disconnect,
+            claim: if reentry.is_some() || inner_token.is_some() { claim } else { secret },
+            created, secret, reentry, inner_token, granted_at, release_on_disconnect,
         }
     }
 }
@@ -60,9 +60,10 @@ prop_compose! {
         (ttl, min_hold, lock_delay) in (millis(100), millis(0), millis(0)),
         max_hold in option::of(millis(100)),
         (owner, granted_at, until) in any::<(String, Option<u64>, Option<u64>)>(),
-        [recallable, recalled] in any::<[bool; 2]>(),
+        [recallable, recalled, unfair] in any::<[bool; 3]>(),
     ) -> Label {
-        let terms = Terms { ttl, mode, max_hold, min_hold, lock_delay, guard };
+        let terms = Terms { ttl, mode, max_hold, min_hold, lock_delay, guard, unfair };
+        let owner = if unfair { String::new() } else { owner };
         Label {
             sidecar: sidecar.into(),
             place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
@@ -98,7 +99,7 @@ proptest! {
     }
 
     #[test]
-    fn other_text_is_no_handle(text in prop_oneof![any::<String>(), "h1_[A-Za-z0-9_-]{0,200}"]) {
+    fn other_text_is_no_handle(text in prop_oneof![any::<String>(), "[hu]1_[A-Za-z0-9_-]{0,200}"]) {
         prop_assert!(text.parse::<Handle>().is_err());
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use clap::ValueEnum;
 use sidelock::internals::{
     engine::{
-        Call, Extension, Input, LockRequest, PAGE_SIZE,
+        Call, Extension, Input, LockRequest, PAGE_SIZE, TokenQuery,
         format::{Mode, Terms},
     },
     store::Request,
@@ -28,11 +28,13 @@ impl World {
         match command {
             "expect" => return self.expect(&mut line),
             "wait" => self.wait(humantime::parse_duration(&line.rest())?)?,
+            "stop-clock" => self.moment = Duration::ZERO,
             "show-renewals" => self.transcript.shows_renewals = true,
 
             "lock" | "hold" => self.add_callers(command == "hold", &mut line)?,
             "retry" => self.ask(line.word("a caller")?)?,
             "cancel" => self.cancel(line.word("a caller")?)?,
+            "query" => self.query(&mut line)?,
             "unlock" | "keep-alive" | "resume" | "extend" | "proclaim" => {
                 self.present(command, &mut line)?
             }
@@ -73,6 +75,7 @@ impl World {
                 max_hold: line.duration("max_hold")?,
                 min_hold: line.duration("min_hold")?.unwrap_or_default(),
                 lock_delay: line.duration("lock_delay")?.unwrap_or_default(),
+                unfair: line.flag("unfair"),
                 ..Terms::plain(line.duration("ttl")?.unwrap_or(DEFAULT_TTL))
             },
             wait: line.duration("wait")?,
@@ -112,6 +115,14 @@ impl World {
             _ => Call::Proclaim(handle, line.word("a value")?.to_owned().into()),
         };
         self.call(name, line.setting("on")?, call)
+    }
+
+    fn query(&mut self, line: &mut Line) -> Result<()> {
+        let caller = line.word("a caller")?;
+        let (name, token) =
+            (self.callers.get(caller)?.request.names[0].clone(), self.token(caller)?);
+        let query = TokenQuery { name, token, seals: line.flag("seals") };
+        self.call(caller, line.setting("on")?, Call::Query(query))
     }
 
     fn start(&mut self, line: &mut Line) -> Result<()> {

@@ -81,7 +81,7 @@ impl World {
         Ok(())
     }
 
-    fn token(&self, name: &str) -> Result<i64> {
+    pub fn token(&self, name: &str) -> Result<i64> {
         let grant = self.callers.by_name.get(name).and_then(|caller| caller.grant.as_ref());
         Ok(grant.with_context(|| format!("{name} was never granted"))?.token)
     }

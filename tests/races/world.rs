@@ -21,6 +21,8 @@ const MAX_ROUNDS: usize = 1000;
 pub struct World {
     epoch: Instant,
     pub now: Instant,
+    /// How far ahead timers fire after each command.
+    pub moment: Duration,
     pub etcd: Etcd,
     pub sidecars: BTreeMap<String, Sidecar>,
     pub callers: Callers,
@@ -33,6 +35,7 @@ impl World {
         Self {
             epoch,
             now: epoch,
+            moment: MOMENT,
             etcd: Etcd::default(),
             sidecars: BTreeMap::new(),
             callers: Callers::default(),
@@ -50,7 +53,7 @@ impl World {
 
     /// Runs until only a delayed message or a later timer can change anything.
     pub fn settle(&mut self) -> Result<()> {
-        let end = self.now + MOMENT;
+        let end = self.now + self.moment;
         self.exchange_messages()?;
         while let Some(wake) = self.next_wake().filter(|wake| *wake <= end) {
             self.move_clock(wake)?;

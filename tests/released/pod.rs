@@ -1,22 +1,11 @@
 //! A pod whose sidecar is of either version, and can be replaced by the other.
 
-use std::{
-    ops::Deref,
-    process::{Command, Stdio},
-    sync::LazyLock,
-};
+use std::ops::Deref;
 
 use crate::{
     kit::{App, Etcd, Sidecar, eventually, http_get},
-    support::SIDELOCK,
+    support::{SIDELOCK, released_sidelock},
 };
-
-static RELEASED: LazyLock<String> = LazyLock::new(|| {
-    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/released"));
-    let output = script.arg("path").stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success(), "scripts/released found no binary");
-    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
-});
 
 #[derive(Clone, Copy, Debug)]
 pub enum Version {
@@ -34,7 +23,7 @@ pub struct Pod {
 
 /// Runs the test twice at once, each time on an etcd of its own and with the versions in one order.
 pub async fn both_ways(test: impl AsyncFn(&Etcd, Pod, Pod)) {
-    LazyLock::force(&RELEASED);
+    released_sidelock();
     let run = async |first: Version| {
         let etcd = Etcd::start().await;
         let pod = |version| Pod::start(&etcd, version, format!("started-as-{version:?}"));
@@ -62,7 +51,7 @@ impl Pod {
 
     async fn start(etcd: &Etcd, version: Version, id: String) -> Self {
         let program = match version {
-            Version::Released => RELEASED.as_str(),
+            Version::Released => released_sidelock(),
             Version::Current => SIDELOCK,
         };
         let builder = Sidecar::builder().program(program).endpoints(etcd.endpoints());

@@ -9,6 +9,7 @@ use sidelock::internals::engine::{
 
 use crate::{
     checker::roughly,
+    sidecar::Process,
     world::{BUSY_TIME, Event, Time, World, millis},
 };
 
@@ -19,9 +20,9 @@ const NAMES: [&str; 3] = ["a", "a/b", "c"];
 pub struct Workload {
     names: usize,
     longest_work: Duration,
-    /// How likely a request is to use each of: a mode, more names, re-entry, timers, an election
-    /// and a long `ttl`.
-    features: [f64; 6],
+    /// How likely a request is to use each of: a mode, more names, re-entry, timers, an election,
+    /// a long `ttl` and `unfair`.
+    features: [f64; 7],
     /// How likely a holder is to ask for new durations in place of a renewal.
     extensions: f64,
 }
@@ -32,8 +33,7 @@ pub struct Caller {
     turn: u64,
     state: State,
     job: Option<Job>,
-    /// Handles that it has finished with, and whether their `Unlock` was confirmed.
-    spent: Vec<(Handle, bool)>,
+    spent: Vec<Spent>,
     /// Calls with such a handle or to the wrong sidecar, and whether a grant would be a violation.
     stray_calls: Vec<(CallId, bool)>,
 }
@@ -46,6 +46,14 @@ pub struct Job {
     pub attempts: u32,
 }
 
+/// A handle that it has finished with.
+#[derive(Clone)]
+struct Spent {
+    handle: Handle,
+    /// The process that has confirmed its `Unlock`.
+    freed_by: Option<Process>,
+}
+
 enum State {
     Idle,
     Asking(Option<CallId>),
@@ -55,6 +63,7 @@ enum State {
 
 struct Work {
     handle: Handle,
+    /// The token of its ticket, which an unfair grant does not have.
     token: i64,
     valid_until: Time,
     done_at: Time,
@@ -69,7 +78,7 @@ impl Workload {
         Self {
             names: rng.usize(1..=NAMES.len()),
             longest_work: millis(rng.choice([300, 2000, 6000]).unwrap()),
-            features: [0.7, 0.4, 0.5, 0.4, 0.5, 0.1]
+            features: [0.7, 0.4, 0.5, 0.4, 0.5, 0.1, 0.75]
                 .map(|often| if rng.u8(..3) == 0 { often } else { 0.0 }),
             extensions: rng.choice([0.0, 0.0, 0.4]).unwrap(),
         }
@@ -196,8 +205,11 @@ impl World {
             (State::Unlocking(open), answer) if *open == call => {
                 self.calls.remove(&call);
                 let is_confirmed = matches!(answer, Answer::Unlocked { was_held: true });
-                self.callers[caller].spent.last_mut().unwrap().1 = is_confirmed;
-                if !is_confirmed && self.now < BUSY_TIME && self.chance(0.7) {
+                let freed_by = is_confirmed.then(|| self.process(sidecar));
+                self.callers[caller].spent.last_mut().unwrap().freed_by = freed_by;
+                let key_may_stay = !is_confirmed || job.request.terms.unfair;
+                if key_may_stay && self.now < BUSY_TIME && self.chance(0.7) {
+                    self.replay_spent_handle(caller);
                     // The same `request_id` and `reentry_key` again, while the key may still be there.
                     self.callers[caller].state = State::Asking(None);
                     self.callers[caller].job.as_mut().unwrap().request.note =
@@ -214,10 +226,14 @@ impl World {
     }
 
     fn new_job(&mut self) -> Job {
-        let [mode, more_names, reentry, timers, election, long_ttl] =
+        let [fair_features @ .., long_ttl, unfair] =
             self.workload.features.map(|often| self.chance(often));
+        let [mode, more_names, reentry, timers, election] = fair_features.map(|it| it && !unfair);
         let ttl = if long_ttl {
             31_000
+        } else if unfair {
+            // Only calls on the same terms share a turn.
+            self.rng.choice([600, 1500, 1500, 1500]).unwrap()
         } else {
             self.rng.choice([100, 600, 600, 1500, 1500, 2600]).unwrap()
         };
@@ -225,6 +241,9 @@ impl World {
         self.rng.shuffle(&mut names);
         names.truncate(if more_names && !election { 3 } else { 1 });
         let mut terms = Terms::plain(millis(if reentry { 1500 } else { ttl }));
+        if unfair {
+            (terms.unfair, terms.max_hold) = (true, self.chance(0.1).then(|| millis(300)));
+        }
         if mode && !election {
             let modes = [
                 Mode::Shared,
@@ -265,7 +284,7 @@ impl World {
         let job = self.callers[caller].job.as_mut().unwrap();
         job.attempts += 1;
         let (request, streaming) = (Box::new(job.request.clone()), job.streaming);
-        if let Some((handle, false)) = self.callers[caller].spent.last().cloned() {
+        if let Some(Spent { handle, freed_by: None }) = self.callers[caller].spent.last().cloned() {
             self.note_possible_revival(caller, &handle, &request);
         }
         let call = self.call(
@@ -312,7 +331,7 @@ impl World {
                 let (handle, call) = (grant.handle.parse().unwrap(), job.streaming.then_some(call));
                 self.callers[caller].state = State::Holding(Work {
                     handle,
-                    token: grant.token,
+                    token: self.ticket_of(&grant),
                     valid_until,
                     done_at: self.now + work,
                     call,
@@ -338,11 +357,12 @@ impl World {
         let (now, valid_until, streaming) =
             (self.now, self.true_time(sidecar, grant.valid_until), self.job(caller).streaming);
         let work = self.work_of(caller);
-        assert_eq!(grant.token, work.token, "a renewal changed the token");
+        let token = work.token;
+        assert_eq!(grant.token, work.handle.inner_token.unwrap_or(token), "a token changed");
         work.valid_until = work.valid_until.max(valid_until);
         // Even if the app has stopped by its own timer, it was told this validity.
         if valid_until > now {
-            self.check_renewal(caller, grant.token, valid_until, streaming.then_some(sidecar));
+            self.check_renewal(caller, token, valid_until, streaming.then_some(sidecar));
         }
         self.plan_work(caller);
     }
@@ -406,7 +426,8 @@ impl World {
         let ttl = self.rng.choice([None, Some(100), Some(600), Some(2600), Some(5000)]).unwrap();
         // Several callers' `min_hold` would replace each other in an order that none of them knows.
         let min_hold = self.rng.choice([None, None, Some(0), Some(500), Some(3500)]).unwrap();
-        let min_hold = min_hold.filter(|_| request.reentry_key.is_none()).map(millis);
+        let may_have_one = request.reentry_key.is_none() && !request.terms.unfair;
+        let min_hold = min_hold.filter(|_| may_have_one).map(millis);
         let (end, token) = (min_hold.map(|it| self.now + roughly(it)), self.work_of(caller).token);
         self.work_of(caller).new_min_hold = end;
         self.checker.note_extension(token, request.terms, end, false);
@@ -419,7 +440,7 @@ impl World {
             return;
         };
         let (job, sidecar) = (self.job(caller).clone(), self.callers[caller].sidecar);
-        self.callers[caller].spent.push((work.handle.clone(), false));
+        self.callers[caller].spent.push(Spent { handle: work.handle.clone(), freed_by: None });
         if unlocks {
             self.checker.note_unlock(work.token, Some(caller));
             if let Some(call) = self.call(caller, sidecar, Call::Unlock(work.handle)) {
@@ -443,24 +464,28 @@ impl World {
     }
 
     fn replay_spent_handle(&mut self, caller: usize) {
-        if !self.chance(0.2) {
+        if !self.chance(0.3) {
             return;
         }
-        let Some((handle, true)) = self.rng.choice(&self.callers[caller].spent).cloned() else {
-            return;
-        };
+        let Caller { sidecar, ref spent, .. } = self.callers[caller];
+        let choice = if self.rng.bool() { spent.last() } else { self.rng.choice(spent) };
+        let Some(Spent { handle, freed_by: Some(process) }) = choice.cloned() else { return };
         let record = self.etcd.model.records().get(&handle.keys[0]);
-        // While its key stays, or seems to, a restart may have forgotten that it was unlocked.
-        if record.is_some_and(|record| record.created == handle.created)
-            || self.checker.was_removed(&handle.keys, handle.created * 1000)
-        {
+        let key_stays = record.is_some_and(|record| record.created == handle.created);
+        if key_stays && handle.inner_token.is_some() && process == self.process(sidecar) {
+            self.count("schedule: an old handle meets a later hold of its turn");
+        } else if key_stays || self.checker.was_removed(&handle.keys, handle.created * 1000) {
+            // A restart may have forgotten that it was unlocked. To say so again must do no harm.
+            if handle.inner_token.is_some() {
+                self.count("schedule: an old unfair Unlock is replayed after a restart");
+                self.call_astray(caller, sidecar, Call::Unlock(handle), false);
+            }
             return;
-        }
-        if record.is_some() {
+        } else if record.is_some() {
             self.count("schedule: an old handle meets a slot's next user");
         }
         let call = if self.rng.bool() { Call::KeepAlive(handle) } else { Call::Unlock(handle) };
-        self.call_astray(caller, self.callers[caller].sidecar, call, true);
+        self.call_astray(caller, sidecar, call, true);
     }
 
     fn call_astray(&mut self, caller: usize, sidecar: usize, call: Call, must_fail: bool) {

@@ -18,6 +18,7 @@ use sidelock::internals::{
 use crate::{
     caller::Job,
     network::children,
+    sidecar::Process,
     world::{Event, Time, World, millis},
 };
 
@@ -38,11 +39,27 @@ pub struct Checker {
     extended: BTreeSet<i64>,
     /// When a `min_hold` ends that is no longer the request's.
     min_hold_ends: BTreeMap<i64, Time>,
+    /// The tokens of the tickets whose keys have gone.
+    former: BTreeMap<(Key, Revision), i64>,
+    /// The tokens that unfair tickets have given, by the ticket's own.
+    turns: BTreeMap<i64, Turn>,
 }
+
+struct Turn {
+    latest: i64,
+    /// In Unix milliseconds, by its sidecar's clock.
+    began: u64,
+    process: Process,
+}
+
+/// A turn's last hold may start this long after its first.
+const LONGEST_TURN: Duration = Duration::from_millis(60);
 
 struct Hold {
     caller: Option<usize>,
+    /// That of its ticket.
     token: i64,
+    inner_token: Option<i64>,
     keys: Vec<Key>,
     terms: Terms,
     since: Time,
@@ -58,7 +75,10 @@ impl Checker {
     }
 
     pub fn note_unlock(&mut self, token: i64, caller: Option<usize>) {
-        self.unlocked.insert(token);
+        // Nobody may be granted past an unfair ticket, whatever its holders have said.
+        if !self.turns.contains_key(&token) {
+            self.unlocked.insert(token);
+        }
         self.update(token, caller, |hold| (hold.is_unlocked, hold.stream) = (true, None));
     }
 
@@ -86,6 +106,14 @@ impl Checker {
         if let Some(new) = new {
             let old = self.min_hold_end(token, terms);
             self.min_hold_ends.insert(token, if is_answered { new } else { new.min(old) });
+        }
+    }
+
+    fn note_highest(&mut self, queue: Key, mode: Mode, token: i64) {
+        let highest = self.highest.entry(queue).or_default();
+        match highest.iter_mut().find(|(held, _)| *held == mode) {
+            Some((_, highest)) => *highest = token.max(*highest),
+            None => highest.push((mode, token)),
         }
     }
 
@@ -126,13 +154,49 @@ impl World {
         {
             self.count("schedule: a request_id takes over a ticket of an earlier process");
         }
-        self.check_turn(&handle.keys, grant.token, terms.mode);
+        let ticket = self.ticket_of(grant);
+        self.check_place(&handle.keys, ticket, terms.mode);
+        assert_eq!(handle.inner_token.is_some(), terms.unfair);
+        if terms.unfair {
+            self.check_turn(sidecar, ticket, &handle, grant.token);
+        } else {
+            assert_eq!(grant.token, ticket, "fencing: a fair grant has not its ticket's token");
+        }
+    }
+
+    /// The token of the key behind a grant.
+    pub fn ticket_of(&self, grant: &Grant) -> i64 {
+        let Handle { keys, created, .. } = grant.handle.parse().unwrap();
+        let record = self.etcd.model.records().get(&keys[0]).filter(|it| it.created == created);
+        record.map_or_else(|| self.checker.former[&(keys[0].clone(), created)], token)
+    }
+
+    /// Fencing and fairness within an unfair ticket. A retry may get the latest token again.
+    fn check_turn(&mut self, sidecar: usize, ticket: i64, handle: &Handle, token: i64) {
+        assert!(
+            ticket < token && token / 1000 == handle.created,
+            "fencing: {token} is not {ticket}'s"
+        );
+        let process = self.process(sidecar);
+        let first = Turn { latest: token, began: handle.granted_at, process };
+        let turn = self.checker.turns.entry(ticket).or_insert(first);
+        assert_eq!(turn.process, process, "{ticket} is granted by a second process");
+        assert!(turn.latest <= token, "fencing: {token} is granted after {}", turn.latest);
+        if std::mem::replace(&mut turn.latest, token) < token {
+            let length = millis(handle.granted_at - turn.began);
+            assert!(length <= LONGEST_TURN, "order: the turn of {ticket} lasts {length:?}");
+            self.count("schedule: an unfair ticket is granted again");
+        }
+        if !self.checker.was_removed(&handle.keys, ticket) {
+            self.checker.note_highest(queue_of(&handle.keys[0]), Mode::Exclusive, token);
+        }
     }
 
     pub fn check_new_hold(&mut self, caller: usize, sidecar: usize, job: &Job, grant: &Grant) {
-        let keys = grant.handle.parse::<Handle>().unwrap().keys;
+        let Handle { keys, inner_token, .. } = grant.handle.parse().unwrap();
         self.count(match job.request.terms.mode {
             _ if job.request.value.is_some() => "holds: leader",
+            _ if inner_token.is_some() => "holds: unfair",
             _ if keys.len() > 1 => "holds: several names",
             Mode::Exclusive => "holds: exclusive",
             Mode::Shared => "holds: shared",
@@ -140,7 +204,8 @@ impl World {
         });
         self.add_hold(Hold {
             caller: Some(caller),
-            token: grant.token,
+            token: self.ticket_of(grant),
+            inner_token,
             keys,
             terms: job.request.terms,
             since: self.now,
@@ -154,10 +219,11 @@ impl World {
         self.count("holds: other etcd clients");
         let (keys, token, terms) =
             (vec![record.key.clone()], token(record), Terms::plain(Duration::ZERO));
-        self.check_turn(&keys, token, terms.mode);
+        self.check_place(&keys, token, terms.mode);
         self.add_hold(Hold {
             caller: None,
             token,
+            inner_token: None,
             keys,
             terms,
             since: self.now,
@@ -184,7 +250,7 @@ impl World {
         self.add_hold(hold);
     }
 
-    fn check_turn(&mut self, keys: &[Key], token: i64, mode: Mode) {
+    fn check_place(&mut self, keys: &[Key], token: i64, mode: Mode) {
         if let Some(first) = self.checker.granted.get(&token).map(|(key, _)| key) {
             return assert_eq!(*first, keys[0], "fencing: two tickets have the token {token}");
         }
@@ -207,16 +273,13 @@ impl World {
             let ahead: Vec<Mode> = ahead.map(self::mode).collect();
             assert!(may_join(&ahead, mode), "order: {token} is granted as {mode:?} past {ahead:?}");
 
-            let highest = self.checker.highest.entry(queue).or_default();
+            let highest = self.checker.highest.entry(queue.clone()).or_default();
             for (held, earlier) in
                 highest.iter().filter(|(held, _)| *held != mode || mode == Mode::Exclusive)
             {
                 assert!(*earlier < token, "fencing: {token} is granted after {earlier} ({held:?})");
             }
-            match highest.iter_mut().find(|(held, _)| *held == mode) {
-                Some((_, highest)) => *highest = token.max(*highest),
-                None => highest.push((mode, token)),
-            }
+            self.checker.note_highest(queue, mode, token);
         }
     }
 
@@ -241,7 +304,7 @@ impl World {
                 let queue = queue_of(key);
                 let mut live = BTreeMap::new();
                 for other in &checker.holds {
-                    let is_rival = other.token != new.token
+                    let is_rival = (other.token, other.inner_token) != (new.token, new.inner_token)
                         && other.keys.iter().any(|key| queue_of(key) == queue);
                     if !is_rival
                         || other.is_unlocked
@@ -272,6 +335,7 @@ impl World {
     /// `queue` is the key's queue just before it went.
     pub fn check_removal(&mut self, record: &Record, queue: &[Record], by_operator: bool) {
         let (now, removed) = (self.now, token(record));
+        self.checker.former.insert((record.key.clone(), record.created), removed);
         if by_operator {
             // A hand-off trusts a lease that it shares, and a grant can always race with a removal.
             let ahead = queue.iter().filter(|other| {
@@ -313,7 +377,9 @@ impl World {
 
     pub fn note_adoption(&mut self, token: i64) {
         self.count("adoptions");
-        if self.checker.extended.contains(&token) {
+        if self.checker.turns.iter().any(|(ticket, it)| *ticket < token && token <= it.latest) {
+            self.count("schedule: an unfair hold is adopted");
+        } else if self.checker.extended.contains(&token) {
             self.count("schedule: a hold with new durations is adopted");
         }
     }

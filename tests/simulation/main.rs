@@ -23,7 +23,7 @@ use world::{Tally, World};
 const QUICK_SEEDS: u64 = 600;
 
 /// Schedules that break simpler designs. A run that misses one proves too little.
-const MUST_REACH: [&str; 18] = [
+const MUST_REACH: [&str; 22] = [
     "schedule: a write from before a restart lands after adoption",
     "schedule: a handed-off key whose delete was lost meets its request_id",
     "schedule: a handle reaches a second live sidecar",
@@ -42,6 +42,10 @@ const MUST_REACH: [&str; 18] = [
     "schedule: a waiter reads only the keys near it",
     "schedule: a recalled holder unlocks",
     "schedule: a hold with new durations is adopted",
+    "schedule: an unfair ticket is granted again",
+    "schedule: an old handle meets a later hold of its turn",
+    "schedule: an old unfair Unlock is replayed after a restart",
+    "schedule: an unfair hold is adopted",
 ];
 
 #[test]

@@ -26,6 +26,7 @@ mod etcd;
 mod port;
 mod process;
 mod proxy;
+mod released;
 mod sidecar;
 mod wait;
 
@@ -34,5 +35,6 @@ pub use etcd::{Etcd, EtcdBuilder};
 pub use port::Port;
 pub use process::{Process, clean_command, peak_megabytes};
 pub use proxy::Proxy;
+pub use released::released_sidelock;
 pub use sidecar::{Metrics, SIDELOCK, Sidecar, SidecarBuilder, http_get};
 pub use wait::{PATIENCE, eventually, eventually_some, in_time, retry};

@@ -187,7 +187,11 @@ type Ticket struct {
 	// Whether its sidecar would act on `Recall`.
 	Recallable bool `protobuf:"varint,21,opt,name=recallable,proto3" json:"recallable,omitempty"`
 	// Whether `Recall` has asked its sidecar to end it.
-	Recalled      bool `protobuf:"varint,22,opt,name=recalled,proto3" json:"recalled,omitempty"`
+	Recalled bool `protobuf:"varint,22,opt,name=recalled,proto3" json:"recalled,omitempty"`
+	// Whether its sidecar grants it to several unfair calls in turn. Their tokens
+	// are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+	// that of the first call, until a hold has lasted a second.
+	Unfair        bool `protobuf:"varint,23,opt,name=unfair,proto3" json:"unfair,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +376,13 @@ func (x *Ticket) GetRecallable() bool {
 func (x *Ticket) GetRecalled() bool {
 	if x != nil {
 		return x.Recalled
+	}
+	return false
+}
+
+func (x *Ticket) GetUnfair() bool {
+	if x != nil {
+		return x.Unfair
 	}
 	return false
 }
@@ -1685,7 +1696,7 @@ var File_sidelock_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\xc6\x06\n" +
+	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\xde\x06\n" +
 	"\x06Ticket\x12#\n" +
 	"\rfencing_token\x18\x01 \x01(\x03R\ffencingToken\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.sidelock.v1.TicketStateR\x05state\x12\x18\n" +
@@ -1714,7 +1725,8 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"recallable\x18\x15 \x01(\bR\n" +
 	"recallable\x12\x1a\n" +
-	"\brecalled\x18\x16 \x01(\bR\brecalled\"f\n" +
+	"\brecalled\x18\x16 \x01(\bR\brecalled\x12\x16\n" +
+	"\x06unfair\x18\x17 \x01(\bR\x06unfair\"f\n" +
 	"\x10ListLocksRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +

@@ -53,6 +53,9 @@ type InspectServiceClient interface {
 	FindDeadlocks(ctx context.Context, in *FindDeadlocksRequest, opts ...grpc.CallOption) (*FindDeadlocksResponse, error)
 	// Says whether a token holds a lock now. The hold can end right after the
 	// answer, so this narrows the window for a stale write and cannot close it.
+	// Only the sidecar that granted an `unfair` hold knows its token. While its
+	// ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+	// here and in `Release` and `Recall`.
 	CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error)
 	// Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
 	// may start before that holder has stopped. Fails with PERMISSION_DENIED and
@@ -206,6 +209,9 @@ type InspectServiceServer interface {
 	FindDeadlocks(context.Context, *FindDeadlocksRequest) (*FindDeadlocksResponse, error)
 	// Says whether a token holds a lock now. The hold can end right after the
 	// answer, so this narrows the window for a stale write and cannot close it.
+	// Only the sidecar that granted an `unfair` hold knows its token. While its
+	// ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+	// here and in `Release` and `Recall`.
 	CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error)
 	// Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
 	// may start before that holder has stopped. Fails with PERMISSION_DENIED and

@@ -127,7 +127,13 @@ type LockRequest struct {
 	// 24 h.
 	LockDelay *durationpb.Duration `protobuf:"bytes,13,opt,name=lock_delay,json=lockDelay,proto3" json:"lock_delay,omitempty"`
 	// Adds `guard` to the grant.
-	Guard         bool `protobuf:"varint,14,opt,name=guard,proto3" json:"guard,omitempty"`
+	Guard bool `protobuf:"varint,14,opt,name=guard,proto3" json:"guard,omitempty"`
+	// Trades order between pods for speed. After `Unlock` the sidecar keeps the
+	// name for up to 10 ms, and grants it to its next unfair call with the same
+	// `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+	// `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+	// name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+	Unfair        bool `protobuf:"varint,15,opt,name=unfair,proto3" json:"unfair,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,6 +262,13 @@ func (x *LockRequest) GetLockDelay() *durationpb.Duration {
 func (x *LockRequest) GetGuard() bool {
 	if x != nil {
 		return x.Guard
+	}
+	return false
+}
+
+func (x *LockRequest) GetUnfair() bool {
+	if x != nil {
+		return x.Unfair
 	}
 	return false
 }
@@ -550,7 +563,7 @@ type ExtendRequest struct {
 	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// The name stays taken this long from now, even past `Unlock`. It replaces
 	// what was left of the earlier `min_hold`, so zero gives that up. At most 30
-	// days.
+	// days, and only zero for an `unfair` hold.
 	MinHold       *durationpb.Duration `protobuf:"bytes,3,opt,name=min_hold,json=minHold,proto3" json:"min_hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1035,7 +1048,7 @@ var File_sidelock_v1_lock_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\n" +
-	"\x16sidelock/v1/lock.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x04\n" +
+	"\x16sidelock/v1/lock.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x04\n" +
 	"\vLockRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12-\n" +
@@ -1055,7 +1068,8 @@ const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\bmin_hold\x18\f \x01(\v2\x19.google.protobuf.DurationR\aminHold\x128\n" +
 	"\n" +
 	"lock_delay\x18\r \x01(\v2\x19.google.protobuf.DurationR\tlockDelay\x12\x14\n" +
-	"\x05guard\x18\x0e \x01(\bR\x05guard\"\xe3\x01\n" +
+	"\x05guard\x18\x0e \x01(\bR\x05guard\x12\x16\n" +
+	"\x06unfair\x18\x0f \x01(\bR\x06unfair\"\xe3\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12#\n" +
 	"\rfencing_token\x18\x02 \x01(\x03R\ffencingToken\x126\n" +

@@ -59,9 +59,10 @@ type LockServiceClient interface {
 	// still ends it, and a candidate's handle is refused. Safe to repeat, though
 	// `min_hold` then counts from the repeat.
 	Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*ExtendResponse, error)
-	// Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-	// Stop the work first, and never renew the handle afterwards, even if this
-	// call fails: the next in line may be granted before it returns.
+	// Frees a hold, and returns once etcd has recorded that, or at once if the
+	// hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+	// handle afterwards, even if this call fails: the next in line may be granted
+	// before it returns.
 	Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*UnlockResponse, error)
 	// Waits for the lock, then renews it while the call is open and sends each
 	// new validity. The stream ends with OK after `Unlock` and with `LOCK_LOST`
@@ -170,9 +171,10 @@ type LockServiceServer interface {
 	// still ends it, and a candidate's handle is refused. Safe to repeat, though
 	// `min_hold` then counts from the repeat.
 	Extend(context.Context, *ExtendRequest) (*ExtendResponse, error)
-	// Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-	// Stop the work first, and never renew the handle afterwards, even if this
-	// call fails: the next in line may be granted before it returns.
+	// Frees a hold, and returns once etcd has recorded that, or at once if the
+	// hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+	// handle afterwards, even if this call fails: the next in line may be granted
+	// before it returns.
 	Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error)
 	// Waits for the lock, then renews it while the call is open and sends each
 	// new validity. The stream ends with OK after `Unlock` and with `LOCK_LOST`

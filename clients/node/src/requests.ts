@@ -27,7 +27,7 @@ export interface Calls {
 const CAMPAIGN_OPTIONS = ["ttlMs", "waitMs", "releaseOnDisconnect", "signal", "onQueued", "owner"];
 const LOCK_OPTIONS = [
   ...CAMPAIGN_OPTIONS,
-  ...["note", "mode", "limit", "extraNames", "reentryKey", "guard"],
+  ...["note", "mode", "limit", "extraNames", "reentryKey", "guard", "unfair"],
   ...["maxHoldMs", "minHoldMs", "lockDelayMs"],
 ];
 const MODES = {
@@ -111,6 +111,7 @@ function attempts(name: string, options: LockOptions, known: string[]) {
     minHold: duration(options.minHoldMs),
     lockDelay: duration(options.lockDelayMs),
     guard: options.guard,
+    unfair: options.unfair,
   });
   return (waitMs: number | undefined, withdrawing: boolean): LockRequest => ({
     ...request,

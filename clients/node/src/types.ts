@@ -50,6 +50,11 @@ export interface LockOptions extends CampaignOptions {
   lockDelayMs?: number;
   /** Fill in `Hold.guard`. */
   guard?: boolean;
+  /**
+   * Trade order between pods for speed: the sidecar passes the lock among its own unfair calls for
+   * about 50 ms, with no trip to etcd.
+   */
+  unfair?: boolean;
 }
 
 /** One that is left out stays as it is. */

@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::{Replies, Served, Services};
 use crate::{
@@ -9,8 +9,11 @@ use crate::{
         parse,
         status::{Refusal, clip},
     },
-    engine::format::{MAX_NAME_BYTES, Mode},
-    inspect::{Batch, Change, Deadlock, Extent, Queue, State, Ticket, Wait},
+    engine::{
+        TokenQuery,
+        format::{MAX_NAME_BYTES, Mode},
+    },
+    inspect::{Batch, Change, Deadlock, Extent, Queue, State, Subject, Ticket, Wait},
     proto::{self, inspect_service_server::InspectService},
     store::{Finding, Severity},
     time::UnixMillis,
@@ -82,7 +85,7 @@ impl InspectService for Services {
         request: Request<proto::CheckTokenRequest>,
     ) -> Served<proto::CheckTokenResponse> {
         let proto::CheckTokenRequest { name, fencing_token } = request.into_inner();
-        let held = self.inspector.holds(&parse::name(&name)?, parse::token(fencing_token)?).await?;
+        let held = self.inspector.holds(&self.subject(&name, fencing_token, false).await?).await?;
         Ok(Response::new(proto::CheckTokenResponse { held }))
     }
 
@@ -94,8 +97,8 @@ impl InspectService for Services {
             return Err(Refusal::ReleaseDisabled.into());
         }
         let proto::ReleaseRequest { name, fencing_token } = request.into_inner();
-        let (name, token) = (parse::name(&name)?, parse::token(fencing_token)?);
-        let released = self.inspector.release(name, token).await?;
+        let released =
+            self.inspector.release(self.subject(&name, fencing_token, true).await?).await?;
         Ok(Response::new(proto::ReleaseResponse { released: released.as_ref().map(Into::into) }))
     }
 
@@ -107,8 +110,8 @@ impl InspectService for Services {
             return Err(Refusal::ReleaseDisabled.into());
         }
         let proto::RecallRequest { name, fencing_token } = request.into_inner();
-        let (name, token) = (parse::name(&name)?, parse::token(fencing_token)?);
-        let recalled = self.inspector.recall(name, token).await?;
+        let recalled =
+            self.inspector.recall(self.subject(&name, fencing_token, true).await?).await?;
         Ok(Response::new(proto::RecallResponse { recalled: recalled.as_ref().map(Into::into) }))
     }
 
@@ -118,6 +121,14 @@ impl InspectService for Services {
     ) -> Served<proto::DiagnoseResponse> {
         let findings = (self.diagnose)().await.into_iter().map(Into::into).collect();
         Ok(Response::new(proto::DiagnoseResponse { findings }))
+    }
+}
+
+impl Services {
+    async fn subject(&self, name: &str, token: i64, seals: bool) -> Result<Subject, Status> {
+        let (name, token) = (parse::name(name)?, parse::token(token)?);
+        let query = TokenQuery { name: name.clone(), token, seals };
+        Ok(Subject { name, token, is_current: self.locks.is_current(query).await? })
     }
 }
 
@@ -186,6 +197,7 @@ impl From<&Ticket> for proto::Ticket {
             min_hold: unless_zero(label.terms.min_hold),
             lock_delay: unless_zero(label.terms.lock_delay),
             guard: label.terms.guard,
+            unfair: label.terms.unfair,
             reentrant: label.reentrant,
             other_names: label.other_names.into(),
             candidate: label.candidate,

@@ -256,7 +256,7 @@ fn bound_ends(holds: &mut [Hold]) {
     for Hold { name, mode, start, end, latest_end, ended, .. } in holds.iter_mut().rev() {
         let cleared = next_alone.get(name.as_str()).map(|next| *next - Duration::from_millis(1));
         *latest_end = if ended.is_some() { Some(*end) } else { cleared.map(|it| it.max(*end)) };
-        if matches!(mode.as_str(), "exclusive" | "election") {
+        if matches!(mode.as_str(), "exclusive" | "unfair" | "election") {
             next_alone.insert(name, *start);
         }
     }

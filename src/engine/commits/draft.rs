@@ -32,7 +32,8 @@ pub struct Draft {
     /// The queues that the transaction reads after its writes, to spare a second round trip.
     peeks: Vec<Range>,
     places: u16,
-    elections: Vec<Key>,
+    /// The queues that no further ticket may join in this transaction.
+    reserved: Vec<Key>,
 }
 
 /// One ticket's part in a transaction: a write for each of `keys`.
@@ -58,7 +59,7 @@ impl Draft {
             bytes: 0,
             peeks: Vec::new(),
             places: 0,
-            elections: Vec::new(),
+            reserved: Vec::new(),
         }
     }
 
@@ -72,16 +73,15 @@ impl Draft {
 
     /// Whether a write to each of `queues` fits. The first job always does.
     pub fn has_room_for(&self, queues: &[Key], is_enqueue: bool) -> bool {
+        if is_enqueue && queues.iter().any(|queue| self.reserved.contains(queue)) {
+            return false;
+        }
         let peeks = queues.iter().filter(|queue| is_enqueue && self.would_peek(queue)).count();
         self.is_empty() || self.size() + queues.len() + peeks <= self.room
     }
 
-    pub fn has_candidate_for(&self, queue: &Key) -> bool {
-        self.elections.contains(queue)
-    }
-
-    pub fn add_candidate_for(&mut self, queue: &Key) {
-        self.elections.push(queue.clone());
+    pub fn reserve(&mut self, queue: &Key) {
+        self.reserved.push(queue.clone());
     }
 
     /// The rank of a new ticket among those of this transaction.

@@ -3,10 +3,12 @@ use std::str::FromStr;
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use prost::Message;
 
-use super::{Digest, Hasher, MAX_NAMES, proof, queue_of};
+use super::{Digest, Hasher, Label, MAX_NAMES, proof, queue_of};
 use crate::store::{Key, Revision};
 
-const VERSION_PREFIX: &str = "h1_";
+const PREFIX: &str = "h1_";
+/// A sidecar that knows no unfair holds must refuse their handles: it would free the key for each.
+const UNFAIR_PREFIX: &str = "u1_";
 const CHECKSUM_BYTES: usize = 4;
 
 /// Describes a hold well enough for a restarted sidecar to find it, and proves who owns it.
@@ -16,10 +18,12 @@ pub struct Handle {
     pub keys: Vec<Key>,
     pub created: Revision,
     pub secret: Digest,
-    /// Which of a re-entered hold's handles this is. Otherwise the same as `secret`.
+    /// Which handle of a re-entered hold or an unfair ticket this is. Otherwise the same as `secret`.
     pub claim: Digest,
     /// What a call must share with the hold to re-enter it.
     pub reentry: Option<Digest>,
+    /// Set for a hold of an unfair ticket.
+    pub inner_token: Option<i64>,
     /// Milliseconds since the Unix epoch, from which `min_hold` and `max_hold` count.
     pub granted_at: u64,
     pub release_on_disconnect: bool,
@@ -41,6 +45,11 @@ impl Handle {
         proof(self.secret, self.reentry, queues.iter().map(|queue| &queue[..]))
     }
 
+    /// Whether it was issued for the key with this label.
+    pub fn opens(&self, label: &Label) -> bool {
+        label.proof == self.proof() && label.terms.unfair == self.inner_token.is_some()
+    }
+
     /// Not `Display`, so that a handle cannot slip into a log line.
     pub fn to_text(&self) -> String {
         let mut bytes = Packed {
@@ -50,11 +59,17 @@ impl Handle {
             granted_at: self.granted_at,
             release_on_disconnect: self.release_on_disconnect,
             reentry: self.reentry.map(|reentry| reentry.0.into()),
-            claim: self.reentry.map(|_| self.claim.0.into()),
+            claim: (self.reentry.is_some() || self.inner_token.is_some())
+                .then(|| self.claim.0.into()),
+            inner_token: self.inner_token,
         }
         .encode_to_vec();
         bytes.extend(checksum(&bytes));
-        [VERSION_PREFIX, &URL_SAFE_NO_PAD.encode(bytes)].concat()
+        [self.prefix(), &URL_SAFE_NO_PAD.encode(bytes)].concat()
+    }
+
+    fn prefix(&self) -> &'static str {
+        if self.inner_token.is_some() { UNFAIR_PREFIX } else { PREFIX }
     }
 
     fn unpack(text: &str) -> Option<Self> {
@@ -70,11 +85,13 @@ impl Handle {
             return None;
         }
         let secret = Digest::from_slice(&packed.secret)?;
-        let (reentry, claim) = match (packed.reentry, packed.claim) {
-            (None, None) => (None, secret),
-            (reentry, claim) => {
-                (Some(Digest::from_slice(&reentry?)?), Digest::from_slice(&claim?)?)
+        let (reentry, claim) = match (packed.reentry, packed.inner_token, packed.claim) {
+            (None, None, None) => (None, secret),
+            (None, Some(_), Some(claim)) => (None, Digest::from_slice(&claim)?),
+            (Some(reentry), None, Some(claim)) => {
+                (Some(Digest::from_slice(&reentry)?), Digest::from_slice(&claim)?)
             }
+            _ => return None,
         };
         Some(Self {
             keys,
@@ -82,6 +99,7 @@ impl Handle {
             secret,
             claim,
             reentry,
+            inner_token: packed.inner_token,
             granted_at: packed.granted_at,
             release_on_disconnect: packed.release_on_disconnect,
         })
@@ -95,8 +113,9 @@ impl FromStr for Handle {
         match text.trim() {
             "" => Err(HandleError::Empty),
             text => {
-                let packed = text.strip_prefix(VERSION_PREFIX).ok_or(HandleError::Version)?;
-                Self::unpack(packed).ok_or(HandleError::Damaged)
+                let packed = text.strip_prefix(PREFIX).or_else(|| text.strip_prefix(UNFAIR_PREFIX));
+                let handle = Self::unpack(packed.ok_or(HandleError::Version)?);
+                handle.filter(|it| text.starts_with(it.prefix())).ok_or(HandleError::Damaged)
             }
         }
     }
@@ -124,4 +143,6 @@ struct Packed {
     reentry: Option<Vec<u8>>,
     #[prost(bytes = "vec", optional, tag = "7")]
     claim: Option<Vec<u8>>,
+    #[prost(int64, optional, tag = "8")]
+    inner_token: Option<i64>,
 }

@@ -39,7 +39,7 @@ pub struct Label {
     pub recalled: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Terms {
     pub ttl: Duration,
     pub mode: Mode,
@@ -47,9 +47,11 @@ pub struct Terms {
     pub min_hold: Duration,
     pub lock_delay: Duration,
     pub guard: bool,
+    /// The key stands for a run of holds, and not for one.
+    pub unfair: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Mode {
     #[default]
     Exclusive,
@@ -87,6 +89,16 @@ impl Position {
     pub fn token(self) -> i64 {
         self.created.saturating_mul(PLACES_PER_REVISION.into()).saturating_add(self.place.into())
     }
+
+    /// The highest token of its revision.
+    pub fn last_token(self) -> i64 {
+        Self { place: PLACES_PER_REVISION - 1, ..self }.token()
+    }
+
+    /// Whether an unfair ticket here has `token` to give to one of its holds.
+    pub fn reserves(self, token: i64) -> bool {
+        self.token() < token && token <= self.last_token()
+    }
 }
 
 impl Terms {
@@ -100,6 +112,7 @@ impl Terms {
             min_hold: Duration::ZERO,
             lock_delay: Duration::ZERO,
             guard: false,
+            unfair: false,
         }
     }
 
@@ -154,6 +167,7 @@ impl Label {
                 min_hold: millis(stored.min_hold),
                 lock_delay: millis(stored.lock_delay),
                 guard: stored.guard,
+                unfair: stored.unfair,
             },
             note: stored.note,
             owner: stored.owner,
@@ -209,6 +223,8 @@ struct Stored {
     recallable: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     recalled: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    unfair: bool,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -248,11 +264,13 @@ impl From<&Label> for Stored {
             guard: label.terms.guard,
             reentrant: label.reentrant,
             ended: label.ended,
-            owner: label.owner.clone(),
+            // Its owner changes with no write, and a stale one could show a false deadlock.
+            owner: if label.terms.unfair { String::new() } else { label.owner.clone() },
             granted: label.granted_at,
             until: label.until,
             recallable: label.recallable,
             recalled: label.recalled,
+            unfair: label.terms.unfair,
         }
     }
 }

@@ -61,6 +61,8 @@ fn claim_id(request: &LockRequest, reentry: Option<Digest>) -> Option<Digest> {
             .field([u8::from(terms.guard), u8::from(request.value.is_some())])
             .field(request.value.as_deref().unwrap_or_default())
             .field(reentry.as_ref().map_or(&[][..], |reentry| &reentry.0));
+    // No name has a control character, and a fair call hashes as it always did.
+    let hasher = if terms.unfair { hasher.field("\0unfair") } else { hasher };
     Some(hasher.fields(request.names.iter().map(|name| name.as_str())).finish())
 }
 

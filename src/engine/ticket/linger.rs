@@ -54,7 +54,7 @@ impl Linger {
         self.claims.retain(|(id, _)| *id != claim);
     }
 
-    /// `sole_claim` is unset for a hold that may have been re-entered.
+    /// `sole_claim` is unset for keys that may have had several handles.
     pub fn keep_for_heirs(
         &mut self,
         inheritance: &Inheritance,
@@ -79,8 +79,8 @@ impl Inheritance {
     }
 
     /// Whether a handle of the earlier process may still turn up.
-    pub fn expects_claims(&self, is_reentrant: bool, now: Instant) -> bool {
-        now < self.until && (is_reentrant || self.ended_claims.is_empty())
+    pub fn expects_claims(&self, may_be_several: bool, now: Instant) -> bool {
+        now < self.until && (may_be_several || self.ended_claims.is_empty())
     }
 
     pub fn has_ended(&self, claim: Digest) -> bool {

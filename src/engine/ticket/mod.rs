@@ -8,6 +8,8 @@ mod ending;
 mod hold;
 mod keys;
 mod linger;
+mod rest;
+mod turn;
 mod twin;
 mod waiter;
 
@@ -15,11 +17,11 @@ use std::time::Instant;
 
 pub use caller::{Arrival, Caller};
 pub use hold::Hold;
-pub use keys::{Keys, Turn};
+pub use keys::{Contribution, Keys};
 pub use waiter::{Notice, Reply, Waiter};
 
 use super::{
-    call::{Answer, CallId, Error, Intent, LockRequest, Loss, Presentation},
+    call::{Answer, CallId, Error, Intent, LockRequest, Loss, Presentation, TokenQuery},
     checks::Sighting,
     commits::{Blame, Draft, Failure, Job, Lane},
     context::Context,
@@ -34,19 +36,31 @@ use crate::store::{Key, Record, Revision, Written};
 use ending::Ending;
 use hold::{Journal, Origin};
 use keys::{Contents, Finding, Goal, Heirloom, Mishap};
-use linger::Inheritance;
+use rest::Rest;
+use turn::Turn;
 use twin::Twin;
 use waiter::Verdict;
 
 pub struct Ticket {
     phase: Phase,
     keys: Keys,
+    /// Set for an unfair ticket.
+    turn: Option<Box<Turn>>,
 }
 
 enum Phase {
     Waiting(Waiter),
     Held(Hold),
+    /// Between two holds of a turn.
+    Resting(Rest),
     Ended(Ending),
+}
+
+/// A call that leaves its own ticket, to be granted that of a turn.
+pub struct Successor {
+    arrival: Arrival,
+    note: String,
+    owner: String,
 }
 
 /// What is left to do after a ticket has advanced.
@@ -65,10 +79,12 @@ impl Ticket {
         let Arrival { caller, reentry, .. } = arrival;
         let queues: Vec<Key> =
             request.names.iter().map(|name| cx.config.layout.queue(name)).collect();
+        let turn = request.terms.unfair.then(|| Box::new(Turn::new(cx.ids.next_secret())));
+        let secret = turn.as_ref().map_or(caller.claim, |turn| turn.secret());
         let label = Label {
             sidecar: cx.config.id.clone(),
             place: 0,
-            proof: proof(caller.claim, reentry, queues.iter().map(|queue| &queue[..])),
+            proof: proof(secret, reentry, queues.iter().map(|queue| &queue[..])),
             asked_at: cx.unix_millis,
             terms: request.terms,
             note: request.note,
@@ -86,9 +102,14 @@ impl Ticket {
         let id = cx.ids.next_serial();
         cx.directory.add(Alias::Claim(caller.claim), id);
         cx.directory.add(Alias::Call(caller.call), id);
+        if turn.is_some() {
+            cx.rotas.join(id, queues[0].clone(), request.terms, cx.now);
+        }
+        let may_have_twin = request.request_id.is_some() && turn.is_none();
         Self {
-            phase: Phase::Waiting(Waiter::new(arrival, request.request_id.is_some())),
+            phase: Phase::Waiting(Waiter::new(arrival, may_have_twin)),
             keys: Keys::new(id, queues, Contents::new(label, request.value)),
+            turn,
         }
     }
 
@@ -103,8 +124,6 @@ impl Ticket {
     ) -> Self {
         let (position, terms) = (Position::of(&records[0], Some(&label)), label.terms);
         let queues: Vec<Key> = handle.keys.iter().map(queue_of).collect();
-        cx.outbox.report(Report::Adopted { name: cx.name_of(&queues[0]), token: position.token() });
-
         let proposal = label.candidate.then(|| records[0].value.clone());
         let mut keys = Keys::new(cx.ids.next_serial(), queues, Contents::new(label, proposal));
         keys.stop_waiting(cx);
@@ -112,19 +131,15 @@ impl Ticket {
         let heirlooms = records.into_iter().map(heirloom).collect();
         let mishap = keys.inherit(heirlooms, position, terms, seen, cx);
 
-        let Handle { secret, reentry, granted_at, .. } = *handle;
-        let (inheritance, journal) =
-            (Inheritance::new(terms, cx.now), Journal::new(granted_at, None, false, cx));
-        let origin = Origin { secret, reentry, granted_at };
-        let hold = Hold::new(origin, Some(inheritance), journal, &keys, cx);
-        let mut ticket = Self { phase: Phase::Held(hold), keys };
+        let turn = handle.inner_token.map(|token| Box::new(Turn::adopted(handle.secret, token)));
+        let mut ticket = Self { phase: Phase::Held(Hold::adopt(handle, &keys, cx)), keys, turn };
         ticket.suffer(mishap, cx);
         ticket
     }
 
     /// Only deletes the keys.
     fn discard(keys: Keys) -> Box<Self> {
-        Box::new(Self { phase: Phase::Ended(Ending::default()), keys })
+        Box::new(Self { phase: Phase::Ended(Ending::default()), keys, turn: None })
     }
 }
 
@@ -146,6 +161,10 @@ impl Ticket {
         if let Phase::Held(hold) = &self.phase { Some(hold) } else { None }
     }
 
+    pub fn is_resting(&self) -> bool {
+        matches!(self.phase, Phase::Resting(_))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Ended(_))
     }
@@ -164,6 +183,7 @@ impl Ticket {
         match &self.phase {
             Phase::Waiting(waiter) => waiter.goal(&self.keys, cx),
             Phase::Held(hold) => hold.goal(&self.keys, cx.now),
+            Phase::Resting(rest) => rest.goal(&self.keys, cx.now),
             Phase::Ended(ending) => ending.goal(&self.keys, cx.now),
         }
     }
@@ -179,7 +199,7 @@ impl Ticket {
                 waiter.replace(arrival, cx);
             }
             Phase::Held(hold) => hold.attach(arrival.caller, &self.keys, cx),
-            Phase::Ended(_) => unreachable!("no claim leads to a ticket that has ended"),
+            Phase::Resting(_) | Phase::Ended(_) => unreachable!("a claim leads to its call"),
         }
     }
 
@@ -197,15 +217,17 @@ impl Ticket {
         self.expire(cx);
         let (call, claim) = (presentation.call, presentation.handle.claim);
         let is_unlock = matches!(presentation.intent, Intent::Unlock);
+        let is_current = self.follow_turn(&presentation, cx);
         match &mut self.phase {
-            Phase::Held(hold) if hold.admits(claim, cx.now) => {
+            Phase::Held(hold) if is_current && hold.admits(claim, cx.now) => {
                 hold.serve(presentation, &mut self.keys, cx);
                 if is_unlock {
                     self.finish_unlock(call, cx);
                 }
             }
-            Phase::Ended(ending) if is_unlock => {
-                ending.unlock_late(call, claim, &self.keys, cx.now)
+            Phase::Ended(ending) if is_current && is_unlock => {
+                ending.unlock_late(call, claim, &self.keys, cx.now);
+                self.turn.iter_mut().for_each(|turn| turn.note_unlock());
             }
             _ => {
                 let loss = cx.directory.loss_of(&presentation.handle).unwrap_or(Loss::Ended);
@@ -218,7 +240,7 @@ impl Ticket {
         match &mut self.phase {
             Phase::Waiting(waiter) if waiter.arrival().caller.call == call => self.end(cx),
             Phase::Held(hold) => hold.hang_up(call, told, &self.keys, cx),
-            Phase::Waiting(_) | Phase::Ended(_) => {}
+            Phase::Waiting(_) | Phase::Resting(_) | Phase::Ended(_) => {}
         }
         self.end_if_unclaimed(cx);
     }
@@ -227,6 +249,7 @@ impl Ticket {
     pub fn stop(&mut self, cx: &mut Context) {
         match &mut self.phase {
             Phase::Held(hold) => hold.stop(&self.keys, cx),
+            Phase::Resting(_) => self.end(cx),
             _ => self.fail_waiter(Error::ShuttingDown, cx),
         }
     }
@@ -249,16 +272,19 @@ impl Ticket {
                 waiter.linger(&self.keys, cx.now)
             }
             Phase::Held(hold) => hold.finish(&self.keys, cx),
+            Phase::Resting(rest) => rest.take_linger(),
             Phase::Ended(_) => return,
         };
+        cx.rotas.leave(self.keys.ticket(), cx.now);
         self.phase = Phase::Ended(Ending::new(linger));
     }
 
     fn finish_unlock(&mut self, call: CallId, cx: &mut Context) {
+        self.rest(cx);
         self.end_if_unclaimed(cx);
         match &mut self.phase {
             Phase::Ended(ending) => ending.finish_unlock(call, &self.keys, cx),
-            // The hold goes on for its other handles.
+            // The hold goes on for its other handles, or its caller chose not to wait for etcd.
             _ => cx.outbox.answer(call, Answer::Unlocked { was_held: true }),
         }
     }
@@ -304,6 +330,9 @@ impl Ticket {
             hold.advance(&mut self.keys, cx, &mut alarm);
             self.end_if_unclaimed(cx);
         }
+        if matches!(&self.phase, Phase::Resting(rest) if rest.is_over(&self.keys, cx, &mut alarm)) {
+            self.end(cx);
+        }
         if let Phase::Ended(ending) = &mut self.phase {
             ending.advance(&mut self.keys, cx, &mut alarm);
         }
@@ -323,11 +352,16 @@ impl Ticket {
         let granted_at = granted_earlier_at.unwrap_or(cx.unix_millis);
         let waited = granted_earlier_at.is_none().then(|| cx.now - asked);
         if let Some(waited) = waited {
-            cx.outbox.report(Report::Granted { waited });
+            cx.outbox.report(Report::Granted { waited, is_unfair: self.turn.is_some() });
         }
-        let needs_stamp = waiter.was_blocked() && !self.keys.label().candidate;
-        let journal = Journal::new(granted_at, waited, needs_stamp, cx);
-        let origin = Origin { secret: caller.claim, reentry, granted_at };
+        let origin = match &mut self.turn {
+            Some(turn) => turn.begin_hold(self.keys.place(), granted_at, cx.now),
+            None => Origin { secret: caller.claim, reentry, inner_token: None, granted_at },
+        };
+        // An unfair ticket's label tells of the call that queued it.
+        let is_misdated = waiter.was_blocked() || self.turn.is_some();
+        let needs_stamp = is_misdated && !self.keys.label().candidate;
+        let journal = Journal::new(origin, waited, needs_stamp, &self.keys, cx);
         let mut hold = Hold::new(origin, waiter.take_inheritance(), journal, &self.keys, cx);
         hold.attach(caller, &self.keys, cx);
         self.keys.stop_waiting(cx);
@@ -342,10 +376,63 @@ impl Ticket {
     }
 }
 
+/// How an unfair ticket goes from hold to hold.
+impl Ticket {
+    /// Whether it rests, and could grant a hold at once.
+    pub fn can_pass_on(&self, cx: &mut Context) -> bool {
+        matches!(&self.phase, Phase::Resting(rest) if rest.can_pass_on(&self.keys, cx))
+    }
+
+    /// Ends a ticket that stands by, without a word to its caller.
+    pub fn step_aside(&mut self, cx: &mut Context) -> Successor {
+        let arrival = *self.waiter().expect("only waiters stand by").arrival();
+        let Label { note, owner, .. } = self.keys.label().clone();
+        self.end(cx);
+        Successor { arrival, note, owner }
+    }
+
+    pub fn take_in(&mut self, Successor { arrival, note, owner }: Successor, cx: &mut Context) {
+        cx.outbox.report(Report::HandedOff);
+        self.keys.rename(note, owner);
+        self.phase = Phase::Waiting(Waiter::new(arrival, false));
+        self.grant(None, cx);
+    }
+
+    pub fn answer(&mut self, query: &TokenQuery) -> Option<bool> {
+        self.turn.as_mut()?.vouch_for(query.token, query.seals)
+    }
+
+    /// Keeps the key after an `Unlock`, in case another hold follows.
+    fn rest(&mut self, cx: &mut Context) {
+        let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
+        turn.note_unlock();
+        let until = turn.rests_until(self.keys.place(), cx.now);
+        self.phase = Phase::Resting(Rest::new(until, hold.finish(&self.keys, cx)));
+    }
+
+    /// Returns false for a handle whose hold is over, although the ticket may go on.
+    fn follow_turn(&mut self, presentation: &Presentation, cx: &mut Context) -> bool {
+        let Presentation { handle, intent, .. } = presentation;
+        let (Some(turn), Some(token)) = (&mut self.turn, handle.inner_token) else { return true };
+        if turn.is_current(token).is_none() && !matches!(self.phase, Phase::Ended(_)) {
+            // The earlier process granted this token, so the adopted one had been unlocked.
+            if let Phase::Held(hold) = &mut self.phase {
+                hold.lose(Loss::Ended, &self.keys, cx);
+                hold.finish(&self.keys, cx);
+            }
+            **turn = Turn::adopted(handle.secret, token);
+            self.phase = Phase::Held(Hold::adopt(handle, &self.keys, cx));
+        }
+        // Its next caller has not asked for the new terms.
+        let seals = matches!(intent, Intent::Extend(_));
+        turn.vouch_for(token, seals) == Some(true)
+    }
+}
+
 /// What etcd is sent, and what it says.
 impl Ticket {
-    pub fn take_turn(&mut self, lane: Lane, draft: &mut Draft, cx: &mut Context) -> Turn {
-        self.keys.take_turn(self.goal(cx), lane, draft, cx)
+    pub fn contribute(&mut self, lane: Lane, draft: &mut Draft, cx: &mut Context) -> Contribution {
+        self.keys.contribute(self.goal(cx), lane, draft, cx)
     }
 
     pub fn finish_write(
@@ -426,7 +513,7 @@ impl Ticket {
                 self.fail_waiter(Error::Lost(loss), cx);
             }
             Phase::Held(hold) => hold.lose(loss, &self.keys, cx),
-            Phase::Ended(_) => {}
+            Phase::Resting(_) | Phase::Ended(_) => {}
         }
         self.end(cx);
     }
@@ -439,7 +526,7 @@ impl Ticket {
                 self.fail_waiter(error.clone(), cx);
             }
             Phase::Held(hold) => hold.refuse(error, &self.keys, cx),
-            Phase::Waiting(_) | Phase::Ended(_) => {}
+            Phase::Waiting(_) | Phase::Resting(_) | Phase::Ended(_) => {}
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::{
         format::{Mode, Position, Terms},
         leases::Plan,
         queues::Standing,
+        rotas::Front,
         timers::{Alarm, earliest},
     },
     store::{Key, Revision},
@@ -85,8 +86,8 @@ pub enum Reply {
 }
 
 impl Waiter {
-    pub fn new(arrival: Arrival, has_request_id: bool) -> Self {
-        let stage = Stage::Placing { may_have_twin: has_request_id };
+    pub fn new(arrival: Arrival, may_have_twin: bool) -> Self {
+        let stage = Stage::Placing { may_have_twin };
         Self { arrival, stage, was_blocked: false, inheritance: None, own_terms: None }
     }
 
@@ -112,6 +113,9 @@ impl Waiter {
     }
 
     pub fn goal(&self, keys: &Keys, cx: &Context) -> Goal {
+        if cx.rotas.stands_by(keys.ticket()) {
+            return Goal::Stay;
+        }
         let (terms, plan) = (keys.terms(), self.plan(keys));
         let promised = terms.min_hold.max(terms.ttl + terms.lock_delay);
         Goal::Live {
@@ -167,7 +171,8 @@ impl Waiter {
     }
 
     pub fn advance(&mut self, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) -> Verdict {
-        let Some(position) = keys.position() else { return self.wait_for_etcd(keys, cx, alarm) };
+        let Some(position) = keys.position() else { return self.wait_for_place(keys, cx, alarm) };
+        cx.rotas.note_place(keys.ticket(), position);
         let is_try = self.arrival.wait == Some(Duration::ZERO);
         if self.may_have_twin() && !is_try && cx.now < cx.started + TWIN_LIFE {
             keys.queues().iter().for_each(|name| cx.queues.seek_twin(name));
@@ -210,6 +215,15 @@ impl Waiter {
         } else {
             Plan::for_waiting(terms)
         }
+    }
+
+    fn wait_for_place(&mut self, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) -> Verdict {
+        if let Some(Front::Placed(ahead)) = cx.rotas.front(keys.ticket()) {
+            let behind = Position { place: ahead.place + 1, ..ahead };
+            return self.stay_blocked(&keys.queues()[0], behind, keys, cx, alarm);
+        }
+        cx.rotas.await_front(keys.ticket());
+        self.wait_for_etcd(keys, cx, alarm)
     }
 
     fn stay_blocked(
@@ -269,25 +283,27 @@ impl Waiter {
 
     /// A call keeps a place that it has for as long as it may wait.
     fn wait_for_etcd(&self, keys: &Keys, cx: &Context, alarm: &mut Alarm) -> Verdict {
-        let trying_since = match self.stage {
-            Stage::Confirming { since, .. } => since,
-            Stage::Placing { .. } | Stage::Blocked { .. } => self.arrival.asked,
+        let trying_since = match (self.stage, cx.rotas.front(keys.ticket())) {
+            (Stage::Confirming { since, .. }, _) => since,
+            (_, Some(Front::Placing { since })) => since.max(self.arrival.asked),
+            _ => self.arrival.asked,
         };
         let by_wait = self.arrival.deadline().map(|end| end.max(trying_since + TIME_TO_TRY));
         let by_wait = by_wait.map(|deadline| cx.contact.give_up_at(deadline));
-        let by_silence = keys.position().is_none().then(|| self.patience_ends(keys, cx));
+        let needs_place = keys.position().is_none() && !cx.rotas.stands_by(keys.ticket());
+        let by_silence = needs_place.then(|| patience_ends(trying_since, keys, cx));
         match earliest([by_wait, by_silence]) {
             Some(deadline) if alarm.wait_for(deadline) => Verdict::GiveUp(cx.contact.unavailable()),
             _ => Verdict::Wait,
         }
     }
+}
 
-    /// A call without a place outlasts a pause of etcd that its lease outlasts.
-    fn patience_ends(&self, keys: &Keys, cx: &Context) -> Instant {
-        let silent_since = self.arrival.asked.max(cx.contact.last_commit());
-        let lease = keys.chosen_lease().and_then(|id| cx.leases.get(id));
-        let lease_ends = lease
-            .and_then(|lease| Some(lease.safe_until()?.min(silent_since + lease.plan().length())));
-        lease_ends.into_iter().fold(silent_since + PATIENCE, Instant::max)
-    }
+/// A call without a place outlasts a pause of etcd that its lease outlasts.
+fn patience_ends(trying_since: Instant, keys: &Keys, cx: &Context) -> Instant {
+    let silent_since = trying_since.max(cx.contact.last_commit());
+    let lease = keys.chosen_lease().and_then(|id| cx.leases.get(id));
+    let lease_ends =
+        lease.and_then(|lease| Some(lease.safe_until()?.min(silent_since + lease.plan().length())));
+    lease_ends.into_iter().fold(silent_since + PATIENCE, Instant::max)
 }

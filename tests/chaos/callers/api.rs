@@ -176,5 +176,6 @@ fn lock_request(plan: &Plan, request_id: &str) -> proto::LockRequest {
         min_hold: ask.min_hold.map(span),
         lock_delay: ask.lock_delay.map(span),
         guard: ask.guard,
+        unfair: ask.unfair,
     }
 }

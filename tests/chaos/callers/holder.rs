@@ -207,6 +207,9 @@ impl<'a> Holder<'a> {
             // A repeat must be harmless, though the next in line may have the same key by now.
             if self.rng.u8(..10) > 0 {
                 return;
+            } else if self.plan.ask.unfair {
+                // Long enough to meet a later hold of the same turn, perhaps after a restart.
+                sleep(millis(&mut self.rng, 0..600)).await;
             }
         }
     }

@@ -29,11 +29,12 @@ use crate::{
 pub const PREFIX: &str = "sidelock/";
 
 /// Each role, and the sidecar of each caller who plays it.
-const CAST: [(Role, &[usize]); 10] = [
+const CAST: [(Role, &[usize]); 11] = [
     // Neighbours on one sidecar hand off locally.
     (Role::Hot, &[0, 0, 0, 0, 1, 1]),
     (Role::Singleton, &[0, 1, 2, 0, 1, 2]),
     (Role::Mutex, &[0, 1, 2]),
+    (Role::Unfair, &[0, 0, 0, 1, 1, 2, 2]),
     (Role::ReaderOrWriter, &[0, 1, 2, 2]),
     (Role::Permit, &[0, 1, 1, 2, 2]),
     (Role::Transfer, &[0, 1, 2]),
@@ -85,7 +86,7 @@ impl World {
     }
 }
 
-pub fn start(world: &Arc<World>, pods: &[Pod], rng: &mut Rng) -> JoinSet<()> {
+pub fn start(world: &Arc<World>, pods: &[Pod], released: &Sidecar, rng: &mut Rng) -> JoinSet<()> {
     let mut callers = JoinSet::new();
     for (role, sidecars) in CAST {
         for &sidecar in sidecars {
@@ -93,6 +94,8 @@ pub fn start(world: &Arc<World>, pods: &[Pod], rng: &mut Rng) -> JoinSet<()> {
             callers.spawn(play(world, api, role, callers.len(), sidecar, rng.fork()));
         }
     }
+    let api = Api::new(released);
+    callers.spawn(play(world.clone(), api, Role::Released, callers.len(), pods.len(), rng.fork()));
     callers.spawn(foreign::play(world.clone(), callers.len(), rng.fork()));
     callers
 }

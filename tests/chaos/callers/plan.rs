@@ -16,6 +16,10 @@ pub enum Role {
     /// Holds for so long that most faults find a holder at work and a rival waiting.
     Singleton,
     Mutex,
+    /// Quick enough for several holds in a turn, on the name that fair and foreign callers take.
+    Unfair,
+    /// Takes that name too, through the last release.
+    Released,
     ReaderOrWriter,
     Permit,
     Transfer,
@@ -52,6 +56,7 @@ impl Role {
     pub fn thinking(self) -> Range<i64> {
         match self {
             Self::Hot => 10..250,
+            Self::Unfair => 0..12,
             Self::Timed | Self::Candidate => 500..2000,
             _ => 100..900,
         }
@@ -74,6 +79,22 @@ impl Role {
                 vec![["singleton-a", "singleton-b"][caller % 2]]
             }
             Self::Mutex => vec![MUTEX],
+            Self::Unfair => {
+                (ask.unfair, ask.ttl) = (true, 1500 * MILLISECOND);
+                // Most restarts must find a turn's last hold at work.
+                plan.work =
+                    if rng.u8(..12) == 0 { millis(rng, 100..600) } else { millis(rng, 0..6) };
+                if rng.u8(..4) > 0 {
+                    plan.ending = Ending::Unlock;
+                }
+                vec![MUTEX]
+            }
+            Self::Released => {
+                // Its keys stay on a frozen leader's leases, so they must outlast every freeze.
+                (ask.sidecar, ask.ttl, ask.release_on_disconnect) = (None, 10 * SECOND, false);
+                (plan.hang_up_after, plan.ending) = (None, Ending::Unlock);
+                vec![MUTEX]
+            }
             Self::ReaderOrWriter => {
                 ask.mode = if rng.u8(..4) == 0 { Mode::Exclusive } else { Mode::Shared };
                 vec!["read-write"]

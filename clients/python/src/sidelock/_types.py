@@ -36,6 +36,8 @@ class LockOptions(CampaignOptions, total=False):
     """Keep the name taken this long after a hold ends without being released."""
     guard: bool
     """Fill in `Hold.guard`."""
+    unfair: bool
+    """Trade order between pods for speed: the sidecar keeps the lock for its own next caller."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::tenure::Origin;
 use crate::engine::{
     context::Context,
     messages::{HoldRecord, Report},
@@ -17,6 +18,7 @@ const RECORD_PERIOD: Duration = Duration::from_mins(1);
 
 pub struct Journal {
     since: Instant,
+    token: i64,
     granted_at: u64,
     /// `None` if an earlier process granted it.
     waited: Option<Duration>,
@@ -26,13 +28,20 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(granted_at: u64, waited: Option<Duration>, needs_stamp: bool, cx: &Context) -> Self {
+    pub fn new(
+        origin: Origin,
+        waited: Option<Duration>,
+        needs_stamp: bool,
+        keys: &Keys,
+        cx: &Context,
+    ) -> Self {
         // The earlier process may have recorded an end, which a renewal here has undone.
         let first_record = if waited.is_some() { cx.now + LASTING } else { cx.now };
         let next_record = cx.config.history.then_some(first_record);
         let stamp_at =
             needs_stamp.then(|| cx.now + if waited > Some(LASTING) { SOON } else { LASTING });
-        Self { since: cx.now, granted_at, waited, stamp_at, next_record }
+        let (token, granted_at) = (origin.token(keys), origin.granted_at);
+        Self { since: cx.now, token, granted_at, waited, stamp_at, next_record }
     }
 
     pub fn advance(&mut self, keys: &mut Keys, cx: &mut Context, alarm: &mut Alarm) {
@@ -54,7 +63,7 @@ impl Journal {
         if cx.config.history {
             cx.outbox.report(Report::History(Box::new(HoldRecord {
                 names: keys.queues().iter().map(|queue| cx.name_of(queue)).collect(),
-                token: keys.position().expect("a hold has a place").token(),
+                token: self.token,
                 label: keys.label().clone(),
                 waited: self.waited,
                 granted_at: self.granted_at,

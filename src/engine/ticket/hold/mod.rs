@@ -19,7 +19,7 @@ use crate::engine::{
     commits::Lane,
     context::Context,
     directory::Alias,
-    format::{Digest, Terms},
+    format::{Digest, Handle, Terms},
     leases::MARGIN,
     messages::Report,
     timers::Alarm,
@@ -56,6 +56,16 @@ impl Hold {
         }
         let (claims, inheritance) = (Vec::with_capacity(1), inheritance.map(Box::new));
         Self { tenure, claims, linger, last_closing: Closing::NeverTold, inheritance, journal }
+    }
+
+    /// Continues a hold of an earlier process.
+    pub fn adopt(handle: &Handle, keys: &Keys, cx: &mut Context) -> Self {
+        let Handle { secret, reentry, inner_token, granted_at, .. } = *handle;
+        let origin = Origin { secret, reentry, inner_token, granted_at };
+        let (name, token) = (cx.name_of(&keys.queues()[0]), origin.token(keys));
+        cx.outbox.report(Report::Adopted { name, token });
+        let journal = Journal::new(origin, None, false, keys, cx);
+        Self::new(origin, Some(Inheritance::new(keys.terms(), cx.now)), journal, keys, cx)
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -207,13 +217,12 @@ impl Hold {
     /// Returns what the keys have to stay for.
     pub fn finish(&mut self, keys: &Keys, cx: &mut Context) -> Linger {
         self.journal.finish(self.last_closing.cause(), keys, cx);
-        let Origin { secret, reentry, .. } = self.tenure.origin();
-        if let Some(reentry) = reentry {
+        let origin = self.tenure.origin();
+        if let Some(reentry) = origin.reentry {
             cx.directory.remove(Alias::Reentry(reentry), keys.ticket());
         }
         if let Some(inheritance) = &self.inheritance {
-            let sole_claim = reentry.is_none().then_some(secret);
-            self.linger.keep_for_heirs(inheritance, sole_claim, keys.terms().lock_delay);
+            self.linger.keep_for_heirs(inheritance, origin.sole_claim(), keys.terms().lock_delay);
         }
         mem::take(&mut self.linger)
     }
@@ -238,8 +247,8 @@ impl Hold {
     }
 
     fn expected_heirs(&self, now: Instant) -> Option<&Inheritance> {
-        let is_reentrant = self.tenure.origin().reentry.is_some();
-        self.inheritance.as_deref().filter(|it| it.expects_claims(is_reentrant, now))
+        let may_be_several = self.tenure.origin().sole_claim().is_none();
+        self.inheritance.as_deref().filter(|it| it.expects_claims(may_be_several, now))
     }
 
     fn index_of(&self, claim: Digest) -> Option<usize> {
@@ -288,10 +297,10 @@ impl Hold {
             Closing::Unlocked => {}
             Closing::Disconnected => self.linger.keep_until(cx.now + lock_delay),
             Closing::Lost(loss) => {
-                let position = keys.position().expect("a hold has a place");
-                let (name, token) = (cx.name_of(&keys.queues()[0]), Some(position.token()));
+                let name = cx.name_of(&keys.queues()[0]);
+                let token = Some(self.tenure.origin().token(keys));
                 cx.outbox.report(Report::Lost { name, token, loss });
-                cx.directory.remember_loss(position.created, claim.id(), loss);
+                cx.directory.remember_loss(keys.place().created, claim.id(), loss);
                 // From now at the earliest, so that the holder hears before a successor starts.
                 let stopped =
                     claim.valid_until().map_or(cx.now, |until| until.max(cx.now)) + MARGIN;
@@ -300,7 +309,7 @@ impl Hold {
         }
         self.linger.set_min_hold(self.tenure.min_hold_until());
         // The only handle has spoken for the earlier process's promises too.
-        if self.tenure.origin().reentry.is_none() && !matches!(closing, Closing::Lost(_)) {
+        if self.tenure.origin().sole_claim().is_some() && !matches!(closing, Closing::Lost(_)) {
             self.inheritance = None;
         }
         if let Some(inheritance) = &mut self.inheritance {

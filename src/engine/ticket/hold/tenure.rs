@@ -18,6 +18,8 @@ const LONGEST_MIN_HOLD: Duration = Duration::from_millis(u32::MAX as u64);
 pub struct Origin {
     pub secret: Digest,
     pub reentry: Option<Digest>,
+    /// Set for a hold of an unfair ticket.
+    pub inner_token: Option<i64>,
     /// The first grant, which may be older than this process, in Unix milliseconds.
     pub granted_at: u64,
 }
@@ -38,6 +40,15 @@ pub struct Promise {
 }
 
 impl Origin {
+    /// The claim of the only handle that its keys can have, unless they can have several.
+    pub fn sole_claim(&self) -> Option<Digest> {
+        (self.reentry.is_none() && self.inner_token.is_none()).then_some(self.secret)
+    }
+
+    pub fn token(&self, keys: &Keys) -> i64 {
+        self.inner_token.unwrap_or_else(|| keys.place().token())
+    }
+
     fn age(&self, cx: &Context) -> Duration {
         Duration::from_millis(cx.unix_millis.saturating_sub(self.granted_at))
     }
@@ -90,17 +101,23 @@ impl Tenure {
         valid_until: Instant,
         keys: &Keys,
     ) -> Grant {
-        let position = keys.position().expect("a hold has a place");
-        let Origin { secret, reentry, granted_at } = self.origin;
-        let (guard, created) = (keys.terms().guard, position.created);
-        let keys = keys.iter().cloned().collect();
-        let handle =
-            Handle { keys, created, secret, claim, reentry, granted_at, release_on_disconnect };
+        let created = keys.place().created;
+        let Origin { secret, reentry, inner_token, granted_at } = self.origin;
+        let handle = Handle {
+            keys: keys.iter().cloned().collect(),
+            created,
+            secret,
+            claim,
+            reentry,
+            inner_token,
+            granted_at,
+            release_on_disconnect,
+        };
         Grant {
             handle: handle.to_text(),
-            token: position.token(),
+            token: self.origin.token(keys),
             valid_until,
-            guard: guard.then_some(Guard { keys: handle.keys, created }),
+            guard: keys.terms().guard.then_some(Guard { keys: handle.keys, created }),
         }
     }
 
@@ -115,6 +132,10 @@ impl Tenure {
         let min_hold =
             extension.min_hold.filter(|new| !(new.is_zero() && before.min_hold.is_zero()));
         if let Some(min_hold) = min_hold {
+            if before.unfair {
+                let problem = "cannot be given to an unfair hold; take the lock fairly".into();
+                return Err(Error::Invalid { field: "min_hold", problem });
+            }
             // Never zero again: a later process rules out a hand-off by the request's terms.
             let from_grant = (self.origin.age(cx) + min_hold).max(Duration::from_millis(1));
             if from_grant > LONGEST_MIN_HOLD {

@@ -56,6 +56,10 @@ impl Contents {
         self.version += 1;
     }
 
+    pub fn rename(&mut self, note: String, owner: String) {
+        (self.label.note, self.label.owner) = (note, owner);
+    }
+
     pub fn propose(&mut self, proposal: Bytes) {
         self.proposal = Some(proposal);
         self.version += 1;

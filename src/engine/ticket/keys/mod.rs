@@ -57,11 +57,11 @@ enum State {
     Stored(Stored),
 }
 
-/// What a ticket did with its turn in a transaction.
-pub enum Turn {
-    Taken,
+/// What a ticket did when it was offered a transaction.
+pub enum Contribution {
+    Made,
     /// It no longer has anything to write, or has to wait for its lease.
-    Passed,
+    Withdrawn,
     NoRoom,
 }
 
@@ -92,6 +92,11 @@ impl Keys {
         self.stored().map(Stored::position)
     }
 
+    /// The position of a ticket that has been granted.
+    pub fn place(&self) -> Position {
+        self.position().expect("a hold has a place")
+    }
+
     /// The keys that etcd is known to have had.
     pub fn iter(&self) -> impl Iterator<Item = &Key> {
         self.stored().into_iter().flat_map(Stored::keys)
@@ -106,7 +111,9 @@ impl Keys {
     /// anyone after `Unlock`: a guard, another handle, an observer or a timer.
     pub fn may_hand_off(&self) -> bool {
         let Label { terms, reentrant, candidate, .. } = self.label();
-        self.queues.len() == 1 && !(terms.guard || terms.lingers() || *reentrant || *candidate)
+        let has_other_handles = *reentrant || terms.unfair;
+        self.queues.len() == 1
+            && !(terms.guard || has_other_handles || *candidate || terms.lingers())
     }
 
     /// While a delete is in flight, only its reply can tell whether somebody else was first.
@@ -215,6 +222,11 @@ impl Keys {
     pub fn edit(&mut self, edit: impl FnOnce(&mut Label)) {
         self.contents.edit(edit);
         self.writer.resume();
+    }
+
+    /// Names the next caller of an unfair ticket. That is not worth a write of its own.
+    pub fn rename(&mut self, note: String, owner: String) {
+        self.contents.rename(note, owner);
     }
 
     pub fn propose(&mut self, proposal: Bytes) {
@@ -357,27 +369,24 @@ impl Keys {
 /// What etcd is sent, and what it says.
 impl Keys {
     /// The write is decided only now, because the ticket may have changed while it was queued.
-    pub fn take_turn(
+    pub fn contribute(
         &mut self,
         goal: Goal,
         lane: Lane,
         draft: &mut Draft,
         cx: &mut Context,
-    ) -> Turn {
+    ) -> Contribution {
         if self.writer.queued_in() != Some(lane) {
-            return Turn::Taken;
+            return Contribution::Made;
         }
         let Some((_, operation)) = self.prepare_write(goal, cx) else {
             self.writer.withdraw();
-            return Turn::Passed;
+            return Contribution::Withdrawn;
         };
         let is_enqueue = matches!(operation, Operation::Enqueue { .. });
-        // Other clients' observers take the oldest key for the leader, so candidates must not tie.
-        let ties = is_enqueue && self.label().candidate && draft.has_candidate_for(&self.queues[0]);
         let goes_alone = self.writer.goes_alone(operation);
-        if ties || goes_alone && !draft.is_empty() || !draft.has_room_for(&self.queues, is_enqueue)
-        {
-            return Turn::NoRoom;
+        if goes_alone && !draft.is_empty() || !draft.has_room_for(&self.queues, is_enqueue) {
+            return Contribution::NoRoom;
         }
         match (operation, &self.state) {
             (Operation::Enqueue { lease }, _) => self.enqueue(lease, draft, cx),
@@ -391,7 +400,7 @@ impl Keys {
         if goes_alone {
             draft.close();
         }
-        Turn::Taken
+        Contribution::Made
     }
 
     pub fn finish_write(
@@ -470,8 +479,10 @@ impl Keys {
         draft.add(self.ticket, named.keys().map(put));
         for queue in &self.queues {
             draft.peek(queue, || cx.queues.peek_range(queue, cx.now));
-            if self.label().candidate {
-                draft.add_candidate_for(queue);
+            // Other clients' observers take the oldest key for the leader, so candidates must not
+            // tie. And the holds of an unfair ticket get the tokens of the later places.
+            if self.label().candidate || self.terms().unfair {
+                draft.reserve(queue);
             }
         }
         self.state = State::Enqueuing(named);

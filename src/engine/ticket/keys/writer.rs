@@ -1,4 +1,4 @@
-//! A ticket's turn in the transactions. It has at most one write queued or in flight.
+//! A ticket's part in the transactions. It has at most one write queued or in flight.
 
 use std::{
     mem,

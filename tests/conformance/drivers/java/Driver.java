@@ -139,6 +139,7 @@ final class Driver extends Thread {
             case "min_hold" -> options.minHold(millis(value));
             case "lock_delay" -> options.lockDelay(millis(value));
             case "guard" -> options.guard();
+            case "unfair" -> options.unfair();
             case "owner" -> options.owner(value);
             case "on_queued" ->
                 options.onQueued(it -> say("queued " + it.ahead() + " " + it.holder()));

@@ -20,6 +20,7 @@ const OPTIONS = {
   min_hold: (ms) => ({ minHoldMs: Number(ms) }),
   lock_delay: (ms) => ({ lockDelayMs: Number(ms) }),
   guard: () => ({ guard: true }),
+  unfair: () => ({ unfair: true }),
   owner: (owner) => ({ owner }),
   on_queued: (_, say) => ({ onQueued: ({ ahead, holder }) => say("queued", ahead, holder) }),
 };

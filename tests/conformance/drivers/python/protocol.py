@@ -35,7 +35,7 @@ def parse(call, words):
         args["on_queued"] = lambda queued: say(call, "queued", queued.ahead, queued.holder)
     for key in args.keys() & {"ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
         args[key] = int(args[key]) / 1000
-    for key in args.keys() & {"guard", "release_on_disconnect"}:
+    for key in args.keys() & {"guard", "unfair", "release_on_disconnect"}:
         args[key] = True
     if "extra_names" in args:
         args["extra_names"] = args["extra_names"].split(",")

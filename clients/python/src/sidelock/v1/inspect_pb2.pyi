@@ -106,6 +106,7 @@ class Ticket(google.protobuf.message.Message):
     LINGER_END_TIME_FIELD_NUMBER: builtins.int
     RECALLABLE_FIELD_NUMBER: builtins.int
     RECALLED_FIELD_NUMBER: builtins.int
+    UNFAIR_FIELD_NUMBER: builtins.int
     fencing_token: builtins.int
     """The token that the call has, or will have."""
     state: global___TicketState.ValueType
@@ -140,6 +141,11 @@ class Ticket(google.protobuf.message.Message):
     """Whether its sidecar would act on `Recall`."""
     recalled: builtins.bool
     """Whether `Recall` has asked its sidecar to end it."""
+    unfair: builtins.bool
+    """Whether its sidecar grants it to several unfair calls in turn. Their tokens
+    are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+    that of the first call, until a hold has lasted a second.
+    """
     @property
     def request_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When the call was made, by its sidecar's clock. Unset for another client."""
@@ -195,9 +201,10 @@ class Ticket(google.protobuf.message.Message):
         linger_end_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         recallable: builtins.bool = ...,
         recalled: builtins.bool = ...,
+        unfair: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["grant_time", b"grant_time", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "request_time", b"request_time", "ttl", b"ttl"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl", "unfair", b"unfair"]) -> None: ...
 
 global___Ticket = Ticket
 

@@ -66,6 +66,9 @@ class InspectServiceStub:
     ]
     """Says whether a token holds a lock now. The hold can end right after the
     answer, so this narrows the window for a stale write and cannot close it.
+    Only the sidecar that granted an `unfair` hold knows its token. While its
+    ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+    here and in `Release` and `Recall`.
     """
 
     Release: grpc.UnaryUnaryMultiCallable[
@@ -141,6 +144,9 @@ class InspectServiceAsyncStub:
     ]
     """Says whether a token holds a lock now. The hold can end right after the
     answer, so this narrows the window for a stale write and cannot close it.
+    Only the sidecar that granted an `unfair` hold knows its token. While its
+    ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+    here and in `Release` and `Recall`.
     """
 
     Release: grpc.aio.UnaryUnaryMultiCallable[
@@ -228,6 +234,9 @@ class InspectServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[sidelock.v1.inspect_pb2.CheckTokenResponse, collections.abc.Awaitable[sidelock.v1.inspect_pb2.CheckTokenResponse]]:
         """Says whether a token holds a lock now. The hold can end right after the
         answer, so this narrows the window for a stale write and cannot close it.
+        Only the sidecar that granted an `unfair` hold knows its token. While its
+        ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+        here and in `Release` and `Recall`.
         """
 
     @abc.abstractmethod

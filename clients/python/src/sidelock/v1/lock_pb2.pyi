@@ -71,6 +71,7 @@ class LockRequest(google.protobuf.message.Message):
     MIN_HOLD_FIELD_NUMBER: builtins.int
     LOCK_DELAY_FIELD_NUMBER: builtins.int
     GUARD_FIELD_NUMBER: builtins.int
+    UNFAIR_FIELD_NUMBER: builtins.int
     name: builtins.str
     """1 to 512 bytes of UTF-8 without control characters, compared exactly.
     `a`, `ab` and `a/b` are unrelated locks.
@@ -104,6 +105,13 @@ class LockRequest(google.protobuf.message.Message):
     """
     guard: builtins.bool
     """Adds `guard` to the grant."""
+    unfair: builtins.bool
+    """Trades order between pods for speed. After `Unlock` the sidecar keeps the
+    name for up to 10 ms, and grants it to its next unfair call with the same
+    `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+    `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+    name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+    """
     @property
     def ttl(self) -> google.protobuf.duration_pb2.Duration:
         """How long the hold lasts without a renewal: 100 ms to 24 h, by default 10 s."""
@@ -151,9 +159,10 @@ class LockRequest(google.protobuf.message.Message):
         min_hold: google.protobuf.duration_pb2.Duration | None = ...,
         lock_delay: google.protobuf.duration_pb2.Duration | None = ...,
         guard: builtins.bool = ...,
+        unfair: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "ttl", b"ttl", "wait", b"wait"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["extra_names", b"extra_names", "guard", b"guard", "limit", b"limit", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "name", b"name", "note", b"note", "reentry_key", b"reentry_key", "release_on_disconnect", b"release_on_disconnect", "request_id", b"request_id", "ttl", b"ttl", "wait", b"wait"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["extra_names", b"extra_names", "guard", b"guard", "limit", b"limit", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "name", b"name", "note", b"note", "reentry_key", b"reentry_key", "release_on_disconnect", b"release_on_disconnect", "request_id", b"request_id", "ttl", b"ttl", "unfair", b"unfair", "wait", b"wait"]) -> None: ...
 
 global___LockRequest = LockRequest
 
@@ -313,7 +322,7 @@ class ExtendRequest(google.protobuf.message.Message):
     def min_hold(self) -> google.protobuf.duration_pb2.Duration:
         """The name stays taken this long from now, even past `Unlock`. It replaces
         what was left of the earlier `min_hold`, so zero gives that up. At most 30
-        days.
+        days, and only zero for an `unfair` hold.
         """
 
     def __init__(

@@ -105,9 +105,10 @@ class LockServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Unlock(self, request, context):
-        """Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-        Stop the work first, and never renew the handle afterwards, even if this
-        call fails: the next in line may be granted before it returns.
+        """Frees a hold, and returns once etcd has recorded that, or at once if the
+        hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+        handle afterwards, even if this call fails: the next in line may be granted
+        before it returns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

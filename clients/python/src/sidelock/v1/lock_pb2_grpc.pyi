@@ -68,9 +68,10 @@ class LockServiceStub:
         sidelock.v1.lock_pb2.UnlockRequest,
         sidelock.v1.lock_pb2.UnlockResponse,
     ]
-    """Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-    Stop the work first, and never renew the handle afterwards, even if this
-    call fails: the next in line may be granted before it returns.
+    """Frees a hold, and returns once etcd has recorded that, or at once if the
+    hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+    handle afterwards, even if this call fails: the next in line may be granted
+    before it returns.
     """
 
     Hold: grpc.UnaryStreamMultiCallable[
@@ -133,9 +134,10 @@ class LockServiceAsyncStub:
         sidelock.v1.lock_pb2.UnlockRequest,
         sidelock.v1.lock_pb2.UnlockResponse,
     ]
-    """Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-    Stop the work first, and never renew the handle afterwards, even if this
-    call fails: the next in line may be granted before it returns.
+    """Frees a hold, and returns once etcd has recorded that, or at once if the
+    hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+    handle afterwards, even if this call fails: the next in line may be granted
+    before it returns.
     """
 
     Hold: grpc.aio.UnaryStreamMultiCallable[
@@ -206,9 +208,10 @@ class LockServiceServicer(metaclass=abc.ABCMeta):
         request: sidelock.v1.lock_pb2.UnlockRequest,
         context: _ServicerContext,
     ) -> typing.Union[sidelock.v1.lock_pb2.UnlockResponse, collections.abc.Awaitable[sidelock.v1.lock_pb2.UnlockResponse]]:
-        """Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-        Stop the work first, and never renew the handle afterwards, even if this
-        call fails: the next in line may be granted before it returns.
+        """Frees a hold, and returns once etcd has recorded that, or at once if the
+        hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+        handle afterwards, even if this call fails: the next in line may be granted
+        before it returns.
         """
 
     @abc.abstractmethod

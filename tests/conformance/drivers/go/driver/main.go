@@ -171,6 +171,7 @@ func options[T sidelock.Option](c call) (chosen []T) {
 			"on_queued":             sidelock.OnQueued(c.queued),
 			"owner":                 sidelock.Owner(value),
 			"guard":                 sidelock.WithGuard(),
+			"unfair":                sidelock.Unfair(),
 		}[key]
 		if found {
 			chosen = append(chosen, option.(T))

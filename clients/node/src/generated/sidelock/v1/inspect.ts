@@ -67,6 +67,7 @@ export interface Ticket {
   lingerEndTime: Date | undefined;
   recallable: boolean;
   recalled: boolean;
+  unfair: boolean;
 }
 
 export interface ListLocksRequest {
@@ -211,6 +212,7 @@ function createBaseTicket(): Ticket {
     lingerEndTime: undefined,
     recallable: false,
     recalled: false,
+    unfair: false,
   };
 }
 
@@ -281,6 +283,9 @@ export const Ticket: MessageFns<Ticket> = {
     }
     if (message.recalled !== false) {
       writer.uint32(176).bool(message.recalled);
+    }
+    if (message.unfair !== false) {
+      writer.uint32(184).bool(message.unfair);
     }
     return writer;
   },
@@ -474,6 +479,14 @@ export const Ticket: MessageFns<Ticket> = {
             message.recalled = reader.bool();
             continue;
           }
+          case 23: {
+            if (tag !== 184) {
+              break;
+            }
+
+            message.unfair = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -519,6 +532,7 @@ export const Ticket: MessageFns<Ticket> = {
     message.lingerEndTime = object.lingerEndTime ?? undefined;
     message.recallable = object.recallable ?? false;
     message.recalled = object.recalled ?? false;
+    message.unfair = object.unfair ?? false;
     return message;
   },
 };

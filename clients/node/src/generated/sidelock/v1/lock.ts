@@ -50,6 +50,7 @@ export interface LockRequest {
   minHold: Duration | undefined;
   lockDelay: Duration | undefined;
   guard: boolean;
+  unfair: boolean;
 }
 
 export interface Grant {
@@ -131,6 +132,7 @@ function createBaseLockRequest(): LockRequest {
     minHold: undefined,
     lockDelay: undefined,
     guard: false,
+    unfair: false,
   };
 }
 
@@ -177,6 +179,9 @@ export const LockRequest: MessageFns<LockRequest> = {
     }
     if (message.guard !== false) {
       writer.uint32(112).bool(message.guard);
+    }
+    if (message.unfair !== false) {
+      writer.uint32(120).bool(message.unfair);
     }
     return writer;
   },
@@ -306,6 +311,14 @@ export const LockRequest: MessageFns<LockRequest> = {
             message.guard = reader.bool();
             continue;
           }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.unfair = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -343,6 +356,7 @@ export const LockRequest: MessageFns<LockRequest> = {
       ? Duration.fromPartial(object.lockDelay)
       : undefined;
     message.guard = object.guard ?? false;
+    message.unfair = object.unfair ?? false;
     return message;
   },
 };

@@ -89,6 +89,14 @@ public final class Options {
   }
 
   /**
+   * Trades order between pods for speed: the sidecar passes the lock among its own unfair calls for
+   * about 50 ms, with no trip to etcd.
+   */
+  public Options unfair() {
+    return with(request.toBuilder().setUnfair(true));
+  }
+
+  /**
    * Called at most once, on the caller's thread, if the call has to wait. If it throws, the call
    * leaves the queue and throws the same.
    */

@@ -140,7 +140,7 @@ private static final long serialVersionUID = 0L;
    * <pre>
    * The name stays taken this long from now, even past `Unlock`. It replaces
    * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-   * days.
+   * days, and only zero for an `unfair` hold.
    * </pre>
    *
    * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -154,7 +154,7 @@ private static final long serialVersionUID = 0L;
    * <pre>
    * The name stays taken this long from now, even past `Unlock`. It replaces
    * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-   * days.
+   * days, and only zero for an `unfair` hold.
    * </pre>
    *
    * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -168,7 +168,7 @@ private static final long serialVersionUID = 0L;
    * <pre>
    * The name stays taken this long from now, even past `Unlock`. It replaces
    * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-   * days.
+   * days, and only zero for an `unfair` hold.
    * </pre>
    *
    * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -857,7 +857,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -870,7 +870,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -887,7 +887,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -909,7 +909,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -929,7 +929,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -956,7 +956,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -975,7 +975,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -989,7 +989,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -1006,7 +1006,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * The name stays taken this long from now, even past `Unlock`. It replaces
      * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-     * days.
+     * days, and only zero for an `unfair` hold.
      * </pre>
      *
      * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>

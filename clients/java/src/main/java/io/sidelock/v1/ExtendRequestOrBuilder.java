@@ -62,7 +62,7 @@ public interface ExtendRequestOrBuilder extends
    * <pre>
    * The name stays taken this long from now, even past `Unlock`. It replaces
    * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-   * days.
+   * days, and only zero for an `unfair` hold.
    * </pre>
    *
    * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -73,7 +73,7 @@ public interface ExtendRequestOrBuilder extends
    * <pre>
    * The name stays taken this long from now, even past `Unlock`. It replaces
    * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-   * days.
+   * days, and only zero for an `unfair` hold.
    * </pre>
    *
    * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>
@@ -84,7 +84,7 @@ public interface ExtendRequestOrBuilder extends
    * <pre>
    * The name stays taken this long from now, even past `Unlock`. It replaces
    * what was left of the earlier `min_hold`, so zero gives that up. At most 30
-   * days.
+   * days, and only zero for an `unfair` hold.
    * </pre>
    *
    * <code>.google.protobuf.Duration min_hold = 3 [json_name = "minHold"];</code>

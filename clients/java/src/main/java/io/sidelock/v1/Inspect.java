@@ -152,7 +152,7 @@ public final class Inspect {
       "\n\031sidelock/v1/inspect.proto\022\013sidelock.v1" +
       "\032\036google/protobuf/duration.proto\032\037google" +
       "/protobuf/timestamp.proto\032\026sidelock/v1/l" +
-      "ock.proto\"\306\006\n\006Ticket\022#\n\rfencing_token\030\001 " +
+      "ock.proto\"\336\006\n\006Ticket\022#\n\rfencing_token\030\001 " +
       "\001(\003R\014fencingToken\022.\n\005state\030\002 \001(\0162\030.sidel" +
       "ock.v1.TicketStateR\005state\022\030\n\007sidecar\030\003 \001" +
       "(\tR\007sidecar\022\022\n\004note\030\004 \001(\tR\004note\022=\n\014reque" +
@@ -173,81 +173,82 @@ public final class Inspect {
       "me\022B\n\017linger_end_time\030\024 \001(\0132\032.google.pro" +
       "tobuf.TimestampR\rlingerEndTime\022\036\n\nrecall" +
       "able\030\025 \001(\010R\nrecallable\022\032\n\010recalled\030\026 \001(\010" +
-      "R\010recalled\"f\n\020ListLocksRequest\022\026\n\006prefix" +
-      "\030\001 \001(\tR\006prefix\022\033\n\tpage_size\030\002 \001(\rR\010pageS" +
-      "ize\022\035\n\npage_token\030\003 \001(\tR\tpageToken\"k\n\021Li" +
-      "stLocksResponse\022.\n\005locks\030\001 \003(\0132\030.sideloc" +
-      "k.v1.LockSummaryR\005locks\022&\n\017next_page_tok" +
-      "en\030\002 \001(\tR\rnextPageToken\"\202\001\n\013LockSummary\022" +
-      "\022\n\004name\030\001 \001(\tR\004name\022+\n\006holder\030\002 \001(\0132\023.si" +
-      "delock.v1.TicketR\006holder\022\030\n\007holders\030\003 \001(" +
-      "\rR\007holders\022\030\n\007waiters\030\004 \001(\rR\007waiters\"\213\001\n" +
-      "\005Queue\022\022\n\004name\030\001 \001(\tR\004name\022-\n\007tickets\030\002 " +
-      "\003(\0132\023.sidelock.v1.TicketR\007tickets\022\026\n\006len" +
-      "gth\030\003 \001(\rR\006length\022\'\n\017limits_disagree\030\004 \001" +
-      "(\010R\016limitsDisagree\"F\n\017GetQueueRequest\022\022\n" +
-      "\004name\030\001 \001(\tR\004name\022\037\n\013after_token\030\002 \001(\003R\n" +
-      "afterToken\"<\n\020GetQueueResponse\022(\n\005queue\030" +
-      "\001 \001(\0132\022.sidelock.v1.QueueR\005queue\"\'\n\021Watc" +
-      "hQueueRequest\022\022\n\004name\030\001 \001(\tR\004name\">\n\022Wat" +
-      "chQueueResponse\022(\n\005queue\030\001 \001(\0132\022.sideloc" +
-      "k.v1.QueueR\005queue\"-\n\023WatchTicketsRequest" +
-      "\022\026\n\006prefix\030\001 \001(\tR\006prefix\"\270\001\n\024WatchTicket" +
-      "sResponse\022\030\n\007restart\030\001 \001(\010R\007restart\0223\n\007c" +
-      "hanges\030\002 \003(\0132\031.sidelock.v1.TicketChangeR" +
-      "\007changes\022\030\n\007current\030\003 \001(\010R\007current\0227\n\tse" +
-      "nd_time\030\004 \001(\0132\032.google.protobuf.Timestam" +
-      "pR\010sendTime\"\236\001\n\014TicketChange\022\022\n\004name\030\001 \001" +
-      "(\tR\004name\022\020\n\003key\030\002 \001(\tR\003key\022+\n\006ticket\030\003 \001" +
-      "(\0132\023.sidelock.v1.TicketR\006ticket\022;\n\013chang" +
-      "e_time\030\004 \001(\0132\032.google.protobuf.Timestamp" +
-      "R\nchangeTime\"\026\n\024FindDeadlocksRequest\"L\n\025" +
-      "FindDeadlocksResponse\0223\n\tdeadlocks\030\001 \003(\013" +
-      "2\025.sidelock.v1.DeadlockR\tdeadlocks\"3\n\010De" +
-      "adlock\022\'\n\005waits\030\001 \003(\0132\021.sidelock.v1.Wait" +
-      "R\005waits\"v\n\004Wait\022\022\n\004name\030\001 \001(\tR\004name\022+\n\006w" +
-      "aiter\030\002 \001(\0132\023.sidelock.v1.TicketR\006waiter" +
-      "\022-\n\007blocker\030\003 \001(\0132\023.sidelock.v1.TicketR\007" +
-      "blocker\"L\n\021CheckTokenRequest\022\022\n\004name\030\001 \001" +
-      "(\tR\004name\022#\n\rfencing_token\030\002 \001(\003R\014fencing" +
-      "Token\"(\n\022CheckTokenResponse\022\022\n\004held\030\001 \001(" +
-      "\010R\004held\"I\n\016ReleaseRequest\022\022\n\004name\030\001 \001(\tR" +
-      "\004name\022#\n\rfencing_token\030\002 \001(\003R\014fencingTok" +
-      "en\"B\n\017ReleaseResponse\022/\n\010released\030\001 \001(\0132" +
-      "\023.sidelock.v1.TicketR\010released\"H\n\rRecall" +
-      "Request\022\022\n\004name\030\001 \001(\tR\004name\022#\n\rfencing_t" +
-      "oken\030\002 \001(\003R\014fencingToken\"A\n\016RecallRespon" +
-      "se\022/\n\010recalled\030\001 \001(\0132\023.sidelock.v1.Ticke" +
-      "tR\010recalled\"\021\n\017DiagnoseRequest\"D\n\020Diagno" +
-      "seResponse\0220\n\010findings\030\001 \003(\0132\024.sidelock." +
-      "v1.FindingR\010findings\"\200\001\n\007Finding\022\030\n\007subj" +
-      "ect\030\001 \001(\tR\007subject\0221\n\010severity\030\002 \001(\0162\025.s" +
-      "idelock.v1.SeverityR\010severity\022\026\n\006detail\030" +
-      "\003 \001(\tR\006detail\022\020\n\003fix\030\004 \001(\tR\003fix*{\n\013Ticke" +
-      "tState\022\034\n\030TICKET_STATE_UNSPECIFIED\020\000\022\030\n\024" +
-      "TICKET_STATE_HOLDING\020\001\022\030\n\024TICKET_STATE_W" +
-      "AITING\020\002\022\032\n\026TICKET_STATE_LINGERING\020\003*_\n\010" +
-      "Severity\022\030\n\024SEVERITY_UNSPECIFIED\020\000\022\017\n\013SE" +
-      "VERITY_OK\020\001\022\024\n\020SEVERITY_WARNING\020\002\022\022\n\016SEV" +
-      "ERITY_ERROR\020\0032\306\005\n\016InspectService\022J\n\tList" +
-      "Locks\022\035.sidelock.v1.ListLocksRequest\032\036.s" +
-      "idelock.v1.ListLocksResponse\022G\n\010GetQueue" +
-      "\022\034.sidelock.v1.GetQueueRequest\032\035.sideloc" +
-      "k.v1.GetQueueResponse\022O\n\nWatchQueue\022\036.si" +
-      "delock.v1.WatchQueueRequest\032\037.sidelock.v" +
-      "1.WatchQueueResponse0\001\022U\n\014WatchTickets\022 " +
-      ".sidelock.v1.WatchTicketsRequest\032!.sidel" +
-      "ock.v1.WatchTicketsResponse0\001\022V\n\rFindDea" +
-      "dlocks\022!.sidelock.v1.FindDeadlocksReques" +
-      "t\032\".sidelock.v1.FindDeadlocksResponse\022M\n" +
-      "\nCheckToken\022\036.sidelock.v1.CheckTokenRequ" +
-      "est\032\037.sidelock.v1.CheckTokenResponse\022D\n\007" +
-      "Release\022\033.sidelock.v1.ReleaseRequest\032\034.s" +
-      "idelock.v1.ReleaseResponse\022A\n\006Recall\022\032.s" +
-      "idelock.v1.RecallRequest\032\033.sidelock.v1.R" +
-      "ecallResponse\022G\n\010Diagnose\022\034.sidelock.v1." +
-      "DiagnoseRequest\032\035.sidelock.v1.DiagnoseRe" +
-      "sponseB\022\n\016io.sidelock.v1P\001b\006proto3"
+      "R\010recalled\022\026\n\006unfair\030\027 \001(\010R\006unfair\"f\n\020Li" +
+      "stLocksRequest\022\026\n\006prefix\030\001 \001(\tR\006prefix\022\033" +
+      "\n\tpage_size\030\002 \001(\rR\010pageSize\022\035\n\npage_toke" +
+      "n\030\003 \001(\tR\tpageToken\"k\n\021ListLocksResponse\022" +
+      ".\n\005locks\030\001 \003(\0132\030.sidelock.v1.LockSummary" +
+      "R\005locks\022&\n\017next_page_token\030\002 \001(\tR\rnextPa" +
+      "geToken\"\202\001\n\013LockSummary\022\022\n\004name\030\001 \001(\tR\004n" +
+      "ame\022+\n\006holder\030\002 \001(\0132\023.sidelock.v1.Ticket" +
+      "R\006holder\022\030\n\007holders\030\003 \001(\rR\007holders\022\030\n\007wa" +
+      "iters\030\004 \001(\rR\007waiters\"\213\001\n\005Queue\022\022\n\004name\030\001" +
+      " \001(\tR\004name\022-\n\007tickets\030\002 \003(\0132\023.sidelock.v" +
+      "1.TicketR\007tickets\022\026\n\006length\030\003 \001(\rR\006lengt" +
+      "h\022\'\n\017limits_disagree\030\004 \001(\010R\016limitsDisagr" +
+      "ee\"F\n\017GetQueueRequest\022\022\n\004name\030\001 \001(\tR\004nam" +
+      "e\022\037\n\013after_token\030\002 \001(\003R\nafterToken\"<\n\020Ge" +
+      "tQueueResponse\022(\n\005queue\030\001 \001(\0132\022.sidelock" +
+      ".v1.QueueR\005queue\"\'\n\021WatchQueueRequest\022\022\n" +
+      "\004name\030\001 \001(\tR\004name\">\n\022WatchQueueResponse\022" +
+      "(\n\005queue\030\001 \001(\0132\022.sidelock.v1.QueueR\005queu" +
+      "e\"-\n\023WatchTicketsRequest\022\026\n\006prefix\030\001 \001(\t" +
+      "R\006prefix\"\270\001\n\024WatchTicketsResponse\022\030\n\007res" +
+      "tart\030\001 \001(\010R\007restart\0223\n\007changes\030\002 \003(\0132\031.s" +
+      "idelock.v1.TicketChangeR\007changes\022\030\n\007curr" +
+      "ent\030\003 \001(\010R\007current\0227\n\tsend_time\030\004 \001(\0132\032." +
+      "google.protobuf.TimestampR\010sendTime\"\236\001\n\014" +
+      "TicketChange\022\022\n\004name\030\001 \001(\tR\004name\022\020\n\003key\030" +
+      "\002 \001(\tR\003key\022+\n\006ticket\030\003 \001(\0132\023.sidelock.v1" +
+      ".TicketR\006ticket\022;\n\013change_time\030\004 \001(\0132\032.g" +
+      "oogle.protobuf.TimestampR\nchangeTime\"\026\n\024" +
+      "FindDeadlocksRequest\"L\n\025FindDeadlocksRes" +
+      "ponse\0223\n\tdeadlocks\030\001 \003(\0132\025.sidelock.v1.D" +
+      "eadlockR\tdeadlocks\"3\n\010Deadlock\022\'\n\005waits\030" +
+      "\001 \003(\0132\021.sidelock.v1.WaitR\005waits\"v\n\004Wait\022" +
+      "\022\n\004name\030\001 \001(\tR\004name\022+\n\006waiter\030\002 \001(\0132\023.si" +
+      "delock.v1.TicketR\006waiter\022-\n\007blocker\030\003 \001(" +
+      "\0132\023.sidelock.v1.TicketR\007blocker\"L\n\021Check" +
+      "TokenRequest\022\022\n\004name\030\001 \001(\tR\004name\022#\n\rfenc" +
+      "ing_token\030\002 \001(\003R\014fencingToken\"(\n\022CheckTo" +
+      "kenResponse\022\022\n\004held\030\001 \001(\010R\004held\"I\n\016Relea" +
+      "seRequest\022\022\n\004name\030\001 \001(\tR\004name\022#\n\rfencing" +
+      "_token\030\002 \001(\003R\014fencingToken\"B\n\017ReleaseRes" +
+      "ponse\022/\n\010released\030\001 \001(\0132\023.sidelock.v1.Ti" +
+      "cketR\010released\"H\n\rRecallRequest\022\022\n\004name\030" +
+      "\001 \001(\tR\004name\022#\n\rfencing_token\030\002 \001(\003R\014fenc" +
+      "ingToken\"A\n\016RecallResponse\022/\n\010recalled\030\001" +
+      " \001(\0132\023.sidelock.v1.TicketR\010recalled\"\021\n\017D" +
+      "iagnoseRequest\"D\n\020DiagnoseResponse\0220\n\010fi" +
+      "ndings\030\001 \003(\0132\024.sidelock.v1.FindingR\010find" +
+      "ings\"\200\001\n\007Finding\022\030\n\007subject\030\001 \001(\tR\007subje" +
+      "ct\0221\n\010severity\030\002 \001(\0162\025.sidelock.v1.Sever" +
+      "ityR\010severity\022\026\n\006detail\030\003 \001(\tR\006detail\022\020\n" +
+      "\003fix\030\004 \001(\tR\003fix*{\n\013TicketState\022\034\n\030TICKET" +
+      "_STATE_UNSPECIFIED\020\000\022\030\n\024TICKET_STATE_HOL" +
+      "DING\020\001\022\030\n\024TICKET_STATE_WAITING\020\002\022\032\n\026TICK" +
+      "ET_STATE_LINGERING\020\003*_\n\010Severity\022\030\n\024SEVE" +
+      "RITY_UNSPECIFIED\020\000\022\017\n\013SEVERITY_OK\020\001\022\024\n\020S" +
+      "EVERITY_WARNING\020\002\022\022\n\016SEVERITY_ERROR\020\0032\306\005" +
+      "\n\016InspectService\022J\n\tListLocks\022\035.sidelock" +
+      ".v1.ListLocksRequest\032\036.sidelock.v1.ListL" +
+      "ocksResponse\022G\n\010GetQueue\022\034.sidelock.v1.G" +
+      "etQueueRequest\032\035.sidelock.v1.GetQueueRes" +
+      "ponse\022O\n\nWatchQueue\022\036.sidelock.v1.WatchQ" +
+      "ueueRequest\032\037.sidelock.v1.WatchQueueResp" +
+      "onse0\001\022U\n\014WatchTickets\022 .sidelock.v1.Wat" +
+      "chTicketsRequest\032!.sidelock.v1.WatchTick" +
+      "etsResponse0\001\022V\n\rFindDeadlocks\022!.sideloc" +
+      "k.v1.FindDeadlocksRequest\032\".sidelock.v1." +
+      "FindDeadlocksResponse\022M\n\nCheckToken\022\036.si" +
+      "delock.v1.CheckTokenRequest\032\037.sidelock.v" +
+      "1.CheckTokenResponse\022D\n\007Release\022\033.sidelo" +
+      "ck.v1.ReleaseRequest\032\034.sidelock.v1.Relea" +
+      "seResponse\022A\n\006Recall\022\032.sidelock.v1.Recal" +
+      "lRequest\032\033.sidelock.v1.RecallResponse\022G\n" +
+      "\010Diagnose\022\034.sidelock.v1.DiagnoseRequest\032" +
+      "\035.sidelock.v1.DiagnoseResponseB\022\n\016io.sid" +
+      "elock.v1P\001b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -261,7 +262,7 @@ public final class Inspect {
     internal_static_sidelock_v1_Ticket_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_Ticket_descriptor,
-        new java.lang.String[] { "FencingToken", "State", "Sidecar", "Note", "RequestTime", "Key", "Lease", "Mode", "Limit", "Ttl", "MaxHold", "MinHold", "LockDelay", "Guard", "Reentrant", "OtherNames", "Candidate", "Owner", "GrantTime", "LingerEndTime", "Recallable", "Recalled", });
+        new java.lang.String[] { "FencingToken", "State", "Sidecar", "Note", "RequestTime", "Key", "Lease", "Mode", "Limit", "Ttl", "MaxHold", "MinHold", "LockDelay", "Guard", "Reentrant", "OtherNames", "Candidate", "Owner", "GrantTime", "LingerEndTime", "Recallable", "Recalled", "Unfair", });
     internal_static_sidelock_v1_ListLocksRequest_descriptor =
       getDescriptor().getMessageTypes().get(1);
     internal_static_sidelock_v1_ListLocksRequest_fieldAccessorTable = new

@@ -421,6 +421,9 @@ public final class InspectServiceGrpc {
      * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
+     * Only the sidecar that granted an `unfair` hold knows its token. While its
+     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+     * here and in `Release` and `Recall`.
      * </pre>
      */
     default void checkToken(io.sidelock.v1.CheckTokenRequest request,
@@ -563,6 +566,9 @@ public final class InspectServiceGrpc {
      * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
+     * Only the sidecar that granted an `unfair` hold knows its token. While its
+     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+     * here and in `Release` and `Recall`.
      * </pre>
      */
     public void checkToken(io.sidelock.v1.CheckTokenRequest request,
@@ -692,6 +698,9 @@ public final class InspectServiceGrpc {
      * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
+     * Only the sidecar that granted an `unfair` hold knows its token. While its
+     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+     * here and in `Release` and `Recall`.
      * </pre>
      */
     public io.sidelock.v1.CheckTokenResponse checkToken(io.sidelock.v1.CheckTokenRequest request) throws io.grpc.StatusException {
@@ -815,6 +824,9 @@ public final class InspectServiceGrpc {
      * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
+     * Only the sidecar that granted an `unfair` hold knows its token. While its
+     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+     * here and in `Release` and `Recall`.
      * </pre>
      */
     public io.sidelock.v1.CheckTokenResponse checkToken(io.sidelock.v1.CheckTokenRequest request) {
@@ -917,6 +929,9 @@ public final class InspectServiceGrpc {
      * <pre>
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
+     * Only the sidecar that granted an `unfair` hold knows its token. While its
+     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
+     * here and in `Release` and `Recall`.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<io.sidelock.v1.CheckTokenResponse> checkToken(

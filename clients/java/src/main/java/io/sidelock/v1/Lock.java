@@ -91,7 +91,7 @@ public final class Lock {
     java.lang.String[] descriptorData = {
       "\n\026sidelock/v1/lock.proto\022\013sidelock.v1\032\036g" +
       "oogle/protobuf/duration.proto\032\037google/pr" +
-      "otobuf/timestamp.proto\"\237\004\n\013LockRequest\022\022" +
+      "otobuf/timestamp.proto\"\267\004\n\013LockRequest\022\022" +
       "\n\004name\030\001 \001(\tR\004name\022+\n\003ttl\030\002 \001(\0132\031.google" +
       ".protobuf.DurationR\003ttl\022-\n\004wait\030\003 \001(\0132\031." +
       "google.protobuf.DurationR\004wait\022\035\n\nreques" +
@@ -105,48 +105,49 @@ public final class Lock {
       "n_hold\030\014 \001(\0132\031.google.protobuf.DurationR" +
       "\007minHold\0228\n\nlock_delay\030\r \001(\0132\031.google.pr" +
       "otobuf.DurationR\tlockDelay\022\024\n\005guard\030\016 \001(" +
-      "\010R\005guard\"\343\001\n\005Grant\022\026\n\006handle\030\001 \001(\tR\006hand" +
-      "le\022#\n\rfencing_token\030\002 \001(\003R\014fencingToken\022" +
-      "6\n\tvalid_for\030\003 \001(\0132\031.google.protobuf.Dur" +
-      "ationR\010validFor\022;\n\013expire_time\030\004 \001(\0132\032.g" +
-      "oogle.protobuf.TimestampR\nexpireTime\022(\n\005" +
-      "guard\030\005 \001(\0132\022.sidelock.v1.GuardR\005guard\"D" +
-      "\n\005Guard\022\022\n\004keys\030\001 \003(\tR\004keys\022\'\n\017create_re" +
-      "vision\030\002 \001(\003R\016createRevision\"8\n\014LockResp" +
-      "onse\022(\n\005grant\030\001 \001(\0132\022.sidelock.v1.GrantR" +
-      "\005grant\"*\n\020KeepAliveRequest\022\026\n\006handle\030\001 \001" +
-      "(\tR\006handle\"=\n\021KeepAliveResponse\022(\n\005grant" +
-      "\030\001 \001(\0132\022.sidelock.v1.GrantR\005grant\"\212\001\n\rEx" +
-      "tendRequest\022\026\n\006handle\030\001 \001(\tR\006handle\022+\n\003t" +
-      "tl\030\002 \001(\0132\031.google.protobuf.DurationR\003ttl" +
-      "\0224\n\010min_hold\030\003 \001(\0132\031.google.protobuf.Dur" +
-      "ationR\007minHold\":\n\016ExtendResponse\022(\n\005gran" +
-      "t\030\001 \001(\0132\022.sidelock.v1.GrantR\005grant\"\'\n\rUn" +
-      "lockRequest\022\026\n\006handle\030\001 \001(\tR\006handle\"+\n\016U" +
-      "nlockResponse\022\031\n\010was_held\030\001 \001(\010R\007wasHeld" +
-      "\"a\n\013HoldRequest\022.\n\004lock\030\001 \001(\0132\030.sidelock" +
-      ".v1.LockRequestH\000R\004lock\022\030\n\006handle\030\002 \001(\tH" +
-      "\000R\006handleB\010\n\006target\"\246\001\n\014HoldResponse\022-\n\006" +
-      "queued\030\001 \001(\0132\023.sidelock.v1.QueuedH\000R\006que" +
-      "ued\022.\n\007granted\030\002 \001(\0132\022.sidelock.v1.Grant" +
-      "H\000R\007granted\022.\n\007renewed\030\003 \001(\0132\022.sidelock." +
-      "v1.GrantH\000R\007renewedB\007\n\005event\"\257\001\n\006Queued\022" +
-      "\022\n\004name\030\001 \001(\tR\004name\022\024\n\005ahead\030\002 \001(\rR\005ahea" +
-      "d\022\026\n\006holder\030\003 \001(\tR\006holder\022\037\n\013holder_note" +
-      "\030\004 \001(\tR\nholderNote\022!\n\014holder_owner\030\005 \001(\t" +
-      "R\013holderOwner\022\037\n\013other_limit\030\006 \001(\rR\nothe" +
-      "rLimit*U\n\004Mode\022\024\n\020MODE_UNSPECIFIED\020\000\022\022\n\016" +
-      "MODE_EXCLUSIVE\020\001\022\017\n\013MODE_SHARED\020\002\022\022\n\016MOD" +
-      "E_SEMAPHORE\020\0032\333\002\n\013LockService\022;\n\004Lock\022\030." +
-      "sidelock.v1.LockRequest\032\031.sidelock.v1.Lo" +
-      "ckResponse\022J\n\tKeepAlive\022\035.sidelock.v1.Ke" +
-      "epAliveRequest\032\036.sidelock.v1.KeepAliveRe" +
-      "sponse\022A\n\006Extend\022\032.sidelock.v1.ExtendReq" +
-      "uest\032\033.sidelock.v1.ExtendResponse\022A\n\006Unl" +
-      "ock\022\032.sidelock.v1.UnlockRequest\032\033.sidelo" +
-      "ck.v1.UnlockResponse\022=\n\004Hold\022\030.sidelock." +
-      "v1.HoldRequest\032\031.sidelock.v1.HoldRespons" +
-      "e0\001B\022\n\016io.sidelock.v1P\001b\006proto3"
+      "\010R\005guard\022\026\n\006unfair\030\017 \001(\010R\006unfair\"\343\001\n\005Gra" +
+      "nt\022\026\n\006handle\030\001 \001(\tR\006handle\022#\n\rfencing_to" +
+      "ken\030\002 \001(\003R\014fencingToken\0226\n\tvalid_for\030\003 \001" +
+      "(\0132\031.google.protobuf.DurationR\010validFor\022" +
+      ";\n\013expire_time\030\004 \001(\0132\032.google.protobuf.T" +
+      "imestampR\nexpireTime\022(\n\005guard\030\005 \001(\0132\022.si" +
+      "delock.v1.GuardR\005guard\"D\n\005Guard\022\022\n\004keys\030" +
+      "\001 \003(\tR\004keys\022\'\n\017create_revision\030\002 \001(\003R\016cr" +
+      "eateRevision\"8\n\014LockResponse\022(\n\005grant\030\001 " +
+      "\001(\0132\022.sidelock.v1.GrantR\005grant\"*\n\020KeepAl" +
+      "iveRequest\022\026\n\006handle\030\001 \001(\tR\006handle\"=\n\021Ke" +
+      "epAliveResponse\022(\n\005grant\030\001 \001(\0132\022.sideloc" +
+      "k.v1.GrantR\005grant\"\212\001\n\rExtendRequest\022\026\n\006h" +
+      "andle\030\001 \001(\tR\006handle\022+\n\003ttl\030\002 \001(\0132\031.googl" +
+      "e.protobuf.DurationR\003ttl\0224\n\010min_hold\030\003 \001" +
+      "(\0132\031.google.protobuf.DurationR\007minHold\":" +
+      "\n\016ExtendResponse\022(\n\005grant\030\001 \001(\0132\022.sidelo" +
+      "ck.v1.GrantR\005grant\"\'\n\rUnlockRequest\022\026\n\006h" +
+      "andle\030\001 \001(\tR\006handle\"+\n\016UnlockResponse\022\031\n" +
+      "\010was_held\030\001 \001(\010R\007wasHeld\"a\n\013HoldRequest\022" +
+      ".\n\004lock\030\001 \001(\0132\030.sidelock.v1.LockRequestH" +
+      "\000R\004lock\022\030\n\006handle\030\002 \001(\tH\000R\006handleB\010\n\006tar" +
+      "get\"\246\001\n\014HoldResponse\022-\n\006queued\030\001 \001(\0132\023.s" +
+      "idelock.v1.QueuedH\000R\006queued\022.\n\007granted\030\002" +
+      " \001(\0132\022.sidelock.v1.GrantH\000R\007granted\022.\n\007r" +
+      "enewed\030\003 \001(\0132\022.sidelock.v1.GrantH\000R\007rene" +
+      "wedB\007\n\005event\"\257\001\n\006Queued\022\022\n\004name\030\001 \001(\tR\004n" +
+      "ame\022\024\n\005ahead\030\002 \001(\rR\005ahead\022\026\n\006holder\030\003 \001(" +
+      "\tR\006holder\022\037\n\013holder_note\030\004 \001(\tR\nholderNo" +
+      "te\022!\n\014holder_owner\030\005 \001(\tR\013holderOwner\022\037\n" +
+      "\013other_limit\030\006 \001(\rR\notherLimit*U\n\004Mode\022\024" +
+      "\n\020MODE_UNSPECIFIED\020\000\022\022\n\016MODE_EXCLUSIVE\020\001" +
+      "\022\017\n\013MODE_SHARED\020\002\022\022\n\016MODE_SEMAPHORE\020\0032\333\002" +
+      "\n\013LockService\022;\n\004Lock\022\030.sidelock.v1.Lock" +
+      "Request\032\031.sidelock.v1.LockResponse\022J\n\tKe" +
+      "epAlive\022\035.sidelock.v1.KeepAliveRequest\032\036" +
+      ".sidelock.v1.KeepAliveResponse\022A\n\006Extend" +
+      "\022\032.sidelock.v1.ExtendRequest\032\033.sidelock." +
+      "v1.ExtendResponse\022A\n\006Unlock\022\032.sidelock.v" +
+      "1.UnlockRequest\032\033.sidelock.v1.UnlockResp" +
+      "onse\022=\n\004Hold\022\030.sidelock.v1.HoldRequest\032\031" +
+      ".sidelock.v1.HoldResponse0\001B\022\n\016io.sidelo" +
+      "ck.v1P\001b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -159,7 +160,7 @@ public final class Lock {
     internal_static_sidelock_v1_LockRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_sidelock_v1_LockRequest_descriptor,
-        new java.lang.String[] { "Name", "Ttl", "Wait", "RequestId", "ReleaseOnDisconnect", "Note", "Mode", "Limit", "ExtraNames", "ReentryKey", "MaxHold", "MinHold", "LockDelay", "Guard", });
+        new java.lang.String[] { "Name", "Ttl", "Wait", "RequestId", "ReleaseOnDisconnect", "Note", "Mode", "Limit", "ExtraNames", "ReentryKey", "MaxHold", "MinHold", "LockDelay", "Guard", "Unfair", });
     internal_static_sidelock_v1_Grant_descriptor =
       getDescriptor().getMessageTypes().get(1);
     internal_static_sidelock_v1_Grant_fieldAccessorTable = new

@@ -585,6 +585,25 @@ private static final long serialVersionUID = 0L;
     return guard_;
   }
 
+  public static final int UNFAIR_FIELD_NUMBER = 15;
+  private boolean unfair_ = false;
+  /**
+   * <pre>
+   * Trades order between pods for speed. After `Unlock` the sidecar keeps the
+   * name for up to 10 ms, and grants it to its next unfair call with the same
+   * `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+   * `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+   * name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+   * </pre>
+   *
+   * <code>bool unfair = 15 [json_name = "unfair"];</code>
+   * @return The unfair.
+   */
+  @java.lang.Override
+  public boolean getUnfair() {
+    return unfair_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -640,6 +659,9 @@ private static final long serialVersionUID = 0L;
     }
     if (guard_ != false) {
       output.writeBool(14, guard_);
+    }
+    if (unfair_ != false) {
+      output.writeBool(15, unfair_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -706,6 +728,10 @@ private static final long serialVersionUID = 0L;
       size += com.google.protobuf.CodedOutputStream
         .computeBoolSize(14, guard_);
     }
+    if (unfair_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(15, unfair_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -763,6 +789,8 @@ private static final long serialVersionUID = 0L;
     }
     if (getGuard()
         != other.getGuard()) return false;
+    if (getUnfair()
+        != other.getUnfair()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -816,6 +844,9 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + GUARD_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
         getGuard());
+    hash = (37 * hash) + UNFAIR_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getUnfair());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -997,6 +1028,7 @@ private static final long serialVersionUID = 0L;
         lockDelayBuilder_ = null;
       }
       guard_ = false;
+      unfair_ = false;
       return this;
     }
 
@@ -1088,6 +1120,9 @@ private static final long serialVersionUID = 0L;
       }
       if (((from_bitField0_ & 0x00002000) != 0)) {
         result.guard_ = guard_;
+      }
+      if (((from_bitField0_ & 0x00004000) != 0)) {
+        result.unfair_ = unfair_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1192,6 +1227,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getGuard() != false) {
         setGuard(other.getGuard());
+      }
+      if (other.getUnfair() != false) {
+        setUnfair(other.getUnfair());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1300,6 +1338,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00002000;
               break;
             } // case 112
+            case 120: {
+              unfair_ = input.readBool();
+              bitField0_ |= 0x00004000;
+              break;
+            } // case 120
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2899,6 +2942,62 @@ private static final long serialVersionUID = 0L;
     public Builder clearGuard() {
       bitField0_ = (bitField0_ & ~0x00002000);
       guard_ = false;
+      onChanged();
+      return this;
+    }
+
+    private boolean unfair_ ;
+    /**
+     * <pre>
+     * Trades order between pods for speed. After `Unlock` the sidecar keeps the
+     * name for up to 10 ms, and grants it to its next unfair call with the same
+     * `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+     * `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+     * name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+     * </pre>
+     *
+     * <code>bool unfair = 15 [json_name = "unfair"];</code>
+     * @return The unfair.
+     */
+    @java.lang.Override
+    public boolean getUnfair() {
+      return unfair_;
+    }
+    /**
+     * <pre>
+     * Trades order between pods for speed. After `Unlock` the sidecar keeps the
+     * name for up to 10 ms, and grants it to its next unfair call with the same
+     * `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+     * `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+     * name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+     * </pre>
+     *
+     * <code>bool unfair = 15 [json_name = "unfair"];</code>
+     * @param value The unfair to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUnfair(boolean value) {
+
+      unfair_ = value;
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Trades order between pods for speed. After `Unlock` the sidecar keeps the
+     * name for up to 10 ms, and grants it to its next unfair call with the same
+     * `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+     * `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+     * name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+     * </pre>
+     *
+     * <code>bool unfair = 15 [json_name = "unfair"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearUnfair() {
+      bitField0_ = (bitField0_ & ~0x00004000);
+      unfair_ = false;
       onChanged();
       return this;
     }

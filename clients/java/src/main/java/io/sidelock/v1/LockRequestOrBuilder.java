@@ -343,4 +343,18 @@ public interface LockRequestOrBuilder extends
    * @return The guard.
    */
   boolean getGuard();
+
+  /**
+   * <pre>
+   * Trades order between pods for speed. After `Unlock` the sidecar keeps the
+   * name for up to 10 ms, and grants it to its next unfair call with the same
+   * `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
+   * `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
+   * name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+   * </pre>
+   *
+   * <code>bool unfair = 15 [json_name = "unfair"];</code>
+   * @return The unfair.
+   */
+  boolean getUnfair();
 }

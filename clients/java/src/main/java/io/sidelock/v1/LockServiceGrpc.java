@@ -301,9 +301,10 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-     * Stop the work first, and never renew the handle afterwards, even if this
-     * call fails: the next in line may be granted before it returns.
+     * Frees a hold, and returns once etcd has recorded that, or at once if the
+     * hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+     * handle afterwards, even if this call fails: the next in line may be granted
+     * before it returns.
      * </pre>
      */
     default void unlock(io.sidelock.v1.UnlockRequest request,
@@ -426,9 +427,10 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-     * Stop the work first, and never renew the handle afterwards, even if this
-     * call fails: the next in line may be granted before it returns.
+     * Frees a hold, and returns once etcd has recorded that, or at once if the
+     * hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+     * handle afterwards, even if this call fails: the next in line may be granted
+     * before it returns.
      * </pre>
      */
     public void unlock(io.sidelock.v1.UnlockRequest request,
@@ -522,9 +524,10 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-     * Stop the work first, and never renew the handle afterwards, even if this
-     * call fails: the next in line may be granted before it returns.
+     * Frees a hold, and returns once etcd has recorded that, or at once if the
+     * hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+     * handle afterwards, even if this call fails: the next in line may be granted
+     * before it returns.
      * </pre>
      */
     public io.sidelock.v1.UnlockResponse unlock(io.sidelock.v1.UnlockRequest request) throws io.grpc.StatusException {
@@ -618,9 +621,10 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-     * Stop the work first, and never renew the handle afterwards, even if this
-     * call fails: the next in line may be granted before it returns.
+     * Frees a hold, and returns once etcd has recorded that, or at once if the
+     * hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+     * handle afterwards, even if this call fails: the next in line may be granted
+     * before it returns.
      * </pre>
      */
     public io.sidelock.v1.UnlockResponse unlock(io.sidelock.v1.UnlockRequest request) {
@@ -716,9 +720,10 @@ public final class LockServiceGrpc {
 
     /**
      * <pre>
-     * Frees a hold, and returns once etcd has recorded that. Safe to repeat.
-     * Stop the work first, and never renew the handle afterwards, even if this
-     * call fails: the next in line may be granted before it returns.
+     * Frees a hold, and returns once etcd has recorded that, or at once if the
+     * hold is `unfair`. Safe to repeat. Stop the work first, and never renew the
+     * handle afterwards, even if this call fails: the next in line may be granted
+     * before it returns.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<io.sidelock.v1.UnlockResponse> unlock(

@@ -731,6 +731,23 @@ private static final long serialVersionUID = 0L;
     return recalled_;
   }
 
+  public static final int UNFAIR_FIELD_NUMBER = 23;
+  private boolean unfair_ = false;
+  /**
+   * <pre>
+   * Whether its sidecar grants it to several unfair calls in turn. Their tokens
+   * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+   * that of the first call, until a hold has lasted a second.
+   * </pre>
+   *
+   * <code>bool unfair = 23 [json_name = "unfair"];</code>
+   * @return The unfair.
+   */
+  @java.lang.Override
+  public boolean getUnfair() {
+    return unfair_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -810,6 +827,9 @@ private static final long serialVersionUID = 0L;
     }
     if (recalled_ != false) {
       output.writeBool(22, recalled_);
+    }
+    if (unfair_ != false) {
+      output.writeBool(23, unfair_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -903,6 +923,10 @@ private static final long serialVersionUID = 0L;
       size += com.google.protobuf.CodedOutputStream
         .computeBoolSize(22, recalled_);
     }
+    if (unfair_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(23, unfair_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -981,6 +1005,8 @@ private static final long serialVersionUID = 0L;
         != other.getRecallable()) return false;
     if (getRecalled()
         != other.getRecalled()) return false;
+    if (getUnfair()
+        != other.getUnfair()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -1056,6 +1082,9 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + RECALLED_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
         getRecalled());
+    hash = (37 * hash) + UNFAIR_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getUnfair());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -1253,6 +1282,7 @@ private static final long serialVersionUID = 0L;
       }
       recallable_ = false;
       recalled_ = false;
+      unfair_ = false;
       return this;
     }
 
@@ -1373,6 +1403,9 @@ private static final long serialVersionUID = 0L;
       }
       if (((from_bitField0_ & 0x00200000) != 0)) {
         result.recalled_ = recalled_;
+      }
+      if (((from_bitField0_ & 0x00400000) != 0)) {
+        result.unfair_ = unfair_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1496,6 +1529,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getRecalled() != false) {
         setRecalled(other.getRecalled());
+      }
+      if (other.getUnfair() != false) {
+        setUnfair(other.getUnfair());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1647,6 +1683,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00200000;
               break;
             } // case 176
+            case 184: {
+              unfair_ = input.readBool();
+              bitField0_ |= 0x00400000;
+              break;
+            } // case 184
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -3736,6 +3777,56 @@ private static final long serialVersionUID = 0L;
     public Builder clearRecalled() {
       bitField0_ = (bitField0_ & ~0x00200000);
       recalled_ = false;
+      onChanged();
+      return this;
+    }
+
+    private boolean unfair_ ;
+    /**
+     * <pre>
+     * Whether its sidecar grants it to several unfair calls in turn. Their tokens
+     * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+     * that of the first call, until a hold has lasted a second.
+     * </pre>
+     *
+     * <code>bool unfair = 23 [json_name = "unfair"];</code>
+     * @return The unfair.
+     */
+    @java.lang.Override
+    public boolean getUnfair() {
+      return unfair_;
+    }
+    /**
+     * <pre>
+     * Whether its sidecar grants it to several unfair calls in turn. Their tokens
+     * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+     * that of the first call, until a hold has lasted a second.
+     * </pre>
+     *
+     * <code>bool unfair = 23 [json_name = "unfair"];</code>
+     * @param value The unfair to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUnfair(boolean value) {
+
+      unfair_ = value;
+      bitField0_ |= 0x00400000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Whether its sidecar grants it to several unfair calls in turn. Their tokens
+     * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+     * that of the first call, until a hold has lasted a second.
+     * </pre>
+     *
+     * <code>bool unfair = 23 [json_name = "unfair"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearUnfair() {
+      bitField0_ = (bitField0_ & ~0x00400000);
+      unfair_ = false;
       onChanged();
       return this;
     }

@@ -421,4 +421,16 @@ public interface TicketOrBuilder extends
    * @return The recalled.
    */
   boolean getRecalled();
+
+  /**
+   * <pre>
+   * Whether its sidecar grants it to several unfair calls in turn. Their tokens
+   * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
+   * that of the first call, until a hold has lasted a second.
+   * </pre>
+   *
+   * <code>bool unfair = 23 [json_name = "unfair"];</code>
+   * @return The unfair.
+   */
+  boolean getUnfair();
 }

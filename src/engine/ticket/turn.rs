@@ -1,0 +1,104 @@
+//! The run of holds that one unfair ticket grants, and the tokens that tell them apart.
+
+use std::{
+    cmp::Ordering,
+    time::{Duration, Instant},
+};
+
+use super::hold::Origin;
+use crate::engine::format::{Digest, Position};
+
+/// A turn ends at the first `Unlock` after this long, so that no other pod starves.
+const LENGTH: Duration = Duration::from_millis(50);
+/// It also ends if nobody wants the lock for this long.
+const REST: Duration = Duration::from_millis(10);
+
+pub struct Turn {
+    /// Random, so that no `request_id` leads a later process to the key.
+    secret: Digest,
+    /// The token of the latest hold that is known of.
+    latest: Option<i64>,
+    is_unlocked: bool,
+    course: Course,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Course {
+    Queuing,
+    Running {
+        until: Instant,
+    },
+    /// The latest hold is the last.
+    Sealed,
+    /// An earlier process ran it, and may have granted later holds.
+    Adopted,
+}
+
+impl Turn {
+    pub fn new(secret: Digest) -> Self {
+        Self { secret, latest: None, is_unlocked: false, course: Course::Queuing }
+    }
+
+    pub fn adopted(secret: Digest, token: i64) -> Self {
+        Self { latest: Some(token), course: Course::Adopted, ..Self::new(secret) }
+    }
+
+    pub fn secret(&self) -> Digest {
+        self.secret
+    }
+
+    /// The hold's token is never the ticket's own, which other sidecars would confirm for the
+    /// whole turn.
+    pub fn begin_hold(&mut self, position: Position, granted_at: u64, now: Instant) -> Origin {
+        if self.course == Course::Queuing {
+            self.course = Course::Running { until: now + LENGTH };
+        }
+        self.latest = Some(self.latest.unwrap_or(position.token()) + 1);
+        self.is_unlocked = false;
+        Origin { secret: self.secret, reentry: None, inner_token: self.latest, granted_at }
+    }
+
+    pub fn note_unlock(&mut self) {
+        self.is_unlocked = true;
+    }
+
+    /// `None` unless it has time and a token left for another hold.
+    pub fn rests_until(&self, position: Position, now: Instant) -> Option<Instant> {
+        let has_time = matches!(self.course, Course::Running { until } if now < until);
+        let has_token = self.latest < Some(position.last_token());
+        (has_time && has_token).then(|| now + REST)
+    }
+
+    /// As [`Self::is_current`]. If it is, `seals` makes that hold the last.
+    pub fn vouch_for(&mut self, token: i64, seals: bool) -> Option<bool> {
+        let is_current = self.is_current(token);
+        if seals && is_current == Some(true) && self.course != Course::Adopted {
+            self.course = Course::Sealed;
+        }
+        is_current
+    }
+
+    /// Whether `token` is that of the latest hold, and was not unlocked. `None` if an earlier
+    /// process may have granted it after that one.
+    pub fn is_current(&self, token: i64) -> Option<bool> {
+        match Some(token).cmp(&self.latest) {
+            Ordering::Greater if self.course == Course::Adopted => None,
+            order => Some(order.is_eq() && !self.is_unlocked),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_ends_with_the_last_token_of_its_revision() {
+        let (mut turn, now) = (Turn::new(Digest([0; 16])), Instant::now());
+        let position = Position { created: 7, place: 997 };
+        for (token, goes_on) in [(7998, true), (7999, false)] {
+            assert_eq!(turn.begin_hold(position, 0, now).inner_token, Some(token));
+            assert_eq!(turn.rests_until(position, now).is_some(), goes_on);
+        }
+    }
+}

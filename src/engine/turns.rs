@@ -1,0 +1,32 @@
+//! Lets one unfair ticket serve this sidecar's callers one after another, with no trip to etcd.
+
+use super::{call::TokenQuery, context::Context, ids::TicketId, ticket::Ticket, tickets::Tickets};
+
+/// Gives the lock of a resting ticket to the next call in its rota.
+pub fn pass_on(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -> Option<()> {
+    let next = cx.rotas.next(id)?;
+    tickets.get(id)?.can_pass_on(cx).then_some(())?;
+    let successor = tickets.change(next, |ticket| ticket.step_aside(cx))?;
+    tickets.change_quietly(id, |ticket| ticket.take_in(successor, cx))
+}
+
+/// Ends the turns that rest ahead of a new ticket which they cannot serve.
+pub fn make_way_for(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -> Option<()> {
+    let queues = tickets.get(id).filter(|_| !cx.rotas.stands_by(id))?.keys().queues();
+    let fronts = queues.iter().filter_map(|it| cx.queues.find(it)?.view().entries().front());
+    let is_resting = |id: &TicketId| {
+        cx.rotas.front(*id).is_some() && tickets.get(*id).is_some_and(Ticket::is_resting)
+    };
+    let resting: Vec<TicketId> =
+        fronts.filter_map(|entry| Some(entry.local()?.ticket)).filter(is_resting).collect();
+    resting.into_iter().try_for_each(|id| tickets.change(id, |ticket| ticket.end(cx)))
+}
+
+/// Whether the token is that of a turn's current hold. `None` if no turn of this process can tell.
+pub fn answer(query: &TokenQuery, tickets: &mut Tickets, cx: &Context) -> Option<bool> {
+    let entries = cx.queues.find(&cx.config.layout.queue(&query.name))?.view().entries();
+    let older = entries.partition_point(|entry| entry.position.token() < query.token);
+    let entry = entries.get(older.checked_sub(1)?)?;
+    let id = entry.local().filter(|_| entry.position.reserves(query.token))?.ticket;
+    tickets.change_quietly(id, |ticket| ticket.answer(query))?
+}
