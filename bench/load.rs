@@ -36,6 +36,8 @@ pub struct Trace {
     pub cycles: Vec<Cycle>,
     /// How often a caller was granted a lock that another held.
     pub overlaps: u64,
+    /// How many revisions etcd made, if it was used.
+    pub commits: Option<i64>,
 }
 
 /// Times count from the start of the load.

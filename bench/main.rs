@@ -1,6 +1,7 @@
 //! Measures sidelock beside other locks, on servers that it starts. Run it with `scripts/bench`.
 
 mod costs;
+mod distance;
 mod load;
 mod peers;
 mod report;

@@ -53,7 +53,8 @@ pub fn rounded(value: f64) -> String {
         _ if !value.is_finite() => "-".to_owned(),
         _ if value.fract() == 0.0 || value >= 100.0 => format!("{value:.0}"),
         10.0.. => format!("{value:.1}"),
-        _ => format!("{value:.2}"),
+        0.1.. => format!("{value:.2}"),
+        _ => format!("{value:.3}"),
     }
 }
 

@@ -25,7 +25,7 @@ pub async fn measure(args: &Args, plot: &Path, progress: &Progress) -> Result<Ve
 
     let (mut rates, mut memory, mut overlaps) = ([0.0; PERIODS], [0.0; PERIODS], 0);
     for (rate, memory) in rates.iter_mut().zip(&mut memory) {
-        let trace = load.run(sidecar::callers(&sidecars, load)).await?;
+        let trace = load.run(sidecar::callers(&sidecars, load, sidecar::Manner::Plain)).await?;
         (*rate, *memory) = (trace.rate(Duration::ZERO..length), usage::megabytes(&sidecars[0])?);
         overlaps += trace.overlaps;
         let of_etcd = usage::megabytes(etcd.process(0))?;

@@ -5,6 +5,7 @@ mod held;
 mod hot;
 mod pauses;
 mod stream;
+mod unfair;
 
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(10..=100_000))]
     waiters: u32,
 
-    /// How often crash, start, leader-kill and member-kill are repeated
+    /// How often the short measurements are repeated
     #[arg(long, default_value_t = 7, value_parser = value_parser!(u16).range(1..))]
     samples: u16,
 }
@@ -72,6 +73,10 @@ enum Cost {
     HeldStreams,
     /// Rate and memory of 64 callers on one lock over time, as etcd compacts
     Hot,
+    /// The wait of a fair caller behind three busy unfair pods
+    UnfairRival,
+    /// Unfair against fair calls, on names that never repeat
+    FreshNames,
 }
 
 #[derive(Serialize)]
@@ -109,6 +114,8 @@ pub async fn run(args: &Args, report: &Report) -> Result<()> {
             Cost::HeldUnary => held::footprint(args, held::Kind::Unary, &progress).await,
             Cost::HeldStreams => held::footprint(args, held::Kind::Streams, &progress).await,
             Cost::Hot => hot::measure(args, &report.path(&name, "svg"), &progress).await,
+            Cost::UnfairRival => unfair::rival(args).await,
+            Cost::FreshNames => unfair::fresh_names(args).await,
         };
         let figures = figures.with_context(|| format!("cannot measure {name}"))?;
         let markdown =

@@ -40,7 +40,9 @@ impl External {
         let mut cycles = Vec::new();
         while let Some(line) = self.output.next_line().await? {
             match line.split_once(' ').with_context(|| format!("the callers wrote {line:?}"))? {
-                ("overlaps", count) => return Ok(Trace { cycles, overlaps: count.parse()? }),
+                ("overlaps", count) => {
+                    return Ok(Trace { cycles, overlaps: count.parse()?, commits: None });
+                }
                 (asked, granted) => {
                     cycles.push(Cycle { asked: time(asked)?, granted: time(granted)? });
                 }

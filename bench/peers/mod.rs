@@ -16,8 +16,9 @@ use clap::ValueEnum;
 use serde::Serialize;
 use tokio::process::Command;
 
-use self::{external::External, redis::Redis, zookeeper::ZooKeeper};
+use self::{external::External, redis::Redis, sidecar::Manner, zookeeper::ZooKeeper};
 use crate::{
+    distance::Distance,
     load::{Load, Trace},
     support::{Access, Etcd, SIDELOCK},
 };
@@ -27,7 +28,9 @@ use crate::{
 pub enum Peer {
     /// Unary Lock with a request_id, and Unlock
     Sidelock,
-    /// The same with an owner on each call, and --history
+    /// The same with unfair
+    Unfair,
+    /// As sidelock, with an owner on each call, and --history
     Recorded,
     /// As sidelock, on its last release
     Released,
@@ -55,6 +58,7 @@ impl Peer {
     pub fn label(self) -> &'static str {
         match self {
             Self::Sidelock => "sidelock",
+            Self::Unfair => "sidelock, unfair",
             Self::Recorded => "sidelock with owners and history",
             Self::Released => "sidelock's last release",
             Self::EtcdLock => "etcd Lock service",
@@ -67,17 +71,44 @@ impl Peer {
 }
 
 impl Servers {
-    pub async fn run(&mut self, peer: Peer, load: Load) -> Result<Trace> {
+    pub async fn run(&mut self, peer: Peer, load: Load, distance: Distance) -> Result<Trace> {
         match peer {
-            Peer::Sidelock => sidecar::run(SIDELOCK.as_ref(), &self.fresh_etcd().await, load).await,
-            Peer::Recorded => sidecar::run_recorded(&self.fresh_etcd().await, load).await,
-            Peer::Released => {
-                sidecar::run(&built("RELEASED_SIDELOCK")?, &self.fresh_etcd().await, load).await
+            Peer::Curator => {
+                self.freeze_etcd();
+                let zookeeper = match &mut self.zookeeper {
+                    Some(zookeeper) => zookeeper,
+                    none => none.insert(ZooKeeper::start(&built("BENCH_CLASSPATH")?)?),
+                };
+                zookeeper.run(load, distance).await
             }
-            Peer::EtcdLock => etcd::run_lock_service(&self.fresh_etcd().await, load).await,
-            Peer::Floor => etcd::run_floor(&self.fresh_etcd().await, load).await,
+            Peer::Redis => {
+                self.freeze_etcd();
+                Redis::start()?.run(load, distance).await
+            }
+            _ => self.run_on_etcd(peer, load, distance).await,
+        }
+    }
+
+    async fn run_on_etcd(&mut self, peer: Peer, load: Load, distance: Distance) -> Result<Trace> {
+        let cluster = match &mut self.etcd {
+            Some(cluster) => cluster,
+            none => none.insert(Etcd::cluster().await),
+        };
+        (0..cluster.size()).for_each(|member| cluster.thaw(member));
+        etcd::refresh(cluster).await;
+        let afar = distance.reach(&etcd::members(cluster).await).await?;
+        let (members, before, this) =
+            (&afar.addresses, cluster.revision().await, SIDELOCK.as_ref());
+        let trace = match peer {
+            Peer::Sidelock => sidecar::run(this, Manner::Plain, members, load).await,
+            Peer::Unfair => sidecar::run(this, Manner::Unfair, members, load).await,
+            Peer::Recorded => sidecar::run(this, Manner::Recorded, members, load).await,
+            Peer::Released => {
+                sidecar::run(&built("RELEASED_SIDELOCK")?, Manner::Plain, members, load).await
+            }
+            Peer::EtcdLock => etcd::run_lock_service(members, load).await,
+            Peer::Floor => etcd::run_floor(members, load).await,
             Peer::GoMutex => {
-                let members = self.fresh_etcd().await;
                 let callers = match &mut self.go_mutex {
                     Some(callers) => callers,
                     none => {
@@ -86,32 +117,11 @@ impl Servers {
                         none.insert(External::start(command)?)
                     }
                 };
-                callers.run(&members, load).await
+                callers.run(members, load).await
             }
-            Peer::Curator => {
-                self.freeze_etcd();
-                let zookeeper = match &mut self.zookeeper {
-                    Some(zookeeper) => zookeeper,
-                    none => none.insert(ZooKeeper::start(&built("BENCH_CLASSPATH")?)?),
-                };
-                zookeeper.run(load).await
-            }
-            Peer::Redis => {
-                self.freeze_etcd();
-                Redis::start()?.run(load).await
-            }
-        }
-    }
-
-    /// The members' URLs, once no earlier run can slow them.
-    async fn fresh_etcd(&mut self) -> Vec<String> {
-        let cluster = match &mut self.etcd {
-            Some(cluster) => cluster,
-            none => none.insert(Etcd::cluster().await),
-        };
-        (0..cluster.size()).for_each(|member| cluster.thaw(member));
-        etcd::refresh(cluster).await;
-        etcd::members(cluster).await
+            Peer::Curator | Peer::Redis => unreachable!("they have servers of their own"),
+        }?;
+        Ok(Trace { commits: Some(cluster.revision().await - before), ..trace })
     }
 
     fn freeze_etcd(&self) {

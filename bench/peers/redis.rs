@@ -10,6 +10,7 @@ use tokio::{
 };
 
 use crate::{
+    distance::Distance,
     load::{Caller, Load, Trace},
     support::{Port, Process, retry},
 };
@@ -39,11 +40,13 @@ impl Redis {
         Ok(Self { _server: Process::spawn(command), _directory: directory, port })
     }
 
-    pub async fn run(self, load: Load) -> Result<Trace> {
+    pub async fn run(self, load: Load, distance: Distance) -> Result<Trace> {
+        let connect = || async { TcpStream::connect(self.port.address()).await.ok() };
+        retry("Redis listens", connect).await;
+        let afar = distance.reach(&[self.port.address()]).await?;
         let mut callers = Vec::new();
         for caller in 0..load.callers {
-            let connect = || async { TcpStream::connect(self.port.address()).await.ok() };
-            let connection = retry("Redis listens", connect).await;
+            let connection = TcpStream::connect(&afar.addresses[0]).await?;
             connection.set_nodelay(true)?;
             let (name, owner) = (load.lock_name(caller), caller.to_string());
             callers.push(SetNx {

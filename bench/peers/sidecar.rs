@@ -18,22 +18,31 @@ use crate::{
 #[derive(Clone)]
 pub struct App(pub LockServiceClient<Channel>);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Plain,
+    /// With an owner on each call, and `--history`.
+    Recorded,
+    Unfair,
+}
+
 struct Unary {
     app: App,
     name: String,
+    unfair: bool,
     owner: Option<AsciiMetadataValue>,
 }
 
-pub async fn run(program: &OsStr, members: &[String], load: Load) -> Result<Trace> {
-    let sidecars = start_program(program, &[], members, load.sidecars).await?;
-    load.run(callers(&sidecars, load)).await
-}
-
-pub async fn run_recorded(members: &[String], load: Load) -> Result<Trace> {
-    let sidecars = start_program(SIDELOCK.as_ref(), &["--history"], members, load.sidecars).await?;
-    let owner = |caller| format!("pid%201234/task%20{caller}").parse().ok();
-    let callers = unary_callers(&sidecars, load).zip(0..);
-    load.run(callers.map(|(unary, caller)| Unary { owner: owner(caller), ..unary })).await
+pub async fn run(program: &OsStr, manner: Manner, members: &[String], load: Load) -> Result<Trace> {
+    let flags: &[&str] = if manner == Manner::Recorded { &["--history"] } else { &[] };
+    let mut sidecars = start_program(program, flags, members, load.sidecars).await?;
+    let trace = load.run(callers(&sidecars, load, manner)).await?;
+    // The key of a last turn would outlive a killed sidecar, and block the next run.
+    for sidecar in &mut sidecars {
+        sidecar.terminate();
+        sidecar.wait_for_exit().await;
+    }
+    Ok(trace)
 }
 
 /// Sidecars that each use one member, and have their lease.
@@ -55,16 +64,20 @@ async fn start_program(
     try_join_all(members.iter().cycle().take(count).map(start_on)).await
 }
 
-pub fn callers(sidecars: &[Sidecar], load: Load) -> impl Iterator<Item = impl Caller + use<>> {
-    unary_callers(sidecars, load)
-}
-
-fn unary_callers(sidecars: &[Sidecar], load: Load) -> impl Iterator<Item = Unary> + use<> {
+pub fn callers(
+    sidecars: &[Sidecar],
+    load: Load,
+    manner: Manner,
+) -> impl Iterator<Item = impl Caller + use<>> {
     let apps: Vec<App> = sidecars.iter().map(|sidecar| App(sidecar.locks())).collect();
     (0..load.callers).map(move |caller| Unary {
         app: apps[caller % apps.len()].clone(),
         name: load.lock_name(caller),
-        owner: None,
+        unfair: manner == Manner::Unfair,
+        owner: format!("pid%201234/task%20{caller}")
+            .parse()
+            .ok()
+            .filter(|_| manner == Manner::Recorded),
     })
 }
 
@@ -101,7 +114,7 @@ impl Caller for Unary {
     type Hold = String;
 
     async fn lock(&mut self) -> Result<String> {
-        let mut request = request(&self.name).into_request();
+        let mut request = LockRequest { unfair: self.unfair, ..request(&self.name) }.into_request();
         if let Some(owner) = &self.owner {
             request.metadata_mut().insert("sidelock-owner", owner.clone());
         }

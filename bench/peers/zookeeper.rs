@@ -12,6 +12,7 @@ use tokio::{
 
 use super::{external::External, follower_first};
 use crate::{
+    distance::Distance,
     load::{Load, Trace},
     support::{Port, Process, retry},
 };
@@ -59,11 +60,12 @@ impl ZooKeeper {
     }
 
     /// Leaves the servers frozen.
-    pub async fn run(&mut self, load: Load) -> Result<Trace> {
+    pub async fn run(&mut self, load: Load, distance: Distance) -> Result<Trace> {
         self.servers.iter().for_each(Process::thaw);
         let leader = retry("ZooKeeper has a leader and two followers", || self.leader()).await;
         let addresses = self.members.iter().map(|member| member.client.address()).collect();
-        let trace = self.callers.run(&follower_first(addresses, leader), load).await;
+        let afar = distance.reach(&follower_first(addresses, leader)).await?;
+        let trace = self.callers.run(&afar.addresses, load).await;
         self.servers.iter().for_each(Process::freeze);
         trace
     }

@@ -3,6 +3,7 @@
 mod plot;
 mod results;
 mod shape;
+mod targets;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use humantime::{format_duration, parse_duration};
 
 use self::{results::Case, shape::Shape};
 use crate::{
+    distance::Distance,
     load::Load,
     peers::{Peer, Servers},
     report::{Progress, Report},
@@ -21,7 +23,9 @@ use crate::{
 pub struct Args {
     /// Which locks to run
     #[arg(long, value_delimiter = ',')]
-    #[arg(default_value = "sidelock,recorded,released,etcd-lock,go-mutex,floor,curator,redis")]
+    #[arg(
+        default_value = "sidelock,unfair,recorded,released,etcd-lock,go-mutex,floor,curator,redis"
+    )]
     peers: Vec<Peer>,
 
     /// Each as CALLERS/LOCKS/SIDECARS
@@ -30,8 +34,12 @@ pub struct Args {
     rows: Vec<Shape>,
 
     /// How long a caller holds the lock
-    #[arg(long, value_delimiter = ',', value_parser = parse_duration, default_value = "0,1ms,20ms")]
+    #[arg(long, value_delimiter = ',', value_parser = parse_duration, default_value = "0,1ms")]
     work: Vec<Duration>,
+
+    /// The time that relays add between each pod and every server, though not to its sidecar
+    #[arg(long, value_delimiter = ',', value_parser = parse_duration, default_value = "0,1ms")]
+    round_trip: Vec<Duration>,
 
     /// How often each run is repeated
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
@@ -54,9 +62,13 @@ pub struct Args {
 const RAMP: Duration = Duration::from_millis(300);
 
 pub async fn run(args: &Args, report: &Report) -> Result<()> {
-    let case = |work| move |&shape| Case::new(shape, work);
-    let mut cases: Vec<Case> =
-        args.work.iter().flat_map(|&work| args.rows.iter().map(case(work))).collect();
+    let mut cases = Vec::new();
+    for &round_trip in &args.round_trip {
+        let distance = Distance::calibrate(round_trip).await?;
+        for &work in &args.work {
+            cases.extend(args.rows.iter().map(|&shape| Case::new(shape, work, distance)));
+        }
+    }
     let runs = args.peers.len() * (1 + usize::from(args.rounds) * cases.len());
     let progress = Progress::new(runs);
     let mut servers = Servers::default();
@@ -66,15 +78,15 @@ pub async fn run(args: &Args, report: &Report) -> Result<()> {
         let length = if peer == Peer::Curator { args.jvm_warm_up } else { args.warm_up };
         // Busy enough to make code hot, and with queues, so that waiting is among that code.
         let load = Load { callers: 64, locks: 16, sidecars: 1, work: Duration::ZERO, length };
-        servers.run(peer, load).await?;
+        servers.run(peer, load, Distance::default()).await?;
     }
     for round in 1..=args.rounds {
         for case in &mut cases {
             for &peer in &args.peers {
-                let what = format!("{}, work {}", case.shape, format_duration(case.work));
+                let what = format!("{}, {}", case.shape, case.conditions());
                 progress.begin(format!("round {round}, {what}, {}", peer.label()));
                 let load = case.shape.load(case.work, RAMP + args.seconds);
-                let trace = servers.run(peer, load).await?;
+                let trace = servers.run(peer, load, case.distance).await?;
                 let overlaps = trace.overlaps;
                 ensure!(
                     overlaps == 0 || peer == Peer::Floor,
@@ -88,7 +100,8 @@ pub async fn run(args: &Args, report: &Report) -> Result<()> {
         // After every round, so that a run that is cut short leaves its results.
         report.save("throughput", &results::markdown(&cases), results::json(&cases))?;
         for cases in cases.chunks(args.rows.len()) {
-            let name = format!("throughput-{}", format_duration(cases[0].work));
+            let [work, away] = [cases[0].work, cases[0].distance.wanted].map(format_duration);
+            let name = format!("throughput-work-{work}-away-{away}");
             plot::draw(cases, &report.path(&name, "svg"))?;
         }
     }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::Result;
-use humantime::format_duration;
 use plotters::{
     coord::Shift,
     prelude::*,
@@ -24,15 +23,13 @@ const LINE: i32 = 22;
 const OTHER_LOCK: RGBColor = RGBColor(130, 140, 150);
 const UNLIKE: RGBColor = RGBColor(215, 220, 225);
 
-/// The cases must have the same work and the same peers.
+/// The cases must have the same conditions and the same peers.
 pub fn draw(cases: &[Case], path: &Path) -> Result<()> {
     let lines = 2 + cases.len() * (cases[0].summaries().count() + 2);
     let page = SVGBackend::new(path, (WIDTH, lines as u32 * LINE as u32)).into_drawing_area();
     page.fill(&WHITE)?;
     let (heading, body) = page.split_vertically(2 * LINE);
-    let work = format_duration(cases[0].work);
-    let title =
-        format!("Cycles a second with {work} of work: median, range, and ratio to etcd's lock");
+    let title = format!("Cycles a second and ratio to etcd's lock: {}", cases[0].conditions());
     heading.draw_text(&title, &text(21, HPos::Left), (12, LINE))?;
     for (case, area) in cases.iter().zip(body.split_evenly((cases.len(), 1))) {
         panel(case, &area)?;
@@ -54,7 +51,7 @@ fn panel(case: &Case, area: &DrawingArea<SVGBackend, Shift>) -> Result<()> {
     for (line, summary) in (1..).zip(&summaries) {
         let (y, rates) = (line * LINE + LINE / 2, &summary.cycles_per_second);
         let color = match summary.peer {
-            Peer::Sidelock => ACCENT,
+            Peer::Sidelock | Peer::Unfair => ACCENT,
             _ if is_alike(summary) => OTHER_LOCK,
             _ => UNLIKE,
         };

@@ -5,8 +5,12 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 use humantime::format_duration;
 use serde::Serialize;
 
-use super::shape::Shape;
+use super::{
+    shape::Shape,
+    targets::{COMPARISONS, target},
+};
 use crate::{
+    distance::Distance,
     load::Trace,
     peers::Peer,
     report::{table, verdict},
@@ -14,13 +18,12 @@ use crate::{
 };
 
 const BASELINE: Peer = Peer::EtcdLock;
-/// The least ratio to another sidelock that counts as level with it, given the noise of a run.
-const LEVEL: f64 = 0.95;
 
-/// One row with one length of work.
+/// One row with one length of work, at one distance.
 pub struct Case {
     pub shape: Shape,
     pub work: Duration,
+    pub distance: Distance,
     runs: BTreeMap<Peer, Runs>,
 }
 
@@ -28,6 +31,7 @@ pub struct Case {
 struct Runs {
     rates: Vec<f64>,
     waits: Vec<f64>,
+    commits: Vec<f64>,
     overlaps: u64,
 }
 
@@ -36,11 +40,13 @@ pub struct Summary {
     #[serde(flatten)]
     shape: Shape,
     work_ms: f64,
+    /// As measured.
+    round_trip_ms: f64,
     pub peer: Peer,
     pub cycles_per_second: Samples,
     /// Of the medians, to the baseline.
     pub ratio: Option<f64>,
-    target: Option<f64>,
+    commits_per_cycle: f64,
     wait_ms: Waits,
     overlaps: u64,
 }
@@ -60,24 +66,32 @@ pub fn json(cases: &[Case]) -> Vec<Summary> {
 
 pub fn markdown(cases: &[Case]) -> String {
     let mut sections: Vec<String> = cases.iter().map(Case::section).collect();
-    for (peer, rival, title) in [
-        (Peer::Sidelock, BASELINE, "against the baseline"),
-        (Peer::Sidelock, Peer::Released, "against the last release"),
-        (Peer::Recorded, Peer::Sidelock, "with owners and history"),
-    ] {
+    for (peer, rival) in COMPARISONS {
         let rows: Vec<_> = cases.iter().filter_map(|case| case.compare(peer, rival)).collect();
         if !rows.is_empty() {
             let (ours, theirs) = (peer.label(), rival.label());
-            let header = ["Callers", "Locks", "Sidecars", "Work", ours, theirs, "Ratio", "Target"];
-            sections.push(format!("### Cycles a second {title}\n\n{}", table(header, rows)));
+            let header =
+                ["Callers", "Locks", "Sidecars", "Conditions", ours, theirs, "Ratio", "Target"];
+            sections.push(format!(
+                "### Cycles a second of {ours} against {theirs}\n\n{}",
+                table(header, rows)
+            ));
         }
     }
     sections.join("\n")
 }
 
 impl Case {
-    pub fn new(shape: Shape, work: Duration) -> Self {
-        Self { shape, work, runs: BTreeMap::new() }
+    pub fn new(shape: Shape, work: Duration, distance: Distance) -> Self {
+        Self { shape, work, distance, runs: BTreeMap::new() }
+    }
+
+    pub fn conditions(&self) -> String {
+        format!(
+            "work {}, round trip {} ms",
+            format_duration(self.work),
+            rounded(self.distance.measured)
+        )
     }
 
     pub fn record(&mut self, peer: Peer, trace: &Trace, window: Range<Duration>) {
@@ -90,6 +104,7 @@ impl Case {
             .filter(|cycle| cycle.granted >= window.end || cycle.asked >= window.start);
         runs.waits.extend(waits.map(|cycle| milliseconds(cycle.granted - cycle.asked)));
         runs.rates.push(trace.rate(window));
+        runs.commits.extend(trace.commits.map(|it| it as f64 / trace.cycles.len() as f64));
         runs.overlaps += trace.overlaps;
     }
 
@@ -105,9 +120,10 @@ impl Case {
         Some(Summary {
             shape: self.shape,
             work_ms: milliseconds(self.work),
+            round_trip_ms: self.distance.measured,
             peer,
             ratio: rates(BASELINE).map(|baseline| cycles_per_second.median() / baseline.median()),
-            target: self.shape.target().filter(|_| peer == Peer::Sidelock && self.work.is_zero()),
+            commits_per_cycle: Samples::from_iter(runs.commits.iter().copied()).median(),
             cycles_per_second,
             wait_ms: Waits { p50, p90, p99, max },
             overlaps: runs.overlaps,
@@ -115,32 +131,41 @@ impl Case {
     }
 
     fn section(&self) -> String {
-        let header = ["Peer", "Cycles/s", "Ratio", "Wait p50, ms", "p90", "p99", "max", "Overlaps"];
+        let header = [
+            "Peer",
+            "Cycles/s",
+            "Ratio",
+            "Commits",
+            "Wait p50, ms",
+            "p90",
+            "p99",
+            "max",
+            "Overlaps",
+        ];
         let rows = self.summaries().map(|summary| {
             let Waits { p50, p90, p99, max } = summary.wait_ms;
             let ratio = summary.ratio.unwrap_or(f64::NAN);
             let mut row = vec![summary.peer.label().into(), summary.cycles_per_second.to_string()];
-            row.extend([ratio, p50, p90, p99, max, summary.overlaps as f64].map(rounded));
+            let commits = summary.commits_per_cycle;
+            row.extend([ratio, commits, p50, p90, p99, max, summary.overlaps as f64].map(rounded));
             row
         });
-        let work = format_duration(self.work);
-        format!("### {}, work {work}\n\n{}", self.shape, table(header, rows))
+        format!("### {}, {}\n\n{}", self.shape, self.conditions(), table(header, rows))
     }
 
     fn compare(&self, peer: Peer, rival: Peer) -> Option<[String; 8]> {
         let (ours, theirs) = (self.summary(peer)?, self.summary(rival)?);
         let ratio = ours.cycles_per_second.median() / theirs.cycles_per_second.median();
-        let target = if rival == BASELINE { ours.target } else { Some(LEVEL) };
         let judge = |target| format!("{target}: {}", verdict(ratio >= target));
         Some([
             self.shape.callers.to_string(),
             self.shape.locks.to_string(),
             self.shape.sidecars.to_string(),
-            format_duration(self.work).to_string(),
+            self.conditions(),
             ours.cycles_per_second.to_string(),
             theirs.cycles_per_second.to_string(),
             rounded(ratio),
-            target.map(judge).unwrap_or_default(),
+            target(peer, rival, self).map(judge).unwrap_or_default(),
         ])
     }
 }

@@ -1,4 +1,4 @@
-//! The rows of the comparison, and their targets.
+//! The rows of the comparison.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -19,17 +19,6 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The least ratio of sidelock to the baseline, with no work under the lock.
-    pub fn target(self) -> Option<f64> {
-        match (self.callers, self.locks, self.sidecars) {
-            (1, 1, 1) => Some(0.9),
-            (3, 1, 3) => Some(6.0),
-            (10 | 64, 1, 1) => Some(10.0),
-            (512, 512, 1) => Some(2.5),
-            _ => None,
-        }
-    }
-
     pub fn load(self, work: Duration, length: Duration) -> Load {
         let Self { callers, locks, sidecars } = self;
         Load { callers, locks, sidecars, work, length }

@@ -87,7 +87,7 @@ impl From<inspect::Error> for Status {
             }
             inspect::Error::UnfairToken { sidecar, .. } => {
                 let metadata = [("sidecar", clip(sidecar, MAX_ID_BYTES))];
-                status(Code::FailedPrecondition, "UNFAIR_TOKEN", &error, &metadata)
+                status(Code::InvalidArgument, "UNFAIR_TOKEN", &error, &metadata)
             }
             inspect::Error::Followers | inspect::Error::Relays => {
                 status(Code::ResourceExhausted, "MAX_FOLLOWERS", &error, &[])

@@ -79,6 +79,13 @@ async fn each_bad_field_of_a_lock_request_is_named() {
         ("max_hold", LockRequest { max_hold: millis(30 * DAY + 1), ..good() }),
         ("min_hold", LockRequest { min_hold: millis(30 * DAY + 1), ..good() }),
         ("lock_delay", LockRequest { lock_delay: millis(DAY + 1), ..good() }),
+        ("unfair", LockRequest { unfair: true, ..semaphore("a", 2) }),
+        ("unfair", LockRequest { unfair: true, mode: Mode::Shared.into(), ..good() }),
+        ("unfair", LockRequest { unfair: true, extra_names: names(1), ..good() }),
+        ("unfair", LockRequest { unfair: true, reentry_key: "k".into(), ..good() }),
+        ("unfair", LockRequest { unfair: true, min_hold: millis(1), ..good() }),
+        ("unfair", LockRequest { unfair: true, lock_delay: millis(1), ..good() }),
+        ("unfair", LockRequest { unfair: true, guard: true, ..good() }),
     ];
 
     for (field, request) in cases {

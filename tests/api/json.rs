@@ -56,6 +56,18 @@ async fn durations_modes_and_field_names_are_taken_as_people_type_them() {
 }
 
 #[tokio::test]
+async fn an_unfair_lock_shows_as_such_in_its_queue() {
+    let sidecar = Sidecar::dev().await;
+
+    let (_, answer) = post(&sidecar, "/v1/lock", json!({"name": "a", "unfair": true})).await;
+
+    let (_, queue) = get(&sidecar, "/v1/queue?name=a").await;
+    assert_eq!(queue["queue"]["tickets"][0]["unfair"], true);
+    let handle = json!({"handle": answer["grant"]["handle"]});
+    assert_eq!(post(&sidecar, "/v1/unlock", handle).await.1["wasHeld"], true);
+}
+
+#[tokio::test]
 async fn a_caller_that_hangs_up_leaves_the_queue() {
     let sidecar = Sidecar::dev().await;
     lock(&sidecar, request("a")).await;

@@ -124,7 +124,7 @@ async fn the_servers_answers_fit_the_file() {
     let everything = json!({
         "name": "a", "extraNames": ["b"], "ttl": "5m", "wait": "1m", "note": "why",
         "requestId": "0123456789abcdef", "mode": "MODE_SEMAPHORE", "limit": 2, "reentryKey": "k",
-        "maxHold": "1h", "minHold": "1h", "lockDelay": "1s", "guard": true,
+        "maxHold": "1h", "minHold": "1h", "lockDelay": "1s", "guard": true, "unfair": false,
     });
 
     let grant = call("/v1/lock", everything, 200).await["grant"].take();

@@ -3,4 +3,5 @@
 mod parsers;
 #[path = "../support/mod.rs"]
 mod support;
+mod unfair;
 mod version_1;

@@ -22,6 +22,7 @@ mod retries;
 mod several_names;
 mod shutdown;
 mod timed;
+mod unfair;
 mod wake_ups;
 
 const GUARANTEES: &str = include_str!("../../docs/guarantees.md");

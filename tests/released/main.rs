@@ -1,6 +1,6 @@
 //! The last release and this build, side by side on real etcd. Run it with `scripts/released`.
 //!
-//! Every test goes both ways, because a rollout can be rolled back.
+//! What both versions can do is tried both ways, because a rollout can be rolled back.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -13,3 +13,4 @@ mod adoption;
 mod election;
 mod pod;
 mod queues;
+mod unfair;

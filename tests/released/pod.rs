@@ -49,7 +49,7 @@ impl Pod {
         *self = Self::start(etcd, self.version.other(), self.id.clone()).await;
     }
 
-    async fn start(etcd: &Etcd, version: Version, id: String) -> Self {
+    pub async fn start(etcd: &Etcd, version: Version, id: String) -> Self {
         let program = match version {
             Version::Released => released_sidelock(),
             Version::Current => SIDELOCK,

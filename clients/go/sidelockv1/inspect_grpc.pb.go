@@ -54,8 +54,8 @@ type InspectServiceClient interface {
 	// Says whether a token holds a lock now. The hold can end right after the
 	// answer, so this narrows the window for a stale write and cannot close it.
 	// Only the sidecar that granted an `unfair` hold knows its token. While its
-	// ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-	// here and in `Release` and `Recall`.
+	// ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+	// and in `Release` and `Recall`.
 	CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error)
 	// Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
 	// may start before that holder has stopped. Fails with PERMISSION_DENIED and
@@ -210,8 +210,8 @@ type InspectServiceServer interface {
 	// Says whether a token holds a lock now. The hold can end right after the
 	// answer, so this narrows the window for a stale write and cannot close it.
 	// Only the sidecar that granted an `unfair` hold knows its token. While its
-	// ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-	// here and in `Release` and `Recall`.
+	// ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+	// and in `Release` and `Recall`.
 	CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error)
 	// Removes exactly one ticket, whose call ends with `LOCK_LOST`. Its successor
 	// may start before that holder has stopped. Fails with PERMISSION_DENIED and

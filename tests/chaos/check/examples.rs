@@ -76,6 +76,10 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("lock_delay", first(lock_delay()).hold(2, lock(), 20, 3000)),
         ("tokens", first(lock()).told(200, 1, 11, 1200)),
         ("tokens", first(lock()).hold(2, lock(), 10, 1200)),
+        (
+            "tokens",
+            first(lock()).ask(150, 2, Ask { unfair: true, ..lock() }).told(1200, 2, 5, 2200),
+        ),
         ("tokens", first(permit()).ask(150, 2, permit()).told(200, 2, 5, 1200)),
         (
             "tokens",

@@ -15,16 +15,22 @@ pub fn tokens(run: &Run) -> Vec<Finding> {
     }
     for (name, mut holds) in run.names() {
         holds.sort_by_key(|hold| -hold.token);
-        // Of the holds with higher or equal tokens, the one that was first known to be queued.
-        let mut first: Option<&Hold> = None;
+        // Of the holds with higher or equal tokens, the first that was known to be queued or granted.
+        let (mut first, mut first_granted): (Option<&Hold>, Option<&Hold>) = (None, None);
         for entries in holds.chunk_by(|one, other| one.is_one_with(other)) {
             let hold = *entries.iter().min_by_key(|hold| hold.call.asked).unwrap();
-            if let Some(first) = first.filter(|first| queued_by(first) < hold.call.asked) {
+            // An unfair call may join a turn that is ahead of those who queued before it.
+            let outranked = match hold.call.ask.unfair {
+                true => first_granted.filter(|first| first.start < hold.call.asked),
+                false => first.filter(|first| queued_by(first) < hold.call.asked),
+            };
+            if let Some(first) = outranked {
                 let (call, earlier) = (hold.call.id, first.call.id);
                 let what = format!("call {call} has no higher token on {name:?} than {earlier}");
                 findings.push((hold.start, what));
             }
             first = first.into_iter().chain([hold]).min_by_key(|hold| queued_by(hold));
+            first_granted = first_granted.into_iter().chain([hold]).min_by_key(|hold| hold.start);
         }
         for pair in holds.windows(2) {
             if pair[0].token == pair[1].token && !pair[0].is_one_with(pair[1]) {
@@ -85,8 +91,9 @@ pub fn has_successor(hold: &Hold, holds: &[&Hold], time: Micros) -> bool {
     granted.any(|other| other.token > hold.token && other.conflicts_with(hold))
 }
 
-/// When etcd had surely recorded it. A retry may have left its first place for a new one.
+/// When etcd had surely recorded it. A retry may have left its first place for a new one, and an
+/// unfair call may wait without one.
 fn queued_by(hold: &Hold) -> Micros {
     let queued = hold.call.first(|step| matches!(step, Step::Queued));
-    queued.filter(|_| !hold.call.was_retried()).unwrap_or(hold.start)
+    queued.filter(|_| !hold.call.was_retried() && !hold.call.ask.unfair).unwrap_or(hold.start)
 }

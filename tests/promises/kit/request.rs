@@ -27,6 +27,10 @@ pub fn permit(name: &str, limit: u32) -> LockRequest {
     LockRequest { mode: Mode::Semaphore.into(), limit, ..named(name) }
 }
 
+pub fn unfair(name: &str) -> LockRequest {
+    LockRequest { unfair: true, ..named(name) }
+}
+
 pub fn both(name: &str, other: &str) -> LockRequest {
     LockRequest { extra_names: vec![other.into()], ..named(name) }
 }

@@ -112,8 +112,8 @@ class InspectServiceServicer(object):
         """Says whether a token holds a lock now. The hold can end right after the
         answer, so this narrows the window for a stale write and cannot close it.
         Only the sidecar that granted an `unfair` hold knows its token. While its
-        ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-        here and in `Release` and `Recall`.
+        ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+        and in `Release` and `Recall`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

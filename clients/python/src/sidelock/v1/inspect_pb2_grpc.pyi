@@ -67,8 +67,8 @@ class InspectServiceStub:
     """Says whether a token holds a lock now. The hold can end right after the
     answer, so this narrows the window for a stale write and cannot close it.
     Only the sidecar that granted an `unfair` hold knows its token. While its
-    ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-    here and in `Release` and `Recall`.
+    ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+    and in `Release` and `Recall`.
     """
 
     Release: grpc.UnaryUnaryMultiCallable[
@@ -145,8 +145,8 @@ class InspectServiceAsyncStub:
     """Says whether a token holds a lock now. The hold can end right after the
     answer, so this narrows the window for a stale write and cannot close it.
     Only the sidecar that granted an `unfair` hold knows its token. While its
-    ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-    here and in `Release` and `Recall`.
+    ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+    and in `Release` and `Recall`.
     """
 
     Release: grpc.aio.UnaryUnaryMultiCallable[
@@ -235,8 +235,8 @@ class InspectServiceServicer(metaclass=abc.ABCMeta):
         """Says whether a token holds a lock now. The hold can end right after the
         answer, so this narrows the window for a stale write and cannot close it.
         Only the sidecar that granted an `unfair` hold knows its token. While its
-        ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-        here and in `Release` and `Recall`.
+        ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+        and in `Release` and `Recall`.
         """
 
     @abc.abstractmethod

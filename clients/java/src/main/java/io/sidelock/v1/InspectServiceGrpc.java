@@ -422,8 +422,8 @@ public final class InspectServiceGrpc {
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * Only the sidecar that granted an `unfair` hold knows its token. While its
-     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-     * here and in `Release` and `Recall`.
+     * ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+     * and in `Release` and `Recall`.
      * </pre>
      */
     default void checkToken(io.sidelock.v1.CheckTokenRequest request,
@@ -567,8 +567,8 @@ public final class InspectServiceGrpc {
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * Only the sidecar that granted an `unfair` hold knows its token. While its
-     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-     * here and in `Release` and `Recall`.
+     * ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+     * and in `Release` and `Recall`.
      * </pre>
      */
     public void checkToken(io.sidelock.v1.CheckTokenRequest request,
@@ -699,8 +699,8 @@ public final class InspectServiceGrpc {
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * Only the sidecar that granted an `unfair` hold knows its token. While its
-     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-     * here and in `Release` and `Recall`.
+     * ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+     * and in `Release` and `Recall`.
      * </pre>
      */
     public io.sidelock.v1.CheckTokenResponse checkToken(io.sidelock.v1.CheckTokenRequest request) throws io.grpc.StatusException {
@@ -825,8 +825,8 @@ public final class InspectServiceGrpc {
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * Only the sidecar that granted an `unfair` hold knows its token. While its
-     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-     * here and in `Release` and `Recall`.
+     * ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+     * and in `Release` and `Recall`.
      * </pre>
      */
     public io.sidelock.v1.CheckTokenResponse checkToken(io.sidelock.v1.CheckTokenRequest request) {
@@ -930,8 +930,8 @@ public final class InspectServiceGrpc {
      * Says whether a token holds a lock now. The hold can end right after the
      * answer, so this narrows the window for a stale write and cannot close it.
      * Only the sidecar that granted an `unfair` hold knows its token. While its
-     * ticket lasts, any other fails with FAILED_PRECONDITION and `UNFAIR_TOKEN`,
-     * here and in `Release` and `Recall`.
+     * ticket lasts, any other fails with INVALID_ARGUMENT and `UNFAIR_TOKEN`, here
+     * and in `Release` and `Recall`.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<io.sidelock.v1.CheckTokenResponse> checkToken(
