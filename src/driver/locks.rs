@@ -108,7 +108,8 @@ impl Locks {
         let id = self.last_call.fetch_add(1, Ordering::Relaxed);
         let streaming = matches!(call, Call::Hold(_) | Call::Resume(_));
         let is_new = matches!(call, Call::Lock(_) | Call::Hold(_));
-        let lane = if is_new { Lane::NewCall } else { Lane::Urgent };
+        let lane =
+            if is_new || matches!(call, Call::Query(_)) { Lane::NewCall } else { Lane::Urgent };
         let driver = (streaming || is_new).then(|| (self.driver.clone(), lane));
         let mailbox = Arc::new(Mailbox::new(streaming));
         self.driver.call(lane, id, call, &mailbox);

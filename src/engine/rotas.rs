@@ -1,5 +1,5 @@
 //! This sidecar's unfair calls for one name on the same terms, oldest first. Only the first has a
-//! key. The others *stand by*, until it passes the lock to them or they come first.
+//! key. The others *stand by*, until they get its lock or its place, or come first themselves.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -70,9 +70,14 @@ impl Rotas {
         self.of(ticket).is_some_and(|rota| rota.members.first() != Some(&ticket))
     }
 
-    /// The member after this one.
+    /// The second member, if `ticket` is the first.
     pub fn next(&self, ticket: TicketId) -> Option<TicketId> {
-        self.of(ticket)?.members.range(ticket + 1..).next().copied()
+        let mut members = self.of(ticket)?.members.iter().copied();
+        members.next().filter(|first| *first == ticket).and(members.next())
+    }
+
+    pub fn wake(&mut self, ticket: TicketId) {
+        self.woken.push(ticket);
     }
 
     /// `None` for a ticket that is in no rota.
@@ -82,7 +87,9 @@ impl Rotas {
 
     /// Has the ticket looked at again once the first member has its place.
     pub fn await_front(&mut self, ticket: TicketId) {
-        self.of_mut(ticket).map(|rota| rota.curious.insert(ticket));
+        if let Some(rota) = self.of_mut(ticket) {
+            rota.curious.insert(ticket);
+        }
     }
 
     pub fn note_place(&mut self, ticket: TicketId, position: Position) {

@@ -11,16 +11,19 @@ use crate::store::{Reply, Request, StoreError};
 
 pub fn next_request(tickets: &mut Tickets, cx: &mut Context) -> Option<(Request, Batch)> {
     while let Some(mut draft) = cx.commits.draft(cx.now) {
+        let mut left_out = Vec::new();
         while let Some((id, lane)) = cx.commits.take_next(&draft) {
             match tickets.change_quietly(id, |ticket| ticket.contribute(lane, &mut draft, cx)) {
                 Some(Contribution::Made) | None => {}
                 Some(Contribution::Withdrawn) => tickets.touch(id),
+                Some(Contribution::Deferred) => left_out.push((id, lane)),
                 Some(Contribution::NoRoom) => {
-                    cx.commits.put_back(id, lane);
+                    left_out.push((id, lane));
                     draft.close();
                 }
             }
         }
+        left_out.into_iter().rev().for_each(|(id, lane)| cx.commits.put_back(id, lane));
         if let Some(request) = cx.commits.begin(draft, cx.now) {
             return Some(request);
         }

@@ -2,7 +2,7 @@
 
 use super::{call::TokenQuery, context::Context, ids::TicketId, ticket::Ticket, tickets::Tickets};
 
-/// Gives the lock of a resting ticket to the next call in its rota.
+/// Moves the next call of a rota into the first ticket, if that has a lock or a place to spare.
 pub fn pass_on(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -> Option<()> {
     let next = cx.rotas.next(id)?;
     tickets.get(id)?.can_pass_on(cx).then_some(())?;
@@ -28,5 +28,12 @@ pub fn answer(query: &TokenQuery, tickets: &mut Tickets, cx: &Context) -> Option
     let older = entries.partition_point(|entry| entry.position.token() < query.token);
     let entry = entries.get(older.checked_sub(1)?)?;
     let id = entry.local().filter(|_| entry.position.reserves(query.token))?.ticket;
-    tickets.change_quietly(id, |ticket| ticket.answer(query))?
+    tickets.change_quietly(id, |ticket| {
+        let turn = ticket.turn_mut()?;
+        let is_current = turn.is_current(query.token)?;
+        if is_current && query.seals {
+            turn.seal();
+        }
+        Some(is_current)
+    })?
 }

@@ -73,11 +73,12 @@ impl Draft {
 
     /// Whether a write to each of `queues` fits. The first job always does.
     pub fn has_room_for(&self, queues: &[Key], is_enqueue: bool) -> bool {
-        if is_enqueue && queues.iter().any(|queue| self.reserved.contains(queue)) {
-            return false;
-        }
         let peeks = queues.iter().filter(|queue| is_enqueue && self.would_peek(queue)).count();
         self.is_empty() || self.size() + queues.len() + peeks <= self.room
+    }
+
+    pub fn has_reserved(&self, queues: &[Key]) -> bool {
+        queues.iter().any(|queue| self.reserved.contains(queue))
     }
 
     pub fn reserve(&mut self, queue: &Key) {

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use crate::engine::{
     call::{CallId, LockRequest},
     context::Context,
+    directory::Alias,
     format::{Digest, Hasher, Mode},
+    ids::TicketId,
 };
 
 /// The call behind a waiter or a claim.
@@ -26,6 +28,14 @@ pub struct Arrival {
     pub reentry: Option<Digest>,
     pub asked: Instant,
     pub wait: Option<Duration>,
+}
+
+impl Caller {
+    /// Has its retries and its hang-up find that ticket.
+    pub fn lead_to(self, ticket: TicketId, cx: &mut Context) {
+        cx.directory.add(Alias::Claim(self.claim), ticket);
+        cx.directory.add(Alias::Call(self.call), ticket);
+    }
 }
 
 impl Arrival {

@@ -13,7 +13,7 @@ mod turn;
 mod twin;
 mod waiter;
 
-use std::time::Instant;
+use std::{mem, time::Instant};
 
 pub use caller::{Arrival, Caller};
 pub use hold::Hold;
@@ -21,7 +21,7 @@ pub use keys::{Contribution, Keys};
 pub use waiter::{Notice, Reply, Waiter};
 
 use super::{
-    call::{Answer, CallId, Error, Intent, LockRequest, Loss, Presentation, TokenQuery},
+    call::{Answer, CallId, Error, Intent, LockRequest, Loss, Presentation},
     checks::Sighting,
     commits::{Blame, Draft, Failure, Job, Lane},
     context::Context,
@@ -58,7 +58,7 @@ enum Phase {
 
 /// A call that leaves its own ticket, to be granted that of a turn.
 pub struct Successor {
-    arrival: Arrival,
+    waiter: Waiter,
     note: String,
     owner: String,
 }
@@ -100,8 +100,7 @@ impl Ticket {
             recalled: false,
         };
         let id = cx.ids.next_serial();
-        cx.directory.add(Alias::Claim(caller.claim), id);
-        cx.directory.add(Alias::Call(caller.call), id);
+        caller.lead_to(id, cx);
         if turn.is_some() {
             cx.rotas.join(id, queues[0].clone(), request.terms, cx.now);
         }
@@ -195,7 +194,7 @@ impl Ticket {
     pub fn retry(&mut self, arrival: Arrival, cx: &mut Context) {
         match &mut self.phase {
             Phase::Waiting(waiter) => {
-                cx.directory.add(Alias::Call(arrival.caller.call), self.keys.ticket());
+                arrival.caller.lead_to(self.keys.ticket(), cx);
                 waiter.replace(arrival, cx);
             }
             Phase::Held(hold) => hold.attach(arrival.caller, &self.keys, cx),
@@ -238,7 +237,7 @@ impl Ticket {
 
     pub fn hang_up(&mut self, call: CallId, told: bool, cx: &mut Context) {
         match &mut self.phase {
-            Phase::Waiting(waiter) if waiter.arrival().caller.call == call => self.end(cx),
+            Phase::Waiting(waiter) if waiter.arrival().caller.call == call => self.leave(cx),
             Phase::Held(hold) => hold.hang_up(call, told, &self.keys, cx),
             Phase::Waiting(_) | Phase::Resting(_) | Phase::Ended(_) => {}
         }
@@ -264,6 +263,12 @@ impl Ticket {
 
     /// Ends it without a word to any caller.
     pub fn end(&mut self, cx: &mut Context) {
+        if !self.has_ended() {
+            self.end_phase(cx);
+        }
+    }
+
+    fn end_phase(&mut self, cx: &mut Context) -> Phase {
         let linger = match &mut self.phase {
             Phase::Waiting(waiter) => {
                 cx.directory
@@ -273,10 +278,10 @@ impl Ticket {
             }
             Phase::Held(hold) => hold.finish(&self.keys, cx),
             Phase::Resting(rest) => rest.take_linger(),
-            Phase::Ended(_) => return,
+            Phase::Ended(_) => unreachable!("a ticket ends once"),
         };
         cx.rotas.leave(self.keys.ticket(), cx.now);
-        self.phase = Phase::Ended(Ending::new(linger));
+        mem::replace(&mut self.phase, Phase::Ended(Ending::new(linger)))
     }
 
     fn finish_unlock(&mut self, call: CallId, cx: &mut Context) {
@@ -308,13 +313,16 @@ impl Ticket {
     /// Does all that can be done now. Doing it again does no harm.
     pub fn advance(&mut self, cx: &mut Context) -> Step {
         let (mut step, mut alarm) = (Step::default(), Alarm::new(cx.now));
+        if self.waiter().is_some_and(Waiter::is_vacant) {
+            self.end(cx);
+        }
         // Not a match: a ticket may pass through several phases at once.
         if let Phase::Waiting(waiter) = &mut self.phase {
             match waiter.advance(&self.keys, cx, &mut alarm) {
                 Verdict::Wait => {}
                 Verdict::Blocked(notice) => {
                     if let Some(Reply::Busy(_)) = notice.reply {
-                        self.end(cx);
+                        self.leave(cx);
                     }
                     step.notice = Some(notice);
                 }
@@ -355,7 +363,7 @@ impl Ticket {
             cx.outbox.report(Report::Granted { waited, is_unfair: self.turn.is_some() });
         }
         let origin = match &mut self.turn {
-            Some(turn) => turn.begin_hold(self.keys.place(), granted_at, cx.now),
+            Some(turn) => turn.begin_hold(self.keys.held_position(), granted_at, cx.now),
             None => Origin { secret: caller.claim, reentry, inner_token: None, granted_at },
         };
         // An unfair ticket's label tells of the call that queued it.
@@ -378,35 +386,53 @@ impl Ticket {
 
 /// How an unfair ticket goes from hold to hold.
 impl Ticket {
-    /// Whether it rests, and could grant a hold at once.
+    pub fn turn_mut(&mut self) -> Option<&mut Turn> {
+        self.turn.as_deref_mut()
+    }
+
     pub fn can_pass_on(&self, cx: &mut Context) -> bool {
-        matches!(&self.phase, Phase::Resting(rest) if rest.can_pass_on(&self.keys, cx))
+        match &self.phase {
+            Phase::Waiting(waiter) => waiter.is_vacant(),
+            Phase::Resting(rest) => rest.can_pass_on(&self.keys, cx),
+            Phase::Held(_) | Phase::Ended(_) => false,
+        }
     }
 
     /// Ends a ticket that stands by, without a word to its caller.
     pub fn step_aside(&mut self, cx: &mut Context) -> Successor {
-        let arrival = *self.waiter().expect("only waiters stand by").arrival();
+        let Phase::Waiting(waiter) = self.end_phase(cx) else { unreachable!("waiters stand by") };
         let Label { note, owner, .. } = self.keys.label().clone();
-        self.end(cx);
-        Successor { arrival, note, owner }
+        Successor { waiter, note, owner }
     }
 
-    pub fn take_in(&mut self, Successor { arrival, note, owner }: Successor, cx: &mut Context) {
-        cx.outbox.report(Report::HandedOff);
-        self.keys.rename(note, owner);
-        self.phase = Phase::Waiting(Waiter::new(arrival, false));
-        self.grant(None, cx);
+    pub fn take_in(&mut self, Successor { waiter, note, owner }: Successor, cx: &mut Context) {
+        waiter.arrival().caller.lead_to(self.id(), cx);
+        self.keys.set_caller(note, owner);
+        if let Phase::Resting(_) = mem::replace(&mut self.phase, Phase::Waiting(waiter)) {
+            cx.outbox.report(Report::HandedOff);
+            self.grant(None, cx);
+        }
     }
 
-    pub fn answer(&mut self, query: &TokenQuery) -> Option<bool> {
-        self.turn.as_mut()?.vouch_for(query.token, query.seals)
+    /// For a waiter whose call has ended. If its rota lost the place, impatient callers could keep
+    /// a whole pod at the back of the queue.
+    fn leave(&mut self, cx: &mut Context) {
+        let id = self.id();
+        match &mut self.phase {
+            Phase::Waiting(waiter) if cx.rotas.next(id).is_some() => {
+                cx.directory.remove(Alias::Claim(waiter.arrival().caller.claim), id);
+                waiter.vacate();
+                cx.rotas.wake(id);
+            }
+            _ => self.end(cx),
+        }
     }
 
     /// Keeps the key after an `Unlock`, in case another hold follows.
     fn rest(&mut self, cx: &mut Context) {
         let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
         turn.note_unlock();
-        let until = turn.rests_until(self.keys.place(), cx.now);
+        let until = turn.rests_until(self.keys.held_position(), cx.now);
         self.phase = Phase::Resting(Rest::new(until, hold.finish(&self.keys, cx)));
     }
 
@@ -423,9 +449,12 @@ impl Ticket {
             **turn = Turn::adopted(handle.secret, token);
             self.phase = Phase::Held(Hold::adopt(handle, &self.keys, cx));
         }
-        // Its next caller has not asked for the new terms.
-        let seals = matches!(intent, Intent::Extend(_));
-        turn.vouch_for(token, seals) == Some(true)
+        let is_current = turn.is_current(token) == Some(true);
+        if is_current && matches!(intent, Intent::Extend(_)) {
+            // The next caller has not asked for the new terms.
+            turn.seal();
+        }
+        is_current
     }
 }
 

@@ -69,13 +69,11 @@ impl Turn {
         (has_time && has_token).then(|| now + REST)
     }
 
-    /// As [`Self::is_current`]. If it is, `seals` makes that hold the last.
-    pub fn vouch_for(&mut self, token: i64, seals: bool) -> Option<bool> {
-        let is_current = self.is_current(token);
-        if seals && is_current == Some(true) && self.course != Course::Adopted {
+    /// Makes the latest hold the last.
+    pub fn seal(&mut self) {
+        if self.course != Course::Adopted {
             self.course = Course::Sealed;
         }
-        is_current
     }
 
     /// Whether `token` is that of the latest hold, and was not unlocked. `None` if an earlier

@@ -58,6 +58,8 @@ enum Stage {
         clear_at: Revision,
         since: Instant,
     },
+    /// The call has gone, and its place is kept for the next in its rota.
+    Vacant,
 }
 
 pub enum Verdict {
@@ -112,6 +114,14 @@ impl Waiter {
         matches!(self.stage, Stage::Confirming { .. })
     }
 
+    pub fn is_vacant(&self) -> bool {
+        matches!(self.stage, Stage::Vacant)
+    }
+
+    pub fn vacate(&mut self) {
+        self.stage = Stage::Vacant;
+    }
+
     pub fn goal(&self, keys: &Keys, cx: &Context) -> Goal {
         if cx.rotas.stands_by(keys.ticket()) {
             return Goal::Stay;
@@ -136,7 +146,7 @@ impl Waiter {
         let earlier = mem::replace(&mut self.arrival, retry);
         cx.outbox.fail(earlier.caller.call, Error::Lost(Loss::Detached));
         match &mut self.stage {
-            Stage::Placing { .. } => {}
+            Stage::Placing { .. } | Stage::Vacant => {}
             Stage::Blocked { .. } => self.stage = Stage::Placing { may_have_twin: false },
             Stage::Confirming { since, .. } => *since = cx.now,
         }

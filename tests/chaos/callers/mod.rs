@@ -34,7 +34,7 @@ const CAST: [(Role, &[usize]); 11] = [
     (Role::Hot, &[0, 0, 0, 0, 1, 1]),
     (Role::Singleton, &[0, 1, 2, 0, 1, 2]),
     (Role::Mutex, &[0, 1, 2]),
-    (Role::Unfair, &[0, 0, 0, 1, 1, 2, 2]),
+    (Role::Unfair, &[0, 0, 0, 0, 1, 1, 1, 1, 2, 2]),
     (Role::ReaderOrWriter, &[0, 1, 2, 2]),
     (Role::Permit, &[0, 1, 1, 2, 2]),
     (Role::Transfer, &[0, 1, 2]),

@@ -16,9 +16,9 @@ pub enum Role {
     /// Holds for so long that most faults find a holder at work and a rival waiting.
     Singleton,
     Mutex,
-    /// Quick enough for several holds in a turn, on the name that fair and foreign callers take.
+    /// Quick enough for several holds in a turn. Half take the name of fair and foreign callers.
     Unfair,
-    /// Takes that name too, through the last release.
+    /// Takes that name through the last release.
     Released,
     ReaderOrWriter,
     Permit,
@@ -87,7 +87,7 @@ impl Role {
                 if rng.u8(..4) > 0 {
                     plan.ending = Ending::Unlock;
                 }
-                vec![MUTEX]
+                vec![[MUTEX, "turns"][caller % 2]]
             }
             Self::Released => {
                 // Its keys stay on a frozen leader's leases, so they must outlast every freeze.

@@ -78,8 +78,10 @@ impl Hold {
     }
 
     pub fn admits(&self, claim: Digest, now: Instant) -> bool {
-        self.index_of(claim).is_some()
-            || self.expected_heirs(now).is_some_and(|inheritance| !inheritance.has_ended(claim))
+        // An unfair ticket has several handles, but each of its holds has one.
+        let has_room = self.claims.is_empty() || self.tenure.origin().inner_token.is_none();
+        let is_heir = self.expected_heirs(now).is_some_and(|it| !it.has_ended(claim));
+        self.index_of(claim).is_some() || is_heir && has_room
     }
 
     /// The latest validity that this process has given an open claim.
@@ -300,7 +302,7 @@ impl Hold {
                 let name = cx.name_of(&keys.queues()[0]);
                 let token = Some(self.tenure.origin().token(keys));
                 cx.outbox.report(Report::Lost { name, token, loss });
-                cx.directory.remember_loss(keys.place().created, claim.id(), loss);
+                cx.directory.remember_loss(keys.held_position().created, claim.id(), loss);
                 // From now at the earliest, so that the holder hears before a successor starts.
                 let stopped =
                     claim.valid_until().map_or(cx.now, |until| until.max(cx.now)) + MARGIN;

@@ -46,7 +46,7 @@ impl Origin {
     }
 
     pub fn token(&self, keys: &Keys) -> i64 {
-        self.inner_token.unwrap_or_else(|| keys.place().token())
+        self.inner_token.unwrap_or_else(|| keys.held_position().token())
     }
 
     fn age(&self, cx: &Context) -> Duration {
@@ -101,7 +101,7 @@ impl Tenure {
         valid_until: Instant,
         keys: &Keys,
     ) -> Grant {
-        let created = keys.place().created;
+        let created = keys.held_position().created;
         let Origin { secret, reentry, inner_token, granted_at } = self.origin;
         let handle = Handle {
             keys: keys.iter().cloned().collect(),

@@ -56,7 +56,7 @@ impl Contents {
         self.version += 1;
     }
 
-    pub fn rename(&mut self, note: String, owner: String) {
+    pub fn set_caller(&mut self, note: String, owner: String) {
         (self.label.note, self.label.owner) = (note, owner);
     }
 

@@ -62,6 +62,8 @@ pub enum Contribution {
     Made,
     /// It no longer has anything to write, or has to wait for its lease.
     Withdrawn,
+    /// It has to go in a later one, though others may fit.
+    Deferred,
     NoRoom,
 }
 
@@ -92,8 +94,7 @@ impl Keys {
         self.stored().map(Stored::position)
     }
 
-    /// The position of a ticket that has been granted.
-    pub fn place(&self) -> Position {
+    pub fn held_position(&self) -> Position {
         self.position().expect("a hold has a place")
     }
 
@@ -225,8 +226,8 @@ impl Keys {
     }
 
     /// Names the next caller of an unfair ticket. That is not worth a write of its own.
-    pub fn rename(&mut self, note: String, owner: String) {
-        self.contents.rename(note, owner);
+    pub fn set_caller(&mut self, note: String, owner: String) {
+        self.contents.set_caller(note, owner);
     }
 
     pub fn propose(&mut self, proposal: Bytes) {
@@ -384,6 +385,9 @@ impl Keys {
             return Contribution::Withdrawn;
         };
         let is_enqueue = matches!(operation, Operation::Enqueue { .. });
+        if is_enqueue && draft.has_reserved(&self.queues) {
+            return Contribution::Deferred;
+        }
         let goes_alone = self.writer.goes_alone(operation);
         if goes_alone && !draft.is_empty() || !draft.has_room_for(&self.queues, is_enqueue) {
             return Contribution::NoRoom;
