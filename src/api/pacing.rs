@@ -47,15 +47,18 @@ pub async fn paced<R: AsyncRead, F: Future>(
     poll_fn(|context| {
         if in_line.is_terminated() {
             allowance.fetch_max(QUIET_BYTES, Relaxed);
-        } else if in_line.poll_unpin(context).is_ready() {
-            allowance.store(SHARE_BYTES, Relaxed);
         }
-        let outcome = task.as_mut().poll(context);
-        if allowance.load(Relaxed) == 0 && in_line.is_terminated() {
+        // A share that is free is used at once, so that calls which came together share a commit.
+        loop {
+            if in_line.poll_unpin(context).is_ready() {
+                allowance.store(SHARE_BYTES, Relaxed);
+            }
+            let outcome = task.as_mut().poll(context);
+            if outcome.is_ready() || allowance.load(Relaxed) > 0 || !in_line.is_terminated() {
+                return outcome;
+            }
             in_line.set(shares.pass().fuse());
-            context.waker().wake_by_ref();
         }
-        outcome
     })
     .await
 }
@@ -81,27 +84,22 @@ impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::task::yield_now;
-
     use super::*;
 
     #[tokio::test]
-    async fn a_task_gets_one_share_a_turn_however_often_it_asks() {
-        let bytes = QUIET_BYTES + 3 * SHARE_BYTES;
-        let sent: Vec<u8> = (0..=250).cycle().take(bytes as usize).collect();
-        let (quiet, rest) = sent.split_at(QUIET_BYTES as usize);
-
-        paced(&sent[..], Turnstile::new(3), async |mut reader| {
-            for share in [quiet].into_iter().chain(rest.chunks(SHARE_BYTES as usize)) {
-                let mut read = Vec::new();
-                for _ in 0..3 {
-                    reader.read_to_end(&mut read).now_or_never();
-                }
-                assert_eq!(read, share);
-                yield_now().await;
+    async fn a_connection_reads_the_free_shares_at_once_and_then_lets_others_run() {
+        let (shares, read) = (2, AtomicU64::new(0));
+        let sent = vec![0; 10 * SHARE_BYTES as usize];
+        let mut connection = pin!(paced(&sent[..], Turnstile::new(shares), async |mut reader| {
+            while let Ok(bytes) = reader.read(&mut [0; 100]).await {
+                read.fetch_add(bytes as u64, Relaxed);
             }
-        })
-        .await;
+        }));
+
+        for _ in 0..3 {
+            assert!(connection.as_mut().now_or_never().is_none());
+            assert_eq!(read.load(Relaxed), QUIET_BYTES + shares as u64 * SHARE_BYTES);
+        }
     }
 
     #[tokio::test]

@@ -32,6 +32,37 @@ async fn a_burst_of_calls_with_min_hold_is_granted_whole() {
 }
 
 #[tokio::test]
+async fn a_burst_of_unfair_calls_for_one_name_is_refused_and_then_served() {
+    let count = sized(500, 20_000);
+    let play = Scenario::within(250).run(async |stage| {
+        let (locks, request) =
+            (stage.sidecar.locks(), LockRequest { unfair: true, ..ordinary("hot") });
+        let lock = async |wait| locks.clone().lock(LockRequest { wait, ..request.clone() }).await;
+        let unlock = async |reply: LockResponse| {
+            let handle = reply.grant.unwrap().handle;
+            assert!(
+                locks.clone().unlock(UnlockRequest { handle }).await.unwrap().get_ref().was_held
+            );
+        };
+        let rival =
+            locks.clone().lock(LockRequest { ttl: millis(25_000), ..ordinary("hot") }).await;
+        let started = Instant::now();
+
+        for refused in join_all((0..count).map(|_| lock(millis(0)))).await {
+            failure(refused, Code::Aborted, "LOCK_BUSY");
+        }
+        show(&format!("s to refuse {count}"), started.elapsed().as_secs_f64());
+        unlock(rival.unwrap().into_inner()).await;
+
+        let started = Instant::now();
+        join_all((0..count).map(async |_| unlock(lock(None).await.unwrap().into_inner()).await))
+            .await;
+        show(&format!("s to serve {count}"), started.elapsed().as_secs_f64());
+    });
+    play.await;
+}
+
+#[tokio::test]
 async fn every_holder_is_told_of_a_mass_delete() {
     let count = sized(1000, 50_000);
     let play = Scenario::within(400).run(async |stage| {

@@ -1,14 +1,17 @@
 //! One call's place in its queues, from the request until its keys are gone.
 //!
 //! A ticket has a *phase*, which faces the callers, and its [`Keys`], which face etcd. This file
-//! makes every change of phase.
+//! has the changes of phase that callers and time cause, `outcomes` those that etcd causes, and
+//! `succession` those of an unfair ticket.
 
 mod caller;
 mod ending;
 mod hold;
 mod keys;
 mod linger;
+mod outcomes;
 mod rest;
+mod succession;
 mod turn;
 mod twin;
 mod waiter;
@@ -22,20 +25,17 @@ pub use waiter::{Notice, Reply, Waiter};
 
 use super::{
     call::{Answer, CallId, Error, Intent, LockRequest, Loss, Presentation},
-    checks::Sighting,
-    commits::{Blame, Draft, Failure, Job, Lane},
     context::Context,
     directory::Alias,
     format::{Handle, Label, Position, Terms, proof, queue_of},
     ids::TicketId,
-    leases::LeaseNews,
     messages::Report,
     timers::Alarm,
 };
-use crate::store::{Key, Record, Revision, Written};
+use crate::store::{Key, Record, Revision};
 use ending::Ending;
 use hold::{Journal, Origin};
-use keys::{Contents, Finding, Goal, Heirloom, Mishap};
+use keys::{Contents, Goal, Heirloom};
 use rest::Rest;
 use turn::Turn;
 use twin::Twin;
@@ -54,13 +54,6 @@ enum Phase {
     /// Between two holds of a turn.
     Resting(Rest),
     Ended(Ending),
-}
-
-/// A call that leaves its own ticket, to be granted that of a turn.
-pub struct Successor {
-    waiter: Waiter,
-    note: String,
-    owner: String,
 }
 
 /// What is left to do after a ticket has advanced.
@@ -381,181 +374,5 @@ impl Ticket {
         let mishap = self.keys.inherit(twin.keys, twin.position, twin.terms, 0, cx);
         self.suffer(mishap, cx);
         duplicate
-    }
-}
-
-/// How an unfair ticket goes from hold to hold.
-impl Ticket {
-    pub fn turn_mut(&mut self) -> Option<&mut Turn> {
-        self.turn.as_deref_mut()
-    }
-
-    pub fn can_pass_on(&self, cx: &mut Context) -> bool {
-        match &self.phase {
-            Phase::Waiting(waiter) => waiter.is_vacant(),
-            Phase::Resting(rest) => rest.can_pass_on(&self.keys, cx),
-            Phase::Held(_) | Phase::Ended(_) => false,
-        }
-    }
-
-    /// Ends a ticket that stands by, without a word to its caller.
-    pub fn step_aside(&mut self, cx: &mut Context) -> Successor {
-        let Phase::Waiting(waiter) = self.end_phase(cx) else { unreachable!("waiters stand by") };
-        let Label { note, owner, .. } = self.keys.label().clone();
-        Successor { waiter, note, owner }
-    }
-
-    pub fn take_in(&mut self, Successor { waiter, note, owner }: Successor, cx: &mut Context) {
-        waiter.arrival().caller.lead_to(self.id(), cx);
-        self.keys.set_caller(note, owner);
-        if let Phase::Resting(_) = mem::replace(&mut self.phase, Phase::Waiting(waiter)) {
-            cx.outbox.report(Report::HandedOff);
-            self.grant(None, cx);
-        }
-    }
-
-    /// For a waiter whose call has ended. If its rota lost the place, impatient callers could keep
-    /// a whole pod at the back of the queue.
-    fn leave(&mut self, cx: &mut Context) {
-        let id = self.id();
-        match &mut self.phase {
-            Phase::Waiting(waiter) if cx.rotas.next(id).is_some() => {
-                cx.directory.remove(Alias::Claim(waiter.arrival().caller.claim), id);
-                waiter.vacate();
-                cx.rotas.wake(id);
-            }
-            _ => self.end(cx),
-        }
-    }
-
-    /// Keeps the key after an `Unlock`, in case another hold follows.
-    fn rest(&mut self, cx: &mut Context) {
-        let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
-        turn.note_unlock();
-        let until = turn.rests_until(self.keys.held_position(), cx.now);
-        self.phase = Phase::Resting(Rest::new(until, hold.finish(&self.keys, cx)));
-    }
-
-    /// Returns false for a handle whose hold is over, although the ticket may go on.
-    fn follow_turn(&mut self, presentation: &Presentation, cx: &mut Context) -> bool {
-        let Presentation { handle, intent, .. } = presentation;
-        let (Some(turn), Some(token)) = (&mut self.turn, handle.inner_token) else { return true };
-        if turn.is_current(token).is_none() && !matches!(self.phase, Phase::Ended(_)) {
-            // The earlier process granted this token, so the adopted one had been unlocked.
-            if let Phase::Held(hold) = &mut self.phase {
-                hold.lose(Loss::Ended, &self.keys, cx);
-                hold.finish(&self.keys, cx);
-            }
-            **turn = Turn::adopted(handle.secret, token);
-            self.phase = Phase::Held(Hold::adopt(handle, &self.keys, cx));
-        }
-        let is_current = turn.is_current(token) == Some(true);
-        if is_current && matches!(intent, Intent::Extend(_)) {
-            // The next caller has not asked for the new terms.
-            turn.seal();
-        }
-        is_current
-    }
-}
-
-/// What etcd is sent, and what it says.
-impl Ticket {
-    pub fn contribute(&mut self, lane: Lane, draft: &mut Draft, cx: &mut Context) -> Contribution {
-        self.keys.contribute(self.goal(cx), lane, draft, cx)
-    }
-
-    pub fn finish_write(
-        &mut self,
-        job: Job,
-        results: Vec<Written>,
-        revision: Revision,
-        cx: &mut Context,
-    ) {
-        let mishaps = self.keys.finish_write(job, results, revision, cx);
-        self.suffer(mishaps, cx);
-    }
-
-    /// Returns a ticket for keys that may still appear.
-    pub fn fail_write(&mut self, failure: &Failure, cx: &mut Context) -> Option<Box<Self>> {
-        let doubtful = self.keys.fail_write(failure, cx);
-        if let Blame::Refused(error) = &failure.blame {
-            self.refuse(error, cx);
-        }
-        doubtful.map(Self::discard)
-    }
-
-    /// Returns true if it has to advance. Most reads tell a ticket nothing new.
-    pub fn observe(&mut self, sighting: &Sighting, cx: &mut Context) -> bool {
-        match self.keys.observe(sighting, cx) {
-            Finding::Nothing => return self.waiter().is_some_and(Waiter::is_confirming),
-            Finding::Changed => {}
-            Finding::Mishap(mishap) => self.suffer([mishap], cx),
-        }
-        true
-    }
-
-    pub fn hear(&mut self, news: LeaseNews, cx: &mut Context) {
-        match news {
-            LeaseNews::Changed => {}
-            LeaseNews::Gone(lease) => self.suffer(self.keys.lose_lease(lease, &cx.leases), cx),
-            LeaseNews::Refused(error) => self.refuse(&error, cx),
-        }
-    }
-
-    /// etcd was restored or replaced.
-    pub fn start_over(&mut self, cx: &mut Context) {
-        self.keys.forget_write();
-        self.suffer([Mishap::Left(Loss::Restored)], cx);
-    }
-
-    fn suffer(&mut self, mishaps: impl IntoIterator<Item = Mishap>, cx: &mut Context) {
-        for mishap in mishaps {
-            match (mishap, &mut self.phase) {
-                (Mishap::Removed { was_ours: false }, Phase::Waiting(waiter))
-                    if self.keys.are_foreign() =>
-                {
-                    waiter.start_over(&mut self.keys);
-                    self.keys.disown(cx);
-                }
-                (Mishap::Removed { .. }, Phase::Ended(ending)) => {
-                    if !self.keys.may_have_deleted() {
-                        ending.note_loss();
-                    }
-                }
-                (Mishap::Removed { .. }, _) => self.lose(Loss::KeyRemoved, cx),
-                (Mishap::Recalled, _) => self.lose(Loss::Recalled, cx),
-                (Mishap::Left(loss), _) => {
-                    self.lose(loss, cx);
-                    self.keys.disown(cx);
-                }
-            }
-        }
-    }
-
-    /// Ends it, and tells whoever relies on its keys.
-    fn lose(&mut self, loss: Loss, cx: &mut Context) {
-        match &mut self.phase {
-            Phase::Waiting(_) => {
-                let name = cx.name_of(&self.keys.queues()[0]);
-                let token = self.keys.position().map(Position::token);
-                cx.outbox.report(Report::Lost { name, token, loss });
-                self.fail_waiter(Error::Lost(loss), cx);
-            }
-            Phase::Held(hold) => hold.lose(loss, &self.keys, cx),
-            Phase::Resting(_) | Phase::Ended(_) => {}
-        }
-        self.end(cx);
-    }
-
-    /// etcd has refused a write or a lease. That fails only the calls that cannot do without it.
-    fn refuse(&mut self, error: &Error, cx: &mut Context) {
-        self.keys.postpone(cx.now);
-        match &mut self.phase {
-            Phase::Waiting(waiter) if waiter.needs_write(&self.keys, cx) => {
-                self.fail_waiter(error.clone(), cx);
-            }
-            Phase::Held(hold) => hold.refuse(error, &self.keys, cx),
-            Phase::Waiting(_) | Phase::Resting(_) | Phase::Ended(_) => {}
-        }
     }
 }

@@ -426,7 +426,7 @@ public interface TicketOrBuilder extends
    * <pre>
    * Whether its sidecar grants it to several unfair calls in turn. Their tokens
    * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-   * that of the first call, until a hold has lasted a second.
+   * that of the first call, until `grant_time` is set.
    * </pre>
    *
    * <code>bool unfair = 23 [json_name = "unfair"];</code>
