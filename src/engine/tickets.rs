@@ -50,21 +50,22 @@ impl Tickets {
         self.alarms.next()
     }
 
-    /// When the oldest of the waiting calls was made.
+    /// When the oldest of the calls for a lock was made. A candidate is meant to wait.
     pub fn oldest_wait(&self) -> Option<Instant> {
-        self.waiters().map(|(_, asked)| asked).min()
+        self.waiters().filter(|(it, _)| !it.keys().label().candidate).map(|(_, asked)| asked).min()
     }
 
-    /// The same, of the calls whose owner has another ticket here. Every deadlock has such a call.
+    /// The oldest of the calls whose owner has another ticket here. Every deadlock has such a call.
     pub fn oldest_nested_wait(&self) -> Option<Instant> {
-        let mut live: HashMap<&str, usize> = self.waiters().map(|(owner, _)| (owner, 0)).collect();
+        let mut live: HashMap<&str, usize> =
+            self.waiters().map(|(it, _)| (root_owner(it), 0)).collect();
         live.remove("");
         for ticket in
             self.iter().take_while(|_| self.census.waiters > 0).filter(|it| !it.has_ended())
         {
             live.entry(root_owner(ticket)).and_modify(|count| *count += 1);
         }
-        let nested = self.waiters().filter(|(owner, _)| live.get(owner) > Some(&1));
+        let nested = self.waiters().filter(|(it, _)| live.get(root_owner(it)) > Some(&1));
         nested.map(|(_, asked)| asked).min()
     }
 
@@ -131,18 +132,19 @@ impl Tickets {
         step
     }
 
-    /// The owner of each waiting call, and when it was made.
-    fn waiters(&self) -> impl Iterator<Item = (&str, Instant)> {
-        let waiters = self
-            .iter()
-            .filter_map(|ticket| Some((root_owner(ticket), ticket.waiter()?.arrival().asked)));
+    /// Each waiting call, and when it was made.
+    fn waiters(&self) -> impl Iterator<Item = (&Ticket, Instant)> {
+        let waiters =
+            self.iter().filter_map(|ticket| Some((ticket, ticket.waiter()?.arrival().asked)));
         waiters.take(self.census.waiters)
     }
 }
 
-/// An owner waits for those that it has started, so they count as one.
+/// An owner waits for those that it has started, so they count as one. etcd has none for an unfair
+/// ticket, so no search could find a deadlock through it.
 fn root_owner(ticket: &Ticket) -> &str {
-    ticket.keys().label().owner.split(CHILD_OF).next().unwrap_or_default()
+    let label = ticket.keys().label();
+    label.owner.split(CHILD_OF).next().filter(|_| !label.terms.unfair).unwrap_or_default()
 }
 
 impl Census {

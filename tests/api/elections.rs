@@ -177,3 +177,17 @@ async fn an_observer_that_is_cut_off_from_etcd_is_unsure_until_it_is_back() {
     proxy.heal();
     assert_eq!(next_leader(&mut observer, None).await.unwrap(), b"new");
 }
+
+#[tokio::test]
+async fn a_standby_candidate_is_not_the_oldest_wait_that_raises_an_alert() {
+    let sidecar = Sidecar::dev().await;
+    let oldest_wait = async || sidecar.metrics().await.value("sidelock_oldest_wait_seconds");
+    let _leader = lead(&sidecar, b"a", 30_000).await;
+    let _standby = stand(&sidecar, b"b").await;
+    let waiter = wait_in_line(&sidecar, request("boss")).await;
+    eventually("a lock's waiter counts", async || oldest_wait().await > 0.0).await;
+
+    drop(waiter);
+
+    eventually("no wait counts", async || oldest_wait().await == 0.0).await;
+}
