@@ -12,6 +12,12 @@ const LAST_MILLISECOND: u64 = 253_402_300_799_999;
 #[derive(Clone, Copy)]
 pub struct UnixMillis(pub u64);
 
+impl UnixMillis {
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+}
+
 impl From<UnixMillis> for SystemTime {
     fn from(UnixMillis(millis): UnixMillis) -> Self {
         Self::UNIX_EPOCH + Duration::from_millis(millis.min(LAST_MILLISECOND))

@@ -13,7 +13,8 @@ use std::{
 
 use tokio::io::{AsyncRead, ReadBuf};
 
-const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+use super::connection::HTTP2_PREFACE as PREFACE;
+
 const AUTHORITY: &[u8] = b":authority";
 const AUTHORITY_INDEX: usize = 1;
 

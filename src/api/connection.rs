@@ -31,7 +31,7 @@ use super::{
     turnstile::Turnstile,
 };
 
-const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+pub(super) const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_HTTP1_BUFFER_BYTES: usize = 64 * 1024;
 /// h2 closes a connection whose unread small frames, at 256 bytes each, fill half this window. A

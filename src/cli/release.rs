@@ -69,16 +69,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(code)
 }
 
-/// Returns once the ticket is gone. To recall it again changes nothing, and shows whether it is.
+/// Returns once the hold is gone. To recall it again changes nothing, and shows whether it is.
 async fn recall(client: &Client, name: &str, token: i64) -> Result<Option<Ticket>, Error> {
     let request = || RecallRequest { name: name.to_owned(), fencing_token: token };
     let (mut recalled, started) = (None, Instant::now());
     while let Some(ticket) = ask(client, async |mut it| it.recall(request()).await).await?.recalled
     {
-        if ticket.state() == TicketState::Lingering && started.elapsed() > LINGER_PATIENCE {
+        // A ticket that lingers only since the recall is waiting for its holder to stop.
+        let had_ended = |first: &Ticket| first.state() == TicketState::Lingering;
+        if recalled.as_ref().is_some_and(had_ended) && started.elapsed() > LINGER_PATIENCE {
             return Err(Error::Busy(format!(
-                "the hold has ended, but {name:?} is {} for its lock_delay, or because its \
-                 sidecar is gone; a release without --graceful frees it now",
+                "{name:?} is {}, because its holder may still be stopping, a lock_delay runs or \
+                 its sidecar is gone; a release without --graceful waits for none of these",
                 ticket::state(&ticket)
             )));
         }

@@ -3,7 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::output;
-use crate::proto::{Mode, Ticket, TicketState};
+use crate::{
+    engine::format::Position,
+    proto::{Mode, Ticket, TicketState},
+};
 
 /// Who has a ticket. Each part may be empty.
 pub fn who(id: &str, note: &str, owner: &str) -> String {
@@ -45,6 +48,12 @@ pub fn mode(ticket: &Ticket) -> String {
         Mode::Shared => "shared".to_owned(),
         Mode::Semaphore => format!("semaphore({})", ticket.limit),
     }
+}
+
+/// The holds of an unfair ticket have the tokens after its own.
+pub fn last_token(ticket: &Ticket) -> i64 {
+    let own = ticket.fencing_token;
+    if ticket.unfair { Position::of_token(own).last_token() } else { own }
 }
 
 pub fn time(timestamp: Option<prost_types::Timestamp>) -> Option<SystemTime> {

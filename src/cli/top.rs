@@ -149,7 +149,7 @@ impl<'a> Picture<'a> {
             format!("{:.1}", load.rate),
             line.holders().to_string(),
             line.waiters().to_string(),
-            output::or_dash(self.oldest_wait(line).map(output::elapsed)),
+            output::or_dash(line.oldest_wait(self.board.now()).map(output::elapsed)),
             output::or_dash(holder.map(held)),
             output::or_dash(holder.map(|stay| ticket::sidecar(&stay.ticket.sidecar))),
             output::or_dash(holder.map(|stay| stay.ticket.owner.clone())),
@@ -175,7 +175,7 @@ impl<'a> Picture<'a> {
                 "grantsPerSecond": load.rate,
                 "holders": line.holders(),
                 "waiters": line.waiters(),
-                "oldestWaitSeconds": self.oldest_wait(line).map(|wait| wait.as_secs_f64()),
+                "oldestWaitSeconds": line.oldest_wait(self.board.now()).map(|wait| wait.as_secs_f64()),
                 "holder": line.stays().next().map(holder),
             })
         };
@@ -188,9 +188,5 @@ impl<'a> Picture<'a> {
             "grantsPerSecond": self.rate,
             "locks": self.rows.iter().map(lock).collect::<Value>(),
         })
-    }
-
-    fn oldest_wait(&self, line: &Line) -> Option<Duration> {
-        line.stays().nth(line.holders())?.waited(self.board.now())
     }
 }

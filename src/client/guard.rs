@@ -98,7 +98,8 @@ impl Guard {
         self.change(ExtendRequest { min_hold, ..ExtendRequest::default() }).await
     }
 
-    /// Releases the lock, and returns once etcd has recorded that. Stop the work first.
+    /// Releases the lock, and returns once etcd has recorded that, or at once if it is unfair. Stop
+    /// the work first.
     ///
     /// [`Error::Lost`] means that the lock was lost before this call. After
     /// [`Error::Unavailable`], it runs out by itself. Dropping the future still releases.

@@ -99,6 +99,7 @@ impl Client {
     }
 
     /// Whether that fencing token holds the lock now. The hold can end right after the answer.
+    /// Only the sidecar that granted an unfair hold can tell.
     pub async fn check(&self, name: &str, token: i64) -> Result<bool, Error> {
         let ask = |channel| async move {
             let request = CheckTokenRequest { name: name.into(), fencing_token: token };

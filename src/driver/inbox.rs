@@ -16,6 +16,7 @@ const MESSAGES_PER_TURN: usize = 1024;
 pub enum Lane {
     /// etcd's replies, and calls with a handle.
     Urgent,
+    /// Also questions about tokens.
     NewCall,
 }
 

@@ -9,7 +9,7 @@ use std::{
     collections::HashMap,
     pin::pin,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use prometheus_client::registry::Registry;
@@ -21,6 +21,7 @@ use crate::{
     engine::{Answer, CallId, Config, Effect, Engine, Input, Now, Report, RequestId},
     store::{Request, Store, Watcher},
     telemetry::History,
+    time::UnixMillis,
 };
 use inbox::{Inbox, Lane, Postbox};
 use mailbox::Mailbox;
@@ -189,8 +190,7 @@ impl Driver {
 }
 
 fn now() -> Now {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Now { instant: Instant::now(), unix_millis: since_epoch.as_millis() as u64 }
+    Now { instant: Instant::now(), unix_millis: UnixMillis::now().0 }
 }
 
 fn log(report: &Report) {

@@ -8,7 +8,7 @@ use std::{
 use super::{
     checks::Sighting,
     context::Context,
-    format::CHILD_OF,
+    format::eldest_of,
     ids::TicketId,
     ticket::{Step, Ticket},
     timers::Timers,
@@ -140,11 +140,10 @@ impl Tickets {
     }
 }
 
-/// An owner waits for those that it has started, so they count as one. etcd has none for an unfair
-/// ticket, so no search could find a deadlock through it.
+/// etcd has no owner for an unfair ticket, so no search could find a deadlock through it.
 fn root_owner(ticket: &Ticket) -> &str {
     let label = ticket.keys().label();
-    label.owner.split(CHILD_OF).next().filter(|_| !label.terms.unfair).unwrap_or_default()
+    if label.terms.unfair { "" } else { eldest_of(&label.owner) }
 }
 
 impl Census {

@@ -1,4 +1,4 @@
-//! Reads queues for operators and observers. It takes no lock, so it does not need the engine.
+//! Reads queues for operators and observers. It takes no lock, and reads straight from the store.
 
 mod changes;
 mod deadlock;

@@ -8,7 +8,7 @@ use super::{Error, Inspector, Queue, State};
 use crate::{
     engine::{
         PAGE_SIZE, Scan,
-        format::{Label, LockName, is_child},
+        format::{Label, LockName, Position, is_child},
     },
     store::{
         Key, MAX_EVENT_VALUE_BYTES, Order, Outcome, Page, Range, Record, Request, Revision,
@@ -20,8 +20,6 @@ use crate::{
 const GLANCE: usize = 64;
 /// As much as a candidate's value may have.
 const MAX_FOREIGN_BYTES: usize = 4096;
-/// A token is its ticket's create revision times this, plus its place in the transaction.
-const TOKENS_PER_REVISION: i64 = 1000;
 const ANY_REVISION: RangeInclusive<Revision> = 0..=Revision::MAX;
 
 /// How much of a queue to read.
@@ -50,7 +48,7 @@ impl Inspector {
 
     /// The ticket with `token` if there is one, and enough of those ahead to show its state.
     pub(super) async fn up_to(&self, name: &LockName, token: i64) -> Result<Queue, Error> {
-        let (queue, revision) = (self.layout.queue(name), token / TOKENS_PER_REVISION);
+        let (queue, revision) = (self.layout.queue(name), Position::of_token(token).created);
         if revision == 0 {
             // No key is that old, and etcd takes a bound of zero for no bound.
             return Ok(self.named(&queue, Vec::new()));

@@ -2,7 +2,7 @@
 //!
 //! Each process numbers its records, so that a reader can tell which are missing.
 
-use std::{collections::HashMap, sync::Arc, time::SystemTime};
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     engine::{HoldRecord, format::Mode},
@@ -59,7 +59,7 @@ macro_rules! write_record {
 
 impl History {
     pub fn start(sidecar: Arc<str>) -> Self {
-        let boot = unix_millis();
+        let boot = UnixMillis::now().0;
         let (locks, omitted) = (HashMap::new(), None);
         let mut history =
             Self { sidecar, boot, sequence: 0, period_start: boot, records: 0, locks, omitted };
@@ -91,7 +91,7 @@ impl History {
 
     /// Call about once a second.
     pub fn tick(&mut self) {
-        let now = unix_millis();
+        let now = UnixMillis::now().0;
         // The wall clock may also have been set back.
         if now.abs_diff(self.period_start) >= PERIOD {
             self.period_start = now;
@@ -178,8 +178,4 @@ fn has_room(lock: &Lock, records: u32) -> bool {
 
 fn held(hold: &HoldRecord) -> u64 {
     hold.seen_at.saturating_sub(hold.granted_at)
-}
-
-fn unix_millis() -> u64 {
-    UnixMillis::from(SystemTime::now()).0
 }

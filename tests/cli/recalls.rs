@@ -24,13 +24,23 @@ fn recall(operator: &Sidecar, name: &str, token: i64) -> std::process::Command {
 
 #[tokio::test]
 async fn the_successor_starts_only_once_the_recalled_command_has_cleaned_up() {
+    recall_a_command("", 0.5).await;
+}
+
+#[tokio::test]
+async fn a_recall_waits_for_a_slow_command_with_a_lock_delay_and_not_for_the_delay() {
+    recall_a_command("--lock-delay 10m", 4.0).await;
+}
+
+async fn recall_a_command(flags: &str, seconds_to_stop: f64) {
     let etcd = Etcd::start().await;
     let (pod, operator) = sidecars(&etcd).await;
     let scratch = tempfile::tempdir().unwrap();
     let done = scratch.path().join("done").display().to_string();
-    let tidy = format!("trap 'sleep 0.5; touch {done}; exit' TERM; {WORKER}");
+    let tidy = format!("trap 'sleep {seconds_to_stop}; touch {done}; exit' TERM; {WORKER}");
     // Far longer than the test's patience, so only the unlock can free the name.
-    let mut holder = start(wrapping(&pod, "run --ttl 10m job", &tidy)).await;
+    let mut holder =
+        start(wrapping(&pod, &format!("run --ttl 10m --grace 1m {flags} job"), &tidy)).await;
     let mut successor = Process::spawn(cli(&operator, &format!("run job test -e {done}")));
     wait_for_queue(&operator, "job", 2).await;
     let token = queue(&operator, "job").await[0].fencing_token;

@@ -190,7 +190,7 @@ type Ticket struct {
 	Recalled bool `protobuf:"varint,22,opt,name=recalled,proto3" json:"recalled,omitempty"`
 	// Whether its sidecar grants it to several unfair calls in turn. Their tokens
 	// are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-	// that of the first call, until `grant_time` is set.
+	// that of one of its calls, which may have gone.
 	Unfair        bool `protobuf:"varint,23,opt,name=unfair,proto3" json:"unfair,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -33,7 +33,7 @@ pub struct Hold {
     pub sidecar: String,
     pub owner: String,
     pub note: String,
-    /// `exclusive`, `shared`, `semaphore` or `election`.
+    /// `exclusive`, `unfair`, `shared`, `semaphore` or `election`.
     pub mode: String,
     pub limit: Option<u32>,
     pub waited: Option<Duration>,

@@ -56,6 +56,10 @@ impl Line {
         self.stays.len() - self.admitted
     }
 
+    pub fn oldest_wait(&self, now: SystemTime) -> Option<Duration> {
+        self.stays().nth(self.holders())?.waited(now)
+    }
+
     pub(super) fn activity_until(&self, now: SystemTime) -> (Duration, u64) {
         self.activity.totals(self.waiters(), now)
     }

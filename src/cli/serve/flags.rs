@@ -10,6 +10,7 @@ use crate::{
         Seats,
         parse::{self, MAX_ID_BYTES},
     },
+    client::DEFAULT_ADDRESS,
     engine::{LockRequest, format::MAX_NAME_BYTES},
     proto,
     store::etcd::EtcdFlags,
@@ -37,7 +38,7 @@ Examples:
 pub struct Args {
     /// Where to serve gRPC and HTTP: HOST:PORT or unix:PATH. Repeatable
     #[arg(long, env = "SIDELOCK_LISTEN", value_name = "ADDRESS")]
-    #[arg(default_value = "localhost:7420", value_delimiter = ',')]
+    #[arg(default_value = DEFAULT_ADDRESS, value_delimiter = ',')]
     pub listen: Vec<Address>,
 
     /// The permissions of a Unix socket, in octal

@@ -120,7 +120,10 @@ impl Job {
         {
             output::say(format_args!("the rest of --min-hold was not given up: {error}"));
         }
-        if cut_short && !self.release_after_loss {
+        // A holder who stops as an operator asked is owed no `lock_delay`.
+        let is_recalled =
+            matches!(guard.valid_for(), Err(Error::Lost { cause, .. }) if cause == "recalled");
+        if cut_short && !self.release_after_loss && !is_recalled {
             std::mem::forget(guard);
             return Ok(exit::LOST);
         }

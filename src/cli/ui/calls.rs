@@ -8,6 +8,7 @@ use crate::{
     cli::{
         history::{self, Archive, Hold, RECORD_DELAY, Summary},
         live::{Departure, Stay},
+        ticket::last_token,
     },
     proto::{Ticket, TicketState},
 };
@@ -23,6 +24,9 @@ pub struct Call<'a> {
     pub note: &'a str,
     #[serde(serialize_with = "as_text")]
     pub token: i64,
+    /// Higher than `token` for a summary or an unfair ticket.
+    #[serde(skip)]
+    pub last_token: i64,
     pub count: u64,
     pub asked: u64,
     pub granted: Option<u64>,
@@ -73,6 +77,7 @@ impl<'a> Call<'a> {
             owner: &ticket.owner,
             note: &ticket.note,
             token: ticket.fencing_token,
+            last_token: last_token(ticket),
             count: 1,
             asked,
             granted,
@@ -109,6 +114,7 @@ impl<'a> Call<'a> {
             owner: &hold.owner,
             note: &hold.note,
             token: hold.token,
+            last_token: hold.token,
             count: 1,
             asked: start.saturating_sub(waited),
             granted: Some(start),
@@ -128,6 +134,7 @@ impl<'a> Call<'a> {
             name: &summary.name,
             sidecar: &summary.sidecar,
             token: summary.first_token,
+            last_token: summary.last_token,
             count: summary.holds,
             asked: start,
             granted: Some(start),

@@ -128,7 +128,7 @@ impl<'a> Row<'a> {
             line: Some(line),
             held: line.stays().next().and_then(|stay| stay.held(board.now())),
             waiters: line.waiters(),
-            longest_wait: line.stays().nth(line.holders()).and_then(|it| it.waited(board.now())),
+            longest_wait: line.oldest_wait(board.now()),
             load: board.load(line),
         }
     }
@@ -138,7 +138,10 @@ impl<'a> Row<'a> {
         let mut tickets = self.line.into_iter().flat_map(Line::stays).map(|stay| &stay.ticket);
         search.matches(&[self.name], None)
             || tickets.any(|it| {
-                search.matches(&[self.name, &it.owner, &it.sidecar, &it.note], it.fencing_token)
+                search.matches(
+                    &[self.name, &it.owner, &it.sidecar, &it.note],
+                    Some(it.fencing_token..=ticket::last_token(it)),
+                )
             })
     }
 

@@ -1,6 +1,6 @@
 //! Searches long lists and cuts them into pages, so that the browser only gets what it shows.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, ops::RangeInclusive};
 
 use serde::Serialize;
 
@@ -47,10 +47,9 @@ impl Search {
     }
 
     /// A token matches only as a whole, or else any number would match most of them.
-    pub fn matches(&self, texts: &[&str], token: impl Into<Option<i64>>) -> bool {
-        let token = token.into();
+    pub fn matches(&self, texts: &[&str], tokens: Option<RangeInclusive<i64>>) -> bool {
         self.0.iter().all(|word| {
-            token.is_some_and(|token| word.parse() == Ok(token))
+            tokens.as_ref().zip(word.parse().ok()).is_some_and(|(tokens, it)| tokens.contains(&it))
                 || texts.iter().any(|text| text.to_lowercase().contains(word))
         })
     }
@@ -58,7 +57,14 @@ impl Search {
 
 #[cfg(test)]
 mod tests {
-    use super::Page;
+    use super::{Page, Search};
+
+    #[test]
+    fn a_token_is_found_as_a_whole_among_those_that_a_row_stands_for() {
+        let finds = |typed| Search::new(typed).matches(&["stock"], Some(5000..=5999));
+
+        assert_eq!(["5001", "stock 5999", "500", "6000"].map(finds), [true, true, false, false]);
+    }
 
     #[test]
     fn a_page_that_does_not_exist_is_the_nearest_that_does() {

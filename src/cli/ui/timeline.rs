@@ -146,7 +146,10 @@ impl Question {
 
     fn selects(&self, call: &Call) -> bool {
         self.name.as_ref().is_none_or(|name| name == call.name)
-            && self.search.matches(&[call.name, call.owner, call.sidecar, call.note], call.token)
+            && self.search.matches(
+                &[call.name, call.owner, call.sidecar, call.note],
+                Some(call.token..=call.last_token),
+            )
     }
 
     fn span(&self, (first, latest): (u64, u64)) -> (u64, u64) {

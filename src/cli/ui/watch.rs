@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cli::live::{Board, Departure, Stay},
     client::Error,
-    engine::format::CHILD_OF,
+    engine::format::eldest_of,
     proto::{Ticket, TicketState, WatchTicketsResponse},
 };
 
@@ -156,5 +156,5 @@ impl Watch {
 }
 
 fn family(Ticket { sidecar, owner, .. }: &Ticket) -> (&str, &str) {
-    (sidecar, owner.split_once(CHILD_OF).map_or(owner, |(eldest, _)| eldest))
+    (sidecar, eldest_of(owner))
 }

@@ -29,7 +29,7 @@ pub struct Label {
     /// The hold is over, and the key stays only for `min_hold` or `lock_delay`.
     pub ended: bool,
     pub candidate: bool,
-    /// In Unix milliseconds. Written only for a hold that waited and has lasted a second.
+    /// In Unix milliseconds. Written only for a hold that waited or is unfair, once it has lasted.
     pub granted_at: Option<u64>,
     /// In Unix milliseconds: how long an `ended` key has to stay.
     pub until: Option<u64>,
@@ -84,6 +84,11 @@ impl Position {
     /// A key without a label counts as the first of its revision.
     pub fn of(record: &Record, label: Option<&Label>) -> Self {
         Self { created: record.created, place: label.map_or(0, |label| label.place) }
+    }
+
+    pub fn of_token(token: i64) -> Self {
+        let places = i64::from(PLACES_PER_REVISION);
+        Self { created: token.div_euclid(places), place: token.rem_euclid(places) as u16 }
     }
 
     pub fn token(self) -> i64 {

@@ -13,5 +13,5 @@ pub use handle::Handle;
 pub use key::{Layout, is_child, queue_of};
 pub use label::{Label, Mode, Position, Terms, admits};
 pub use name::{LockName, MAX_NAME_BYTES, MAX_NAMES};
-pub use owner::{CHILD_OF, MAX_OWNER_BYTES};
+pub use owner::{CHILD_OF, MAX_OWNER_BYTES, eldest_of};
 pub use secret::{Digest, Hasher, proof};

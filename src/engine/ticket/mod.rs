@@ -324,7 +324,10 @@ impl Ticket {
                     step.duplicate = Some(self.swap_keys(twin, cx));
                 }
                 Verdict::Grant => self.grant(None, cx),
-                Verdict::GiveUp(error) => self.fail_waiter(error, cx),
+                Verdict::GiveUp(error) => {
+                    cx.outbox.fail(waiter.arrival().caller.call, error);
+                    self.leave(cx);
+                }
             }
         }
         if let Phase::Held(hold) = &mut self.phase {

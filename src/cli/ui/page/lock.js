@@ -55,12 +55,14 @@ function summary({ lock, limitsDisagree }) {
   const name = html("bdi.name", {}, lock.name);
   const calls = rate > 0 && ` It is granted ${count(rate, "time")} a second.`;
   if (!holder) return verdict("good", [name, " is free"], calls);
+  const isUnfair = holder.mode === "unfair";
   const longest = longestWait === null ? "" : `, the longest for ${duration(longestWait)}`;
   const waiting = `${count(waiters, "caller waits", "callers wait")}${longest}.`;
   return verdict(
     waiters ? "warning" : "plain",
     [name, holding(holder, lock.holders)],
-    [waiters ? waiting : "Nobody is waiting.", calls],
+    [waiters ? waiting : `${isUnfair ? "No other ticket" : "Nobody"} is waiting.`, calls],
+    isUnfair && "Its ticket serves several unfair calls in turn, and those are not shown.",
     holder.state === "lingering" && "Its hold is over, and min_hold or lock_delay keeps it taken.",
     limitsDisagree &&
       html("b", {}, "These callers disagree on the semaphore's limit, so they exclude each other."),

@@ -38,8 +38,9 @@ impl Journal {
         // The earlier process may have recorded an end, which a renewal here has undone.
         let first_record = if waited.is_some() { cx.now + LASTING } else { cx.now };
         let next_record = cx.config.history.then_some(first_record);
+        let label_age = Duration::from_millis(cx.unix_millis.saturating_sub(keys.label().asked_at));
         let stamp_at =
-            needs_stamp.then(|| cx.now + if waited > Some(LASTING) { SOON } else { LASTING });
+            needs_stamp.then(|| cx.now + if label_age > LASTING { SOON } else { LASTING });
         let (token, granted_at) = (origin.token(keys), origin.granted_at);
         Self { since: cx.now, token, granted_at, waited, stamp_at, next_record }
     }

@@ -144,7 +144,7 @@ class Ticket(google.protobuf.message.Message):
     unfair: builtins.bool
     """Whether its sidecar grants it to several unfair calls in turn. Their tokens
     are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-    that of the first call, until `grant_time` is set.
+    that of one of its calls, which may have gone.
     """
     @property
     def request_time(self) -> google.protobuf.timestamp_pb2.Timestamp:

@@ -737,7 +737,7 @@ private static final long serialVersionUID = 0L;
    * <pre>
    * Whether its sidecar grants it to several unfair calls in turn. Their tokens
    * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-   * that of the first call, until `grant_time` is set.
+   * that of one of its calls, which may have gone.
    * </pre>
    *
    * <code>bool unfair = 23 [json_name = "unfair"];</code>
@@ -3786,7 +3786,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * Whether its sidecar grants it to several unfair calls in turn. Their tokens
      * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-     * that of the first call, until `grant_time` is set.
+     * that of one of its calls, which may have gone.
      * </pre>
      *
      * <code>bool unfair = 23 [json_name = "unfair"];</code>
@@ -3800,7 +3800,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * Whether its sidecar grants it to several unfair calls in turn. Their tokens
      * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-     * that of the first call, until `grant_time` is set.
+     * that of one of its calls, which may have gone.
      * </pre>
      *
      * <code>bool unfair = 23 [json_name = "unfair"];</code>
@@ -3818,7 +3818,7 @@ private static final long serialVersionUID = 0L;
      * <pre>
      * Whether its sidecar grants it to several unfair calls in turn. Their tokens
      * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-     * that of the first call, until `grant_time` is set.
+     * that of one of its calls, which may have gone.
      * </pre>
      *
      * <code>bool unfair = 23 [json_name = "unfair"];</code>

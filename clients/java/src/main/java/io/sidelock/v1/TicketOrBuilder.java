@@ -426,7 +426,7 @@ public interface TicketOrBuilder extends
    * <pre>
    * Whether its sidecar grants it to several unfair calls in turn. Their tokens
    * are the numbers after `fencing_token`. It has no `owner`, and its `note` is
-   * that of the first call, until `grant_time` is set.
+   * that of one of its calls, which may have gone.
    * </pre>
    *
    * <code>bool unfair = 23 [json_name = "unfair"];</code>
