@@ -41,6 +41,8 @@ pub struct Job {
     pub ticket: TicketId,
     pub keys: Vec<Key>,
     pub is_delete: bool,
+    /// Whether its reply may bring a caller back with another write.
+    pub has_caller: bool,
 }
 
 impl Lane {
@@ -92,7 +94,7 @@ impl Draft {
     }
 
     pub fn add(&mut self, ticket: TicketId, writes: impl Iterator<Item = Write>) {
-        let mut job = Job { ticket, keys: Vec::new(), is_delete: true };
+        let mut job = Job { ticket, keys: Vec::new(), is_delete: true, has_caller: true };
         for write in writes {
             // A conditional write names its key three times.
             self.bytes += 3 * write.key().len();
@@ -104,6 +106,11 @@ impl Draft {
             self.writes.push(write);
         }
         self.jobs.push(job);
+    }
+
+    /// Says that nobody waits for the job that was added last.
+    pub fn note_no_caller(&mut self) {
+        self.jobs.last_mut().into_iter().for_each(|job| job.has_caller = false);
     }
 
     /// Adds the read of a queue that `range` makes, if it makes one and there is room.

@@ -176,7 +176,8 @@ impl Commits {
         } else {
             self.throttle.finish(batch.flight, lesson, now);
         }
-        self.gathering.begin(batch.jobs.len(), now - batch.flight.sent(), now);
+        let callers = batch.jobs.iter().filter(|job| job.has_caller).count();
+        self.gathering.begin(callers, now - batch.flight.sent(), now);
         self.releasing -= usize::from(batch.only_deletes());
         match result {
             Ok(Reply { header, outcome: Outcome::Committed { writes, pages } }) => {

@@ -61,6 +61,9 @@ impl Keys {
             (Operation::Delete, State::Stored(stored)) => draft.add(self.ticket, stored.deletes()),
             _ => unreachable!("only stored keys are rewritten or deleted"),
         }
+        if operation == Operation::Delete && self.terms().unfair {
+            draft.note_no_caller();
+        }
         self.writer.begin(lane, operation);
         if goes_alone {
             draft.close();
