@@ -73,9 +73,18 @@ pub struct Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Logged {
-    Hold { owner: CallId, token: i64, ended: Option<String> },
-    Summary { tokens: RangeInclusive<i64> },
-    Gap { reason: String },
+    /// A restart forgets the `owner` of an unfair hold.
+    Hold {
+        owner: Option<CallId>,
+        token: i64,
+        ended: Option<String>,
+    },
+    Summary {
+        tokens: RangeInclusive<i64>,
+    },
+    Gap {
+        reason: String,
+    },
 }
 
 /// What a caller sends is recorded before it is sent, and what it hears after it is heard. So a

@@ -26,7 +26,7 @@ pub fn record(history: &Recorder, logs: &[PathBuf]) -> anyhow::Result<()> {
                 };
                 let logged = match kind.as_str() {
                     "hold" => Logged::Hold {
-                        owner: number("owner") as u64,
+                        owner: entry["owner"].as_str().unwrap().parse().ok(),
                         token: number("fencingToken"),
                         ended: entry["ended"].as_str().map(Into::into),
                     },

@@ -110,6 +110,10 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("completeness", first(served()).logged(8200, 8300, gap("killed"))),
         ("completeness", first(served()).logged(50, 300, gap("missing"))),
         ("truthfulness", first(served()).logged(90, 1100, record(2, 10, "expired"))),
+        (
+            "truthfulness",
+            first(served()).logged(90, 1100, Logged::Hold { owner: None, token: 10, ended: None }),
+        ),
         ("truthfulness", first(served()).logged(90, 1100, record(1, 20, "expired"))),
         ("truthfulness", first(served()).logged(150, 1100, record(1, 10, "expired"))),
         ("truthfulness", first(served()).logged(90, 1000, record(1, 10, "expired"))),
@@ -186,7 +190,7 @@ fn served() -> Ask {
 }
 
 fn record(owner: CallId, token: i64, ended: &str) -> Logged {
-    Logged::Hold { owner, token, ended: Some(ended.into()) }
+    Logged::Hold { owner: Some(owner), token, ended: Some(ended.into()) }
 }
 
 fn gap(reason: &str) -> Logged {

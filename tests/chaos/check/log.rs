@@ -42,7 +42,11 @@ pub fn truthfulness(run: &Run) -> Vec<Finding> {
     let records = by_hold(run);
     for entry in records.values().flatten() {
         let Logged::Hold { owner, token, .. } = &entry.logged else { continue };
-        let is_theirs = run.calls.get(owner).is_some_and(|call| {
+        let is_it = |hold: &&Hold| {
+            hold.token == *token && hold.call.ask.unfair && hold.call.ask.names[0] == entry.name
+        };
+        let owner = owner.or_else(|| Some(run.holds.iter().find(is_it)?.call.id));
+        let is_theirs = owner.and_then(|owner| run.calls.get(&owner)).is_some_and(|call| {
             let told = call.validities().next().map(|(_, told, _)| told);
             call.ask.names.contains(&entry.name)
                 && call.ask.sidecar == Some(entry.sidecar)
@@ -50,7 +54,7 @@ pub fn truthfulness(run: &Run) -> Vec<Finding> {
                 && (told.is_none_or(|told| told == *token) || call.was_retried())
         });
         if !is_theirs {
-            findings.push((entry.start, format!("call {owner} never had token {token}")));
+            findings.push((entry.start, format!("call {owner:?} never had token {token}")));
         }
     }
     for (name, holds) in run.names() {
