@@ -35,6 +35,7 @@ pub struct Checker {
     removed: BTreeMap<(Key, Revision), bool>,
     last_revoke: Option<Time>,
     recalled: BTreeSet<i64>,
+    adopted: BTreeSet<i64>,
     /// Tickets that were sent new durations.
     extended: BTreeSet<i64>,
     /// When a `min_hold` ends that is no longer the request's.
@@ -180,7 +181,9 @@ impl World {
         let process = self.process(sidecar);
         let first = Turn { latest: token, began: handle.granted_at, process };
         let turn = self.checker.turns.entry(ticket).or_insert(first);
-        assert_eq!(turn.process, process, "{ticket} is granted by a second process");
+        // Once a handle has had its hold adopted, a retry finds that hold as it would any other.
+        let is_retry = token == turn.latest && self.checker.adopted.contains(&token);
+        assert!(turn.process == process || is_retry, "{ticket} is granted by a second process");
         assert!(turn.latest <= token, "fencing: {token} is granted after {}", turn.latest);
         if std::mem::replace(&mut turn.latest, token) < token {
             let length = millis(handle.granted_at - turn.began);
@@ -377,6 +380,7 @@ impl World {
 
     pub fn note_adoption(&mut self, token: i64) {
         self.count("adoptions");
+        self.checker.adopted.insert(token);
         if self.checker.turns.iter().any(|(ticket, it)| *ticket < token && token <= it.latest) {
             self.count("schedule: an unfair hold is adopted");
         } else if self.checker.extended.contains(&token) {
