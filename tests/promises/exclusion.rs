@@ -1,29 +1,13 @@
 //! Two conflicting holds are never both live.
 
-use std::cell::{Cell, RefCell};
-
 use etcd_client::{Txn, TxnOp};
-use futures_util::future::join_all;
 
 use crate::kit::*;
 
 /// Has every app add 1 to an unprotected counter `rounds` times, and checks what they leave.
 async fn count(etcd: &Etcd, apps: &[App], rounds: usize) {
-    let (counter, tokens) = (Cell::new(0), RefCell::new(Vec::new()));
-    join_all(apps.iter().map(async |app| {
-        for _ in 0..rounds {
-            let grant = app.lock(named("counter")).await;
-            let read = counter.get();
-            tokens.borrow_mut().push(grant.token);
-            pause(millis(2)).await;
-            counter.set(read + 1);
-            app.unlock(&grant).await;
-        }
-    }))
-    .await;
-
-    assert_eq!(counter.get(), apps.len() * rounds);
-    assert!(tokens.borrow().is_sorted_by(|earlier, later| earlier < later));
+    let callers: Vec<_> = apps.iter().map(|app| (app, named("counter"))).collect();
+    count_under_lock(&callers, rounds).await;
     assert_eq!(etcd.keys("sidelock/").await, [""; 0]);
 }
 

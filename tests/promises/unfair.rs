@@ -1,6 +1,6 @@
 //! Unfair calls share a key for a turn, and keep exclusion, fencing and notice.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
 use futures_util::future::join_all;
 use sidelock::internals::proto::{CheckTokenRequest, GetQueueRequest, ReleaseRequest};
@@ -34,24 +34,12 @@ async fn release(sidecar: &Sidecar, fencing_token: i64) -> Result<bool, String> 
 async fn fair_and_unfair_callers_of_two_pods_count_exactly_with_rising_tokens() {
     let etcd = Etcd::start().await;
     let pods = [pod(&etcd).await, pod(&etcd).await];
-    let (counter, tokens) = (Cell::new(0), RefCell::new(Vec::new()));
+    let request = |caller| if caller < 2 { named("x") } else { unfair("x") };
+    let callers: Vec<_> = (0..10).map(|caller| (&pods[caller % 2].1, request(caller))).collect();
 
-    join_all((0..10).map(async |caller| {
-        let app = &pods[caller % 2].1;
-        for _ in 0..50 {
-            let grant = app.lock(if caller < 2 { named("x") } else { unfair("x") }).await;
-            let read = counter.get();
-            tokens.borrow_mut().push(grant.token);
-            pause(millis(1)).await;
-            counter.set(read + 1);
-            app.unlock(&grant).await;
-        }
-    }))
-    .await;
+    let tokens = count_under_lock(&callers, 50).await;
 
-    assert_eq!(counter.get(), 500);
-    assert!(tokens.borrow().is_sorted_by(|earlier, later| earlier < later));
-    let revisions = tokens.borrow().chunk_by(|one, next| one / 1000 == next / 1000).count();
+    let revisions = tokens.chunk_by(|one, next| one / 1000 == next / 1000).count();
     assert!(revisions < 500, "every hold had a key of its own");
     assert_eq!(pods[0].0.metrics().await.value("sidelock_unfair_grants_total"), 200.0);
     etcd.queue_reaches("x", 0).await;

@@ -1,6 +1,7 @@
 //! The words in which the promises are written.
 
 mod app;
+mod counter;
 mod hold;
 mod inside;
 mod request;
@@ -9,6 +10,7 @@ mod time;
 pub use std::time::{Duration, SystemTime};
 
 pub use app::{App, Grant, verdict};
+pub use counter::count_under_lock;
 pub use hold::Hold;
 pub use inside::Inside;
 pub use request::*;
