@@ -84,21 +84,27 @@ impl<R: AsyncRead + Unpin> AsyncRead for Paced<R> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
     use super::*;
 
     #[tokio::test]
     async fn a_connection_reads_the_free_shares_at_once_and_then_lets_others_run() {
-        let (shares, read) = (2, AtomicU64::new(0));
-        let sent = vec![0; 10 * SHARE_BYTES as usize];
+        let (shares, read) = (2, RefCell::new(Vec::new()));
+        let sent: Vec<u8> = (0..=250).cycle().take(10 * SHARE_BYTES as usize).collect();
         let mut connection = pin!(paced(&sent[..], Turnstile::new(shares), async |mut reader| {
-            while let Ok(bytes) = reader.read(&mut [0; 100]).await {
-                read.fetch_add(bytes as u64, Relaxed);
+            let mut buffer = [0; 100];
+            while let Ok(bytes) = reader.read(&mut buffer).await {
+                read.borrow_mut().extend_from_slice(&buffer[..bytes]);
             }
         }));
 
         for _ in 0..3 {
             assert!(connection.as_mut().now_or_never().is_none());
-            assert_eq!(read.load(Relaxed), QUIET_BYTES + shares as u64 * SHARE_BYTES);
+            assert_eq!(
+                *read.borrow(),
+                sent[..QUIET_BYTES as usize + shares * SHARE_BYTES as usize]
+            );
         }
     }
 
