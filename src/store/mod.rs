@@ -1,5 +1,6 @@
 //! What sidelock needs from etcd, and the two stores that provide it.
 
+mod cluster;
 pub mod etcd;
 mod finding;
 pub mod memory;
@@ -8,6 +9,7 @@ mod protocol;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
+pub use cluster::{Cluster, ClusterChoice};
 pub use finding::{Finding, Severity};
 pub use protocol::*;
 
