@@ -1,5 +1,7 @@
 //! The parsers of what sidelock stores, and the promise that later releases read it.
 
+mod history;
+mod labels;
 mod parsers;
 #[path = "../support/mod.rs"]
 mod support;

@@ -28,7 +28,7 @@ async fn a_plain_hold_is_renewed_and_unlocked() {
 
     let unlocked = sidecar.locks().unlock(UnlockRequest { handle: PLAIN_HANDLE.into() }).await;
     assert!(unlocked.unwrap().into_inner().was_held);
-    assert!(etcd.keys("sidelock/").await.is_empty());
+    assert!(etcd.tickets().await.is_empty());
 }
 
 #[tokio::test]
@@ -37,7 +37,7 @@ async fn a_hold_with_many_features_keeps_them() {
     let (etcd, sidecar) = inherit(&keys.map(|key| (key, RICH_VALUE))).await;
     assert_eq!(renew(&sidecar, RICH_HANDLE).await.unwrap().guard.unwrap().keys, keys);
 
-    for record in etcd.records("sidelock/").await {
+    for record in etcd.tickets().await {
         assert_ne!(record.lease(), 0x1f);
         assert_eq!(record.value_str().unwrap(), RICH_VALUE);
     }
@@ -48,7 +48,7 @@ async fn a_leader_goes_on_proclaiming() {
     let (etcd, sidecar) = inherit(&[(CANDIDATE_KEY, "before")]).await;
     let request = ProclaimRequest { handle: CANDIDATE_HANDLE.into(), value: "after".into() };
     sidecar.elections().proclaim(request).await.unwrap();
-    assert_eq!(etcd.records("sidelock/").await[0].value(), b"after");
+    assert_eq!(etcd.tickets().await[0].value(), b"after");
 }
 
 #[tokio::test]
@@ -69,7 +69,7 @@ async fn a_well_formed_handle_with_the_wrong_secret_is_refused() {
         let owners = LockRequest { request_id: REQUEST_ID.into(), ..try_jobs() };
         sidecar.locks().lock(owners).await.unwrap();
     }
-    assert_eq!(etcd.records("sidelock/").await[0].create_revision(), 2);
+    assert_eq!(etcd.tickets().await[0].create_revision(), 2);
 }
 
 #[tokio::test]
@@ -82,7 +82,7 @@ async fn a_ticket_of_a_later_format_counts_as_exclusive() {
 }
 
 /// A new etcd with these keys at revision 2, and a sidecar with the id that wrote them.
-async fn inherit(records: &[(&str, &str)]) -> (Etcd, Sidecar) {
+pub async fn inherit(records: &[(&str, &str)]) -> (Etcd, Sidecar) {
     let etcd = Etcd::start().await;
     let mut client = etcd.client().await;
     let id = etcd_client::LeaseGrantOptions::new().with_id(0x1f);
@@ -96,7 +96,7 @@ async fn inherit(records: &[(&str, &str)]) -> (Etcd, Sidecar) {
     (etcd, sidecar)
 }
 
-async fn renew(sidecar: &Sidecar, handle: &str) -> Result<Grant, tonic::Status> {
+pub async fn renew(sidecar: &Sidecar, handle: &str) -> Result<Grant, tonic::Status> {
     let reply = sidecar.locks().keep_alive(KeepAliveRequest { handle: handle.into() }).await?;
     Ok(reply.into_inner().grant.unwrap())
 }

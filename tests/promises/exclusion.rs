@@ -8,7 +8,7 @@ use crate::kit::*;
 async fn count(etcd: &Etcd, apps: &[App], rounds: usize) {
     let callers: Vec<_> = apps.iter().map(|app| (app, named("counter"))).collect();
     count_under_lock(&callers, rounds).await;
-    assert_eq!(etcd.keys("sidelock/").await, [""; 0]);
+    etcd.assert_no_tickets().await;
 }
 
 #[tokio::test]

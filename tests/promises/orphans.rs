@@ -23,7 +23,7 @@ async fn assert_nothing_remains(etcd: &Etcd, sidecar: &Sidecar) {
     for gauge in ["sidelock_waiters", "sidelock_holds", "sidelock_watches"] {
         metric_reaches(sidecar, gauge, 0).await;
     }
-    eventually("no key is left", async || etcd.keys("sidelock/").await.is_empty()).await;
+    eventually("no key is left", async || etcd.tickets().await.is_empty()).await;
 }
 
 #[tokio::test]
@@ -205,7 +205,7 @@ async fn a_long_ttl_waits_on_a_short_lease_and_moves_before_its_grant() {
     let grant = waiter.granted().await;
     assert!(lease_length(0).await > 3600);
     assert!(grant.valid_for > secs(3590), "{grant:?}");
-    assert_eq!(grant.token / 1000, place);
+    assert_eq!(etcd.queue("x").await[0].create_revision(), place);
 }
 
 #[tokio::test]

@@ -2,14 +2,10 @@
 
 use crate::kit::*;
 
-fn reentrant(ttl: Duration) -> LockRequest {
-    LockRequest { reentry_key: "worker-1".into(), ..lasting("x", ttl) }
-}
-
 #[tokio::test]
 async fn a_reentered_lock_has_one_token_and_is_freed_with_its_last_handle() {
     let etcd = Etcd::start().await;
-    let ((_sidecar, app), request) = (pod(&etcd).await, reentrant(secs(60)));
+    let ((_sidecar, app), request) = (pod(&etcd).await, reentrant(lasting("x", secs(60))));
     let outer = app.lock(request.clone()).await;
     let waiter = app.queue(named("x")).await;
 
@@ -28,11 +24,13 @@ async fn a_reentered_lock_has_one_token_and_is_freed_with_its_last_handle() {
 async fn another_key_ttl_or_sidecar_does_not_reenter() {
     let etcd = Etcd::start().await;
     let ((_one, app), (_two, other)) = (pod(&etcd).await, pod(&etcd).await);
-    let request = reentrant(secs(60));
+    let request = reentrant(lasting("x", secs(60)));
     app.lock(request.clone()).await;
     let other_key = LockRequest { reentry_key: "worker-2".into(), ..request.clone() };
 
-    for (app, request) in [(&app, other_key), (&app, reentrant(secs(61))), (&other, request)] {
+    for (app, request) in
+        [(&app, other_key), (&app, reentrant(lasting("x", secs(61)))), (&other, request)]
+    {
         assert_eq!(verdict(app.try_lock(once(request)).await.unwrap_err()), "LOCK_BUSY");
     }
 }
@@ -41,7 +39,7 @@ async fn another_key_ttl_or_sidecar_does_not_reenter() {
 async fn after_a_restart_a_handle_that_has_not_come_back_keeps_its_validity() {
     let etcd = Etcd::start().await;
     let ((mut sidecar, app), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
-    let request = reentrant(secs(5));
+    let request = reentrant(lasting("x", secs(5)));
     let (outer, inner) = (app.lock(request.clone()).await, app.lock(request).await);
     let waiter = rival.queue(named("x")).await;
 
@@ -53,7 +51,7 @@ async fn after_a_restart_a_handle_that_has_not_come_back_keeps_its_validity() {
 #[tokio::test]
 async fn after_a_restart_every_handle_goes_on_and_the_hold_can_be_reentered() {
     let etcd = Etcd::start().await;
-    let ((mut sidecar, app), request) = (pod(&etcd).await, reentrant(secs(5)));
+    let ((mut sidecar, app), request) = (pod(&etcd).await, reentrant(lasting("x", secs(5))));
     let (outer, inner) = (app.lock(request.clone()).await, app.lock(request.clone()).await);
 
     let app = restart(&mut sidecar).await;

@@ -21,7 +21,7 @@ async fn two_callers_take_two_names_in_opposite_orders_a_thousand_times() {
 
     tokio::join!(caller(&first, both("x", "y")), caller(&second, both("y", "x")));
 
-    assert_eq!(etcd.keys("sidelock/").await, [""; 0]);
+    etcd.assert_no_tickets().await;
 }
 
 #[tokio::test]

@@ -35,7 +35,7 @@ async fn a_waiter_is_still_granted_during_the_drain() {
 
     app.finish(&waiter).await;
     assert!(sidecar.wait_for_exit().await.success());
-    assert_eq!(etcd.keys("sidelock/").await, [""; 0]);
+    etcd.assert_no_tickets().await;
 }
 
 #[tokio::test]

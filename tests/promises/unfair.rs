@@ -5,20 +5,7 @@ use std::cell::Cell;
 use futures_util::future::join_all;
 use sidelock::internals::proto::{CheckTokenRequest, GetQueueRequest, ReleaseRequest};
 
-use crate::{kit::*, support::retry};
-
-/// A spent hold and a live one of the same turn. A slow machine may need several tries.
-async fn two_holds_of_a_turn(app: &App, request: LockRequest) -> (Grant, Grant) {
-    retry("a turn has two holds", || async {
-        let (spent, live) = (app.cycle(request.clone()).await, app.lock(request.clone()).await);
-        if live.token == spent.token + 1 {
-            return Some((spent, live));
-        }
-        app.unlock(&live).await;
-        None
-    })
-    .await
-}
+use crate::kit::*;
 
 async fn check(sidecar: &Sidecar, fencing_token: i64) -> Result<bool, String> {
     let request = CheckTokenRequest { name: "x".into(), fencing_token };
@@ -88,7 +75,7 @@ async fn an_unlock_that_is_replayed_after_a_restart_frees_nothing() {
     let etcd = Etcd::start().await;
     let ((mut sidecar, app), (_other_sidecar, other)) = (pod(&etcd).await, pod(&etcd).await);
     let (spent, live) =
-        two_holds_of_a_turn(&app, LockRequest { unfair: true, ..lasting("x", secs(5)) }).await;
+        app.two_holds_of_a_turn(LockRequest { unfair: true, ..lasting("x", secs(5)) }).await;
     let rival = other.queue(named("x")).await;
 
     let app = restart(&mut sidecar).await;
@@ -106,7 +93,7 @@ async fn only_its_own_sidecar_can_check_or_release_a_holds_token() {
     let etcd = Etcd::start().await;
     let (own, app) = pod_on(etcd.endpoints(), &["--allow-release"]).await;
     let (other, _) = pod_on(etcd.endpoints(), &["--allow-release"]).await;
-    let (spent, live) = two_holds_of_a_turn(&app, unfair("x")).await;
+    let (spent, live) = app.two_holds_of_a_turn(unfair("x")).await;
     let request = GetQueueRequest { name: "x".into(), after_token: 0 };
     let queue = other.inspect().get_queue(request).await.unwrap().into_inner().queue.unwrap();
     let ticket = &queue.tickets[0];

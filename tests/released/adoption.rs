@@ -8,7 +8,7 @@ const TIME_TO_SWITCH: Duration = secs(5);
 #[tokio::test]
 async fn a_hold_of_any_kind_is_adopted_and_then_adopted_back() {
     both_ways(async |etcd, mut holder, rival| {
-        let mut holds = Vec::new();
+        let (mut holds, keeps_tokens) = (Vec::new(), holder.is_released());
         for request in [
             named("exclusive"),
             shared("shared"),
@@ -16,6 +16,7 @@ async fn a_hold_of_any_kind_is_adopted_and_then_adopted_back() {
             both("first", "second"),
             lasting("long", secs(600)),
             LockRequest { guard: true, ..named("guarded") },
+            LockRequest { max_hold: span(secs(600)), ..named("capped") },
             LockRequest { lock_delay: span(secs(5)), ..named("delayed") },
         ] {
             let name = request.extra_names.first().unwrap_or(&request.name).clone();
@@ -28,7 +29,8 @@ async fn a_hold_of_any_kind_is_adopted_and_then_adopted_back() {
             for (_, name, grant) in &mut holds {
                 let old_lease = etcd.queue(name).await[0].lease();
                 let renewed = holder.keep_alive(grant).await.unwrap();
-                assert_eq!((renewed.token, &renewed.guard), (grant.token, &grant.guard), "{name}");
+                assert!(!keeps_tokens || renewed.token == grant.token, "{name}: {renewed:?}");
+                assert_eq!(renewed.guard, grant.guard, "{name}");
                 assert_ne!(etcd.queue(name).await[0].lease(), old_lease, "{name}");
                 *grant = renewed;
             }
@@ -45,7 +47,7 @@ async fn a_hold_of_any_kind_is_adopted_and_then_adopted_back() {
 async fn a_retry_finds_its_hold_or_its_place_and_a_reentry_its_hold() {
     both_ways(async |etcd, mut pod, rival| {
         let (held, waiting) = (retriable(named("held")), retriable(named("x")));
-        let reentrant = LockRequest { reentry_key: "job".into(), ..named("reentered") };
+        let (reentrant, keeps_tokens) = (reentrant(named("reentered")), pod.is_released());
         let (grant, outer) = (pod.lock(held.clone()).await, pod.lock(reentrant.clone()).await);
         let ahead = rival.hold(named("x")).await;
         let _cut_off = pod.queue(waiting.clone()).await;
@@ -53,9 +55,10 @@ async fn a_retry_finds_its_hold_or_its_place_and_a_reentry_its_hold() {
 
         pod.switch_version(etcd).await;
 
-        assert_eq!(pod.lock(held).await.token, grant.token);
-        pod.keep_alive(&outer).await.unwrap();
-        assert_eq!(pod.lock(once(reentrant)).await.token, outer.token);
+        let (retried, renewed) =
+            (pod.lock(once(held)).await, pod.keep_alive(&outer).await.unwrap());
+        assert!(!keeps_tokens || (retried.token, renewed.token) == (grant.token, outer.token));
+        assert_eq!(pod.lock(once(reentrant)).await.token, renewed.token);
         let retry = pod.queue(waiting).await;
         rival.finish(&ahead).await;
         assert_order(pod.finish(&retry).await, behind.granted().await.heard);
@@ -96,6 +99,43 @@ async fn timed_holds_keep_their_times() {
         let freed = waiters.0.granted().await.heard;
         assert_order(asked + time, freed);
         assert_order(freed, kept.heard + time + PROMPTLY);
+    })
+    .await;
+}
+
+/// The release does not mark a key as re-entered, and drops the mark of one that it adopts.
+#[tokio::test]
+async fn one_unlock_does_not_free_a_reentered_hold_that_the_release_has_written() {
+    both_ways(async |etcd, mut holder, rival| {
+        let request = reentrant(lasting("x", secs(600)));
+        let (outer, inner) = (holder.lock(request.clone()).await, holder.lock(request).await);
+        if !holder.is_released() {
+            holder.switch_version(etcd).await;
+            holder.keep_alive(&inner).await.unwrap();
+        }
+
+        holder.switch_version(etcd).await;
+        holder.unlock(&inner).await;
+
+        rival.queue(named("x")).await.assert_waiting().await;
+        holder.keep_alive(&outer).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_extended_hold_keeps_its_ttl_and_can_be_extended_again() {
+    both_ways(async |etcd, mut holder, rival| {
+        let (grant, hour) = (holder.lock(named("x")).await, secs(3600));
+        holder.extend(&grant, Some(hour), None).await.unwrap();
+
+        holder.switch_version(etcd).await;
+
+        assert!(holder.keep_alive(&grant).await.unwrap().valid_for > hour - PROMPTLY);
+        let extended = holder.extend(&grant, Some(2 * hour), None).await.unwrap();
+        assert!(extended.valid_for > 2 * hour - PROMPTLY, "{extended:?}");
+        let waiter = rival.queue(named("x")).await;
+        assert_within(PROMPTLY, holder.unlock(&grant).await, waiter.granted().await.heard);
     })
     .await;
 }

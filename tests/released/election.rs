@@ -22,25 +22,26 @@ async fn a_leader_is_seen_adopted_and_succeeded_across_versions() {
         let grant = first.granted().await;
         let mut second = Campaign::open(&follower, candidate("second")).await;
         assert!(matches!(second.next().await, Event::Queued(_)));
-        let led_by = |value: &str, pod: &Pod| (value.into(), grant.fencing_token, pod.id.clone());
-        assert_eq!(seen_by(&follower).await, led_by("first", &leader));
+        let (token, keeps_token) = (grant.fencing_token, leader.is_released());
+        assert_led_by(&leader, "first", keeps_token.then_some(token), &follower).await;
 
         // Twice, so that the follower's successor is of the other version again.
         for value in ["adopted", "adopted back"] {
             leader.switch_version(etcd).await;
             first = Campaign::open(&leader, Target::Handle(grant.handle.clone())).await;
-            assert_eq!(first.granted().await.fencing_token, grant.fencing_token);
+            let adopted = first.granted().await;
+            assert!(!keeps_token || adopted.fencing_token == token);
             let proclaim = ProclaimRequest { handle: grant.handle.clone(), value: value.into() };
             leader.sidecar.elections().proclaim(proclaim).await.unwrap();
-            assert_eq!(seen_by(&follower).await, led_by(value, &leader));
+            assert_led_by(&leader, value, keeps_token.then_some(token), &follower).await;
         }
 
         let resigned =
             leader.sidecar.elections().resign(ResignRequest { handle: grant.handle }).await;
         assert!(resigned.unwrap().into_inner().was_held);
-        let token = second.granted().await.fencing_token;
-        assert!(token > grant.fencing_token);
-        assert_eq!(seen_by(&leader).await, ("second".into(), token, follower.id));
+        let next = second.granted().await.fencing_token;
+        assert!(follower.is_released() || next > token);
+        assert_led_by(&follower, "second", follower.is_released().then_some(next), &leader).await;
     })
     .await;
 }
@@ -49,11 +50,11 @@ fn candidate(value: &str) -> Target {
     Target::Candidate(Candidate { name: NAME.into(), value: value.into(), ..Candidate::default() })
 }
 
-/// The leader's value, token and sidecar.
-async fn seen_by(pod: &Pod) -> (String, i64, String) {
-    let reply = pod.sidecar.elections().leader(LeaderRequest { name: NAME.into() }).await;
+async fn assert_led_by(pod: &Pod, value: &str, token: Option<i64>, observer: &Pod) {
+    let reply = observer.sidecar.elections().leader(LeaderRequest { name: NAME.into() }).await;
     let leader = reply.unwrap().into_inner().leader.expect("there is a leader");
-    (String::from_utf8_lossy(&leader.value).into(), leader.fencing_token, leader.sidecar)
+    assert_eq!((&*String::from_utf8_lossy(&leader.value), &leader.sidecar), (value, &pod.id));
+    assert!(token.is_none_or(|token| token == leader.fencing_token), "{leader:?}");
 }
 
 impl Campaign {

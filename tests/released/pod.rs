@@ -7,7 +7,7 @@ use crate::{
     support::{SIDELOCK, released_sidelock},
 };
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Version {
     Released,
     Current,
@@ -43,6 +43,10 @@ impl Version {
 }
 
 impl Pod {
+    pub fn is_released(&self) -> bool {
+        self.version == Version::Released
+    }
+
     /// Kills the sidecar, and starts the other version with the same id.
     pub async fn switch_version(&mut self, etcd: &Etcd) {
         self.sidecar.kill();
@@ -55,7 +59,7 @@ impl Pod {
             Version::Current => SIDELOCK,
         };
         let builder = Sidecar::builder().program(program).endpoints(etcd.endpoints());
-        let sidecar = builder.args(["--id", &id]).start().await;
+        let sidecar = builder.args(["--id", &id, "--history", "--allow-release"]).start().await;
         let is_ready = async || http_get(&sidecar.admin_address(), "/readyz?etcd").await.0 == 200;
         eventually("the sidecar reaches etcd", is_ready).await;
         Self { app: App::at(sidecar.address()), sidecar, id, version }

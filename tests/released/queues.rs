@@ -22,11 +22,11 @@ async fn exclusive_calls_and_calls_with_several_names_take_turns_in_order() {
             let unlocked = holder.unlock(&grant).await;
             let next = waiter.granted().await;
             assert_within(PROMPTLY, unlocked, next.heard);
-            assert!(next.token > grant.token);
+            assert!(pod.is_released() || next.token > grant.token);
             (holder, grant) = (pod, next);
         }
         holder.unlock(&grant).await;
-        assert_eq!(etcd.keys("sidelock/").await, [""; 0]);
+        etcd.assert_no_tickets().await;
     })
     .await;
 }

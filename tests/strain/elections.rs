@@ -120,7 +120,7 @@ async fn after_an_election_every_hold_moves_to_a_new_lease() {
         let crowd = crowd.granted().await;
         stage.until_watched(count).await;
         let leases = async || -> HashSet<i64> {
-            stage.etcd.records("sidelock/").await.iter().map(|record| record.lease()).collect()
+            stage.etcd.tickets().await.iter().map(|record| record.lease()).collect()
         };
         let each_member = async |metric| stage.etcd_total(metric).await / 3.0;
         let costs = async || join_all(COSTS.map(|(_, metric, _)| each_member(metric))).await;

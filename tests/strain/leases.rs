@@ -37,7 +37,7 @@ async fn seconds_to_take(count: usize, access: Access) -> f64 {
         let took = started.elapsed().as_secs_f64();
         show(&format!("s to take {count} locks as {access:?}"), took);
         let mut keys_by_lease = HashMap::<i64, u32>::new();
-        for record in stage.etcd.records("sidelock/").await {
+        for record in stage.etcd.tickets().await {
             *keys_by_lease.entry(record.lease()).or_default() += 1;
         }
         limit("keys on one lease", keys_by_lease.into_values().max().unwrap().into(), 128.0);

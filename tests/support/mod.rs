@@ -6,7 +6,7 @@
 //! let sidecar = Sidecar::on(&proxy.address()).await;
 //! sidecar.locks().lock(request).await?;
 //! proxy.blackhole();
-//! eventually("the key goes", async || etcd.keys("sidelock/").await.is_empty()).await;
+//! eventually("the key goes", async || etcd.tickets().await.is_empty()).await;
 //! ```
 //!
 //! Everything listens on loopback and ends when its guard is dropped. A failed test prints the

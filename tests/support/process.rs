@@ -4,6 +4,7 @@ use std::{
     ffi::OsStr,
     fs,
     future::ready,
+    iter::once,
     process::{Child, Command, ExitStatus, Stdio},
 };
 
@@ -13,6 +14,7 @@ use tempfile::NamedTempFile;
 use super::retry;
 
 const LINES_SHOWN_ON_FAILURE: usize = 25;
+const DEFAULT_SIGNALS: [&str; 2] = ["/usr/bin/env", "--default-signal"];
 
 pub struct Process {
     command: Command,
@@ -20,8 +22,17 @@ pub struct Process {
     log: NamedTempFile,
 }
 
-/// A command without the settings that the developer's own shell may hold.
+/// A command that does not depend on how the tests were started: `nohup` and `&` pass on ignored
+/// signals.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = server_command(DEFAULT_SIGNALS[0]);
+    command.arg(DEFAULT_SIGNALS[1]).arg(program);
+    command
+}
+
+/// A command without the settings that the developer's own shell may hold. It keeps ignored
+/// signals, so that a long run under `nohup` outlives its terminal.
+pub(super) fn server_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
@@ -105,6 +116,11 @@ impl Process {
         kill_process(pid, signal).unwrap();
     }
 
+    /// From its next start on.
+    pub(super) fn set_variable(&mut self, name: &str, value: &str) {
+        self.command.env(name, value);
+    }
+
     /// Kills the process if it still runs, and starts the same command again.
     pub fn respawn(&mut self) {
         self.kill();
@@ -119,7 +135,9 @@ impl Drop for Process {
             let logs = self.logs();
             let lines: Vec<&str> = logs.lines().collect();
             let tail = lines[lines.len().saturating_sub(LINES_SHOWN_ON_FAILURE)..].join("\n");
-            eprintln!("--- end of the log of {:?}\n{tail}", self.command.get_program());
+            let mut words = once(self.command.get_program()).chain(self.command.get_args());
+            let program = words.find(|word| !DEFAULT_SIGNALS.iter().any(|it| it == word));
+            eprintln!("--- end of the log of {:?}\n{tail}", program.unwrap_or_default());
         }
     }
 }

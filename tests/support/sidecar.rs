@@ -17,7 +17,7 @@ use tokio::{
 };
 use tonic::transport::Channel;
 
-use super::{Access, Etcd, Port, Process, clean_command, in_time, retry};
+use super::{Access, Etcd, Port, Process, clean_command, in_time, process::server_command, retry};
 
 /// The path of the binary under test.
 pub const SIDELOCK: &str = env!("CARGO_BIN_EXE_sidelock");
@@ -99,9 +99,9 @@ impl SidecarBuilder {
     }
 
     fn spawn(self) -> Process {
-        let mut command = clean_command(&self.program);
+        let mut command = server_command(&self.program);
         if let Some(limit) = self.descriptors {
-            command = clean_command("sh");
+            command = server_command("sh");
             command.arg("-c").arg(format!(r#"ulimit -n {limit} && exec "$0" "$@""#));
             command.arg(&self.program);
         }

@@ -10,6 +10,7 @@ use tonic::{Status, transport::Channel};
 use tonic_types::StatusExt;
 
 use super::{Hold, in_time, named, now, once, span};
+use crate::support::retry;
 
 #[derive(Clone)]
 pub struct App(LockServiceClient<Channel>);
@@ -120,6 +121,20 @@ impl App {
         grant
     }
 
+    /// A spent hold and a live one of the same turn. A slow machine may need several tries.
+    pub async fn two_holds_of_a_turn(&self, request: LockRequest) -> (Grant, Grant) {
+        retry("a turn has two holds", || async {
+            let spent = self.cycle(request.clone()).await;
+            let live = self.lock(request.clone()).await;
+            if live.token == spent.token + 1 {
+                return Some((spent, live));
+            }
+            self.unlock(&live).await;
+            None
+        })
+        .await
+    }
+
     pub async fn finds_busy(&self, name: &str) -> bool {
         match self.try_lock(once(named(name))).await {
             Ok(grant) => _ = self.unlock(&grant).await,
@@ -133,7 +148,7 @@ impl App {
 
     /// Retries, as a client should, while etcd is unavailable.
     pub async fn lock_patiently(&self, request: LockRequest) -> Grant {
-        crate::support::retry("etcd serves locks", || async {
+        retry("etcd serves locks", || async {
             let outcome = self.try_lock(request.clone()).await;
             outcome.map_err(|status| assert_eq!(verdict(status), "STORE_UNAVAILABLE")).ok()
         })

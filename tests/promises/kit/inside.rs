@@ -12,6 +12,12 @@ pub trait Inside {
 
     async fn queue_reaches(&self, name: &str, length: usize);
 
+    /// Waits until the label of the name's first key says when it was granted.
+    #[allow(dead_code)]
+    async fn grant_is_stamped(&self, name: &str);
+
+    async fn assert_no_tickets(&self);
+
     /// Deletes the key at `index` in the queue, and returns the moment just before.
     async fn delete(&self, name: &str, index: usize) -> SystemTime;
 
@@ -29,6 +35,16 @@ impl Inside for Etcd {
     async fn queue_reaches(&self, name: &str, length: usize) {
         let what = format!("{name} has {length} keys");
         eventually(&what, async || self.queue(name).await.len() == length).await;
+    }
+
+    async fn grant_is_stamped(&self, name: &str) {
+        let has_stamp = |key: &KeyValue| key.value_str().unwrap().contains(r#""granted":"#);
+        eventually("the grant is stamped", async || has_stamp(&self.queue(name).await[0])).await;
+    }
+
+    async fn assert_no_tickets(&self) {
+        let tickets = self.tickets().await;
+        assert_eq!(Vec::from_iter(tickets.iter().map(|it| it.key_str().unwrap())), [""; 0]);
     }
 
     async fn delete(&self, name: &str, index: usize) -> SystemTime {

@@ -35,6 +35,10 @@ pub fn both(name: &str, other: &str) -> LockRequest {
     LockRequest { extra_names: vec![other.into()], ..named(name) }
 }
 
+pub fn reentrant(request: LockRequest) -> LockRequest {
+    LockRequest { reentry_key: "worker-1".into(), ..request }
+}
+
 /// Does not wait.
 pub fn once(request: LockRequest) -> LockRequest {
     LockRequest { wait: span(Duration::ZERO), ..request }

@@ -14,6 +14,10 @@ impl Etcd {
         self.processes[member].kill();
     }
 
+    pub fn kill_all(&mut self) {
+        self.processes.iter_mut().for_each(Process::kill);
+    }
+
     /// Kills the member if it runs, and starts it on the same data and ports. Returns at once,
     /// because it may need others for a quorum: see [`Self::wait_until_ready`].
     pub fn restart(&mut self, member: usize) {
@@ -22,7 +26,7 @@ impl Etcd {
 
     /// Returns once every member serves reads again.
     pub async fn restart_all(&mut self) {
-        self.processes.iter_mut().for_each(Process::kill);
+        self.kill_all();
         self.processes.iter_mut().for_each(Process::respawn);
         self.wait_until_ready().await;
     }
@@ -88,9 +92,14 @@ impl Etcd {
     /// As [`Self::restore`], with more flags for `snapshot restore`. A new
     /// `--initial-cluster-token` changes the cluster id.
     pub async fn restore_with(&mut self, snapshot: &Path, flags: &[&str]) {
-        self.processes.iter_mut().for_each(Process::kill);
+        self.load(snapshot, flags).await;
+        self.restart_all().await;
+    }
+
+    /// As [`Self::restore_with`], but leaves the members down.
+    pub async fn load(&mut self, snapshot: &Path, flags: &[&str]) {
+        self.erase();
         for member in 0..self.size() {
-            fs::remove_dir_all(self.data_directory(member)).unwrap();
             // etcdutl took this job over from etcdctl in 3.5.
             let mut command = clean_command(program("ETCDUTL", program("ETCDCTL", "etcdctl")));
             command.args(["snapshot", "restore"]).arg(snapshot);
@@ -98,6 +107,28 @@ impl Etcd {
             let mut restore = Process::spawn(command);
             assert!(restore.wait_for_exit().await.success(), "cannot restore the snapshot");
         }
-        self.restart_all().await;
+    }
+
+    /// Kills every member and starts it without data, with the same cluster id.
+    pub async fn wipe(&mut self) {
+        self.erase();
+        self.processes.iter_mut().for_each(Process::respawn);
+        self.set_up().await;
+    }
+
+    /// As [`Self::wipe`], with another cluster id.
+    pub async fn replace(&mut self) {
+        let token = fastrand::u64(..).to_string();
+        for process in &mut self.processes {
+            process.set_variable("ETCD_INITIAL_CLUSTER_TOKEN", &token);
+        }
+        self.wipe().await;
+    }
+
+    fn erase(&mut self) {
+        self.kill_all();
+        for member in 0..self.size() {
+            fs::remove_dir_all(self.data_directory(member)).unwrap();
+        }
     }
 }

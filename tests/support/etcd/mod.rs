@@ -7,7 +7,10 @@ use std::{env, ffi::OsString, path::PathBuf, process::Command, time::Duration};
 use etcd_client::{Client, ConnectOptions, GetOptions, KeyValue, TlsOptions};
 use tempfile::TempDir;
 
-use super::{Access, Metrics, Port, Process, Proxy, access, clean_command, http_get, retry};
+use super::{
+    Access, Metrics, Port, Process, Proxy, access, clean_command, http_get,
+    process::server_command, retry,
+};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a member may take to answer before the next is asked.
@@ -89,7 +92,7 @@ impl EtcdBuilder {
         let directory = tempfile::tempdir().unwrap();
         let mut etcd = Etcd { processes: Vec::new(), members, access, scheme, options, directory };
         for index in 0..self.members {
-            let mut command = clean_command(program("ETCD", "etcd"));
+            let mut command = server_command(program("ETCD", "etcd"));
             command.args(etcd.identity_flags(index)).args(&self.flags);
             command.arg(format!("--listen-client-urls={}", etcd.endpoint(index)));
             command.arg(format!("--advertise-client-urls={}", etcd.endpoint(index)));
@@ -99,11 +102,7 @@ impl EtcdBuilder {
             command.arg(format!("--listen-metrics-urls=http://{metrics_address}"));
             etcd.processes.push(Process::spawn(command));
         }
-        etcd.wait_until_ready().await;
-        if access != Access::Open {
-            access::require_login(etcd.client().await).await;
-            etcd.wait_until_ready().await;
-        }
+        etcd.set_up().await;
         etcd
     }
 }
@@ -199,6 +198,13 @@ impl Etcd {
         .await
     }
 
+    /// Whatever sidecars have left under the default prefix, but for the one key that is to stay.
+    pub async fn tickets(&self) -> Vec<KeyValue> {
+        let mut records = self.records("sidelock/").await;
+        records.retain(|record| record.key() != b"sidelock/offset");
+        records
+    }
+
     pub async fn revision(&self) -> i64 {
         self.client().await.get("any", None).await.unwrap().header().unwrap().revision()
     }
@@ -226,6 +232,15 @@ impl Etcd {
 }
 
 impl Etcd {
+    /// Readies members that have started without data.
+    async fn set_up(&self) {
+        self.wait_until_ready().await;
+        if self.access != Access::Open {
+            access::require_login(self.client().await).await;
+            self.wait_until_ready().await;
+        }
+    }
+
     async fn connect(&self, member: usize) -> Result<Client, etcd_client::Error> {
         Client::connect([self.endpoint(member)], Some(self.options.clone())).await
     }
