@@ -78,9 +78,11 @@ async fn thaw_repeatedly(stage: &Stage, thaws: usize) -> usize {
     harmful
 }
 
-/// Freezes and thaws the leader. The lease is a control, since only some thaws revoke anything.
+/// Freezes and thaws the leader. Only some thaws revoke anything, as a plain client's lease shows,
+/// so this then does the worst that one can: it revokes every lease that the leader knew.
 async fn thaw_revokes_a_plain_lease(etcd: &Etcd) -> bool {
     let leader = etcd.leader().await;
+    let known = etcd.client_of(leader).await.leases().await.unwrap();
     let follower = etcd.client_of((leader + 1) % etcd.size()).await.lease_client();
     let lease = follower.clone().grant(PLAIN_LEASE_SECONDS, None).await.unwrap().id();
     let is_gone = async || follower.clone().time_to_live(lease, None).await.unwrap().ttl() < 0;
@@ -97,6 +99,11 @@ async fn thaw_revokes_a_plain_lease(etcd: &Etcd) -> bool {
         let outlived_the_freeze = !is_gone().await;
         etcd.thaw(leader);
         etcd.wait_until_ready().await;
+        for lease in known.leases() {
+            if let Err(error) = follower.clone().revoke(lease.id()).await {
+                assert!(error.to_string().contains("lease not found"), "{error}");
+            }
+        }
         sleep(AFTERMATH).await;
         outlived_the_freeze && is_gone().await
     };
