@@ -41,7 +41,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         reply.deadlocks.into_iter().zip(1..).try_for_each(|(it, number)| show(it, number))?;
         output::line(
             "Each lasts until one of its owners gives up. The first in each table asked last: stop \
-             it, or remove its token with `sidelock release`.",
+             it, or end its wait with `sidelock release`.",
         )?;
     }
     Ok(code)

@@ -63,7 +63,7 @@ enum Command {
     Ui(ui::Args),
     /// Say whether a token still holds a lock
     Check(check::Args),
-    /// Free one hold, by force or by asking its holder
+    /// Free one hold, by asking its holder or by force
     Release(release::Args),
     /// Check the sidecar and its etcd, and say how to fix what is wrong
     Doctor(doctor::Args),

@@ -56,7 +56,9 @@ async fn a_candidate_exits_75_if_it_may_not_wait_and_76_if_it_loses_the_lead() {
     leader.wait_for_log("\n").await;
 
     finish(cli(&sidecar, "elect boss --wait 0")).await.failure(75, "is held by");
-    finish(cli(&sidecar, &format!("release boss --token {}", leader.logs()))).await.success();
+    finish(cli(&sidecar, &format!("release boss --force --token {}", leader.logs())))
+        .await
+        .success();
 
     assert_eq!(exit_code(&mut leader).await, 76);
 }

@@ -116,10 +116,10 @@ async fn check_answers_with_its_exit_code() {
 }
 
 #[tokio::test]
-async fn release_frees_that_hold_and_never_its_successor() {
+async fn a_forced_release_frees_that_hold_and_never_its_successor() {
     let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
     let stuck = client(&sidecar).lock(Lock::new("job").note("stuck")).await.unwrap();
-    let release = format!("release job --token {}", stuck.token());
+    let release = format!("release job --force --token {}", stuck.token());
 
     assert!(finish(cli(&sidecar, &release)).await.success().contains("stuck"));
     assert!(matches!(in_time("the loss", stuck.lost()).await, Error::Lost { .. }));
@@ -133,7 +133,7 @@ async fn release_frees_that_hold_and_never_its_successor() {
 async fn release_needs_the_sidecars_consent() {
     let sidecar = Sidecar::dev().await;
 
-    finish(cli(&sidecar, "release job --token 1000")).await.failure(77, "--allow-release");
+    finish(cli(&sidecar, "release job --force --token 1000")).await.failure(77, "--allow-release");
 }
 
 #[tokio::test]

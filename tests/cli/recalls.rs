@@ -1,4 +1,4 @@
-//! `release --graceful`.
+//! `release` without `--force`.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ async fn sidecars(etcd: &Etcd) -> (Sidecar, Sidecar) {
 }
 
 fn recall(operator: &Sidecar, name: &str, token: i64) -> std::process::Command {
-    cli(operator, &format!("release {name} --graceful --token {token}"))
+    cli(operator, &format!("release {name} --token {token}"))
 }
 
 #[tokio::test]
@@ -91,7 +91,7 @@ async fn a_recalled_waiter_leaves_and_a_recalled_holder_keeps_no_min_hold() {
     wait_for_queue(&sidecar, "job", 2).await;
 
     let waiting = queue(&sidecar, "job").await[1].fencing_token;
-    finish(recall(&sidecar, "job", waiting)).await.success();
+    finish(cli(&sidecar, &format!("release job --graceful --token {waiting}"))).await.success();
     let loss = in_time("the waiter is told", waiter).await.unwrap().unwrap_err();
     assert!(matches!(&loss, Error::Lost { cause, .. } if cause == "recalled"), "{loss}");
 
@@ -119,11 +119,13 @@ async fn a_lingering_name_is_freed_by_its_sidecar_or_else_said_to_need_force() {
     assert_eq!(queue(&operator, "first").await, []);
     pod.kill();
 
-    finish(recall(&operator, "second", tokens[1])).await.failure(75, "lingering until");
+    let lingering = finish(recall(&operator, "second", tokens[1])).await;
+    assert!(lingering.stderr.contains("lingering until"), "{lingering:#?}");
+    lingering.failure(75, "--force");
 }
 
 #[tokio::test]
-async fn a_ticket_that_nobody_would_tell_is_refused_and_stays() {
+async fn a_ticket_that_nobody_would_tell_stays_until_it_is_forced() {
     let etcd = Etcd::start().await;
     let (pod, operator) = sidecars(&etcd).await;
     let _lead = client(&pod).campaign(Candidate::new("boss", "me")).await.unwrap();
@@ -132,8 +134,16 @@ async fn a_ticket_that_nobody_would_tell_is_refused_and_stays() {
 
     for (name, why) in [("boss", "is a candidate"), ("foreign", "another etcd client")] {
         let before = queue(&operator, name).await;
-        finish(recall(&operator, name, before[0].fencing_token)).await.failure(77, why);
+        let token = before[0].fencing_token;
+        let refused = finish(recall(&operator, name, token)).await;
+        assert!(refused.stderr.contains(why), "{refused:#?}");
+        refused.failure(77, "--force");
         assert_eq!(queue(&operator, name).await, before);
+
+        finish(cli(&operator, &format!("release {name} --force --token {token}"))).await.success();
+        assert_eq!(queue(&operator, name).await, []);
     }
-    finish(recall(&pod, "boss", 1000)).await.failure(77, "--allow-release");
+    let forbidden = finish(recall(&pod, "boss", 1000)).await;
+    assert!(!forbidden.stderr.contains("--force"), "{forbidden:#?}");
+    forbidden.failure(77, "--allow-release");
 }

@@ -70,6 +70,7 @@ async fn bad_input_exits_2_and_names_the_cause() {
         ("inspect a\x07b --watch", "`name`"),
         ("leader a\x07b --watch", "`name`"),
         ("locks --addr nowhere", "HOST:PORT"),
+        ("release job --token 1 --graceful --force", "cannot be used with"),
         ("check job soon", "<TOKEN>"),
     ] {
         finish(cli(&sidecar, words)).await.failure(2, cause);

@@ -46,7 +46,7 @@ func TestOneReplicaWorksAndALoserStandsByAgain(t *testing.T) {
 	}
 
 	first := <-terms
-	release := exec.Command(os.Getenv("SIDELOCK"), "release", "--addr", addr, "mailer", "--token", strconv.FormatInt(first.token, 10))
+	release := exec.Command(os.Getenv("SIDELOCK"), "release", "--force", "--addr", addr, "mailer", "--token", strconv.FormatInt(first.token, 10))
 	if output, err := release.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}

@@ -172,7 +172,7 @@ export function state(word) {
  * @param {Ticket} ticket
  */
 export function releaseCommand(name, { token, recallable }) {
-  const flags = `--token ${token}${recallable ? " --graceful" : ""}`;
+  const flags = `--token ${token}${recallable ? "" : " --force"}`;
   const words = name.startsWith("-") ? [flags, "--", shellWord(name)] : [shellWord(name), flags];
   return html("code.command", {}, `sidelock release ${words.join(" ")}`);
 }
