@@ -72,7 +72,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - {name: DOMAIN, value: etcd.$(POD_NAMESPACE).svc}
             # `admin setup` sets this to `existing`. From then on, members that have lost their
-            # volumes cannot found a new cluster, which would grant held locks and repeat tokens.
+            # volumes cannot found a new cluster, which would grant locks that are still held.
             - name: ETCD_INITIAL_CLUSTER_STATE
               valueFrom: {configMapKeyRef: {name: etcd-founded, key: state, optional: true}}
             # For `kubectl exec etcd-0 -- etcdctl`.

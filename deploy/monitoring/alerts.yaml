@@ -46,7 +46,7 @@ spec:
           expr: sum by (namespace) (increase(sidelock_etcd_restores_total[1h])) > 0
           labels: {severity: critical}
           annotations:
-            summary: "etcd was restored or replaced, so fencing tokens in {{ $labels.namespace }} may repeat."
+            summary: "etcd was restored or replaced, which ended the holds in {{ $labels.namespace }}."
             runbook: docs/runbook.md#sidelocketcdrestored
 
         - alert: SidelockEtcdFull

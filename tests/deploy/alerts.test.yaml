@@ -74,7 +74,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, namespace: shop}
             exp_annotations:
-              summary: etcd was restored or replaced, so fencing tokens in shop may repeat.
+              summary: etcd was restored or replaced, which ended the holds in shop.
               runbook: docs/runbook.md#sidelocketcdrestored
 
   - name: each kind of etcd error raises only its own alert

@@ -28,8 +28,8 @@ impl Backend {
         }
         tracing::warn!("{DEV_WARNING}; never use it in production");
         tracing::warn!(
-            "--dev counts its fencing tokens from the clock, far above etcd's: a database that \
-             stores one will refuse every holder of a real sidecar from then on"
+            "--dev counts its fencing tokens from the clock, below those of any real sidecar: a \
+             database that has stored a real token refuses them"
         );
         Ok(Self::Memory(Arc::new(MemoryStore::start())))
     }
