@@ -1,6 +1,9 @@
-//! Undoes what templates, env files and editors do to a setting.
+//! Undoes or spots what templates, env files and editors do to a setting.
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// What template languages print for a value that is missing.
+const MISSING_VALUES: [&str; 4] = ["nil", "none", "null", "undefined"];
 
 /// Without the padding, byte order mark and pairs of quotes around it.
 pub fn tidy(text: &str) -> &str {
@@ -14,6 +17,27 @@ pub fn tidy(text: &str) -> &str {
 
 pub fn without_line_end(text: &str) -> &str {
     text.trim_end_matches(['\r', '\n'])
+}
+
+/// Why a prefix looks like a slip, if it does.
+pub fn oddity_of_prefix(prefix: &str) -> Option<String> {
+    let is_plain = |it: &char| it.is_alphanumeric() || "/-_.:@=+".contains(*it);
+    let is_filled = |part: &&str| {
+        part.starts_with(char::is_alphanumeric)
+            && part.ends_with(char::is_alphanumeric)
+            && !MISSING_VALUES.iter().any(|it| part.eq_ignore_ascii_case(it))
+    };
+    let parts = prefix.strip_prefix('/').unwrap_or(prefix);
+    let mut parts = parts.strip_suffix('/').unwrap_or(parts).split('/');
+    if prefix.is_empty() {
+        Some("is empty, which is not the default".to_owned())
+    } else if let Some(odd) = prefix.chars().find(|it| !is_plain(it)) {
+        Some(format!("has {odd:?} in it, as from quoting, padding or an unfilled template"))
+    } else if let Some(odd) = parts.find(|it| !is_filled(it)) {
+        Some(format!("has the part {odd:?}, as from an unfilled template"))
+    } else {
+        (!prefix.ends_with('/')).then(|| "does not end in a slash".to_owned())
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,8 @@
 //! `serve --elect`: campaigns for the pod, and names the leader to apps that have no client.
+//!
+//! An app believes its last answer until it polls again. So a pod is named only from a pause after
+//! its grant, however the last lead ended. It also stops being named a pause before it resigns or
+//! its validity ends, for successors that make no pause of their own.
 
 use std::{
     pin::pin,
@@ -25,15 +29,23 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub struct Elector {
     candidate: Arc<LockRequest>,
-    own_grant: watch::Sender<Option<Grant>>,
+    /// One interval until the app asks again, and one for it to give up on an answer.
+    pause: Duration,
+    own_lead: watch::Sender<Option<Lead>>,
     /// `None` also when unsure.
     observed: watch::Sender<Option<Leader>>,
 }
 
+struct Lead {
+    since: Instant,
+    grant: Grant,
+}
+
 impl Elector {
-    pub fn new(candidate: LockRequest) -> Self {
-        let (own_grant, observed) = Default::default();
-        Self { candidate: Arc::new(candidate), own_grant, observed }
+    /// `poll` is the longest time between an app's requests.
+    pub fn new(candidate: LockRequest, poll: Duration) -> Self {
+        let (own_lead, observed) = Default::default();
+        Self { candidate: Arc::new(candidate), pause: 2 * poll, own_lead, observed }
     }
 
     /// Answers every path, as the Kubernetes leader-elector did.
@@ -60,9 +72,9 @@ impl Elector {
             // Dropping the stream gives up the place in the queue, or a lead not yet heard of.
             let mut events = locks.hold(LockRequest::clone(&self.candidate));
             draining.run_until_cancelled(self.stand(&mut events)).await;
-            // First stop naming this pod, and only then let another lead.
-            let grant = self.own_grant.send_replace(None).filter(|_| draining.is_cancelled());
-            if let Some(handle) = grant.and_then(|grant| grant.handle.parse().ok()) {
+            let lead = self.own_lead.send_replace(None).filter(|_| draining.is_cancelled());
+            if let Some(handle) = lead.and_then(|lead| lead.grant.handle.parse().ok()) {
+                sleep(self.pause).await;
                 match locks.unlock(handle).await {
                     Ok(_) => tracing::info!("resigned"),
                     Err(error) => tracing::warn!(%error, "cannot resign; the lead will run out"),
@@ -75,27 +87,32 @@ impl Elector {
 
     async fn stand(&self, events: &mut HoldStream) {
         let name = self.candidate.names[0].as_str();
+        let mut since = Instant::now();
         while let Some(event) = events.next().await {
             let grant = match event {
                 Ok(HoldEvent::Queued(_)) => continue,
                 Ok(HoldEvent::Granted(grant)) => {
                     tracing::info!(?name, token = grant.token, "elected");
+                    since = Instant::now();
                     grant
                 }
                 Ok(HoldEvent::Renewed(grant)) => grant,
                 Err(error) => return tracing::warn!(?name, %error, "campaigning again"),
             };
-            self.own_grant.send_replace(Some(grant));
+            self.own_lead.send_replace(Some(Lead { since, grant }));
         }
     }
 
     /// The app compares this with its own name, so only a valid grant may put that name here.
     fn leader(&self) -> String {
         let own_value = self.candidate.value.as_deref().unwrap_or_default();
-        let (grant, observed) = (self.own_grant.borrow(), self.observed.borrow());
-        let leads = grant.as_ref().is_some_and(|grant| {
+        let (lead, observed) = (self.own_lead.borrow(), self.observed.borrow());
+        // Two thirds of the ttl are left at a renewal, so this margin never interrupts a sound lead.
+        let margin = self.pause.min(self.candidate.terms.ttl / 3);
+        let leads = lead.as_ref().is_some_and(|Lead { since, grant }| {
             let succeeded = observed.as_ref().is_some_and(|leader| leader.token > grant.token);
-            Instant::now() < grant.valid_until && !succeeded
+            let is_safe = Instant::now() + margin < grant.valid_until;
+            since.elapsed() >= self.pause && is_safe && !succeeded
         });
         let value = match &*observed {
             _ if leads => own_value,

@@ -1,16 +1,27 @@
 //! `sidelock serve --elect`.
 
+use std::time::{Duration, Instant};
+
 use serde_json::json;
+use sidelock::client::Client;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::{
     calls::{HOSTILE, queue, until_queue_has},
-    support::{Etcd, Port, Proxy, Sidecar, eventually},
+    support::{Etcd, Port, Proxy, Sidecar, eventually, in_time},
     web::{curl, refusal},
 };
+
+/// Twice the interval that [`Pod::start`] gives.
+const PAUSE: Duration = Duration::from_millis(600);
 
 struct Pod {
     sidecar: Sidecar,
     port: Port,
+    value: String,
 }
 
 impl Pod {
@@ -18,17 +29,81 @@ impl Pod {
         let (port, builder) = (Port::claim(), Sidecar::builder().endpoints(endpoints));
         let builder = builder.args(["--elect=boss", "--drain-timeout=1h", "--elect-ttl", ttl]);
         let builder = builder.args(["--elect-value", value, "--elect-listen", &port.address()]);
-        Self { sidecar: builder.start().await, port }
+        let sidecar = builder.env("SIDELOCK_ELECT_POLL", "300ms").start().await;
+        Self { sidecar, port, value: value.to_owned() }
     }
 
+    /// A sidecar that is gone names nobody.
     async fn names(&self, leader: &str) -> bool {
-        curl(&[&format!("http://{}/any/path", self.port.address())]).await
-            == (200, json!({ "name": leader }))
+        let mut answer = String::new();
+        if let Ok(mut stream) = TcpStream::connect(self.port.address()).await {
+            let _ = stream.write_all(b"GET /any/path HTTP/1.0\r\nHost: localhost\r\n\r\n").await;
+            let _ = stream.read_to_string(&mut answer).await;
+        }
+        answer.starts_with("HTTP/1.0 200")
+            && answer.trim_end().ends_with(&json!({ "name": leader }).to_string())
     }
 
     async fn until_it_names(&self, leader: &str) {
         eventually(&format!("it names {leader:?}"), async || self.names(leader).await).await;
     }
+
+    /// Has `end` end its lead. Its app has then had a pause in which to poll before `successor`
+    /// starts. A slow machine can only make that pause look longer.
+    async fn expect_pause(&mut self, end: impl FnOnce(&mut Sidecar), successor: impl Future) {
+        let mut last_led = Instant::now();
+        self.until_it_names(&self.value).await;
+        end(&mut self.sidecar);
+        let stepped_down = eventually("it stops naming itself", async || {
+            let asked = Instant::now();
+            let leads = self.names(&self.value).await;
+            last_led = if leads { asked } else { last_led };
+            !leads
+        });
+        let succeeded = async {
+            in_time("the successor starts", successor).await;
+            Instant::now()
+        };
+        let ((), started) = tokio::join!(stepped_down, succeeded);
+        let pause = started.saturating_duration_since(last_led);
+        assert!(pause >= PAUSE, "its app had only {pause:?} in which to poll");
+    }
+}
+
+/// A successor that makes no pause of its own.
+async fn take_the_name(sidecar: &Sidecar) {
+    let client = Client::new(&sidecar.address()).unwrap();
+    client.lock("boss").await.unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_next_pod_pauses_even_if_the_leaders_key_is_removed() {
+    let etcd = Etcd::start().await;
+    let first = Pod::start(etcd.endpoints(), "first", "1h").await;
+    first.until_it_names("first").await;
+    let second = Pod::start(etcd.endpoints(), "second", "1h").await;
+    until_queue_has(&second.sidecar, "boss", 2).await;
+    let records = etcd.records("sidelock/boss/").await;
+    let key = records.iter().find(|it| it.value() == b"first").unwrap().key();
+
+    let removed = Instant::now();
+    etcd.client().await.delete(key, None).await.unwrap();
+    second.until_it_names("second").await;
+
+    assert!(removed.elapsed() >= PAUSE, "{:?}", removed.elapsed());
+    first.until_it_names("second").await;
+}
+
+#[tokio::test]
+async fn a_leader_that_is_stopped_or_killed_leaves_its_app_time_to_poll() {
+    let etcd = Etcd::start().await;
+    let other = Sidecar::start(&etcd).await;
+
+    let mut pod = Pod::start(etcd.endpoints(), "stopped", "1h").await;
+    pod.expect_pause(|it| it.terminate(), take_the_name(&other)).await;
+
+    let mut pod = Pod::start(etcd.endpoints(), "killed", "2s").await;
+    pod.expect_pause(|it| it.kill(), take_the_name(&other)).await;
 }
 
 #[tokio::test]
@@ -56,11 +131,12 @@ async fn every_pod_names_the_leader_which_resigns_on_sigterm() {
 async fn a_cut_off_leader_names_nobody_before_its_successor_leads_and_then_stands_again() {
     let etcd = Etcd::start().await;
     let proxy = Proxy::to(etcd.address(0)).await;
-    let first = Pod::start(proxy.address(), "first", "3s").await;
+    let mut first = Pod::start(proxy.address(), "first", "3s").await;
     first.until_it_names("first").await;
     let second = Pod::start(etcd.endpoints(), "second", "1h").await;
+    until_queue_has(&second.sidecar, "boss", 2).await;
 
-    proxy.blackhole();
+    first.expect_pause(|_| proxy.blackhole(), until_queue_has(&second.sidecar, "boss", 1)).await;
     second.until_it_names("second").await;
     assert!(first.names("").await);
 

@@ -6,7 +6,7 @@ use sidelock::internals::proto::Severity;
 
 use crate::{
     locks::*,
-    support::{Etcd, Port, SIDELOCK, Sidecar, clean_command, in_time},
+    support::{Etcd, Port, Process, SIDELOCK, Sidecar, clean_command, in_time},
 };
 
 /// What can become of a value on its way.
@@ -134,52 +134,147 @@ async fn an_error_names_the_variable_and_no_password() {
     }
 }
 
+/// A refusal that comes before anything is bound.
+async fn refusal_of(variables: &[(&str, &str)]) -> String {
+    let builder = Sidecar::builder().arg("--dev");
+    let said = variables.iter().fold(builder, |it, (name, value)| it.env(name, value));
+    let said = said.refusal().await;
+    assert!(!said.contains("listening"), "{said}");
+    said
+}
+
 #[tokio::test]
-async fn an_odd_prefix_keeps_its_meaning_and_is_never_silent() {
+async fn an_odd_prefix_stops_the_sidecar_which_says_what_to_write() {
+    for (prefix, meant) in [
+        ("", "sidelock/"),
+        ("\"shop/\"", "shop/"),
+        ("shop/ ", "shop/"),
+        ("\u{feff}shop/", "shop/"),
+        ("shop", "shop/"),
+        ("'shop'", "shop/"),
+        ("shop//", "sidelock/"),
+        ("/", "sidelock/"),
+        ("$(TEAM)/", "sidelock/"),
+        ("{{ .Values.team }}/", "sidelock/"),
+        ("__TEAM__/", "sidelock/"),
+        ("locks-/", "sidelock/"),
+        ("locks/undefined/", "sidelock/"),
+    ] {
+        let said = refusal_of(&[("SIDELOCK_PREFIX", prefix)]).await;
+
+        let advice = [&format!("SIDELOCK_PREFIX={meant}"), "SIDELOCK_CONFIRM_PREFIX=odd:"];
+        assert!(advice.iter().all(|it| said.contains(it)), "{prefix:?}: {said}");
+    }
+    let said = Sidecar::builder().args(["--dev", "--prefix="]).refusal().await;
+    assert!(said.contains("is empty"), "{said}");
+}
+
+#[tokio::test]
+async fn an_odd_prefix_keeps_its_meaning_once_it_is_confirmed_as_the_refusal_says() {
     let etcd = Etcd::start().await;
     for prefix in ["", "\"a/\"", "b/ ", "\u{feff}c/", "d", "$(TEAM)/", "e//"] {
-        let builder = Sidecar::builder().endpoints(etcd.endpoints());
-        let sidecar = builder.env("SIDELOCK_PREFIX", prefix).start().await;
+        let said = refusal_of(&[("SIDELOCK_PREFIX", prefix)]).await;
+        let mut words = said.split_whitespace();
+        let confirmation = words.find_map(|it| it.strip_prefix("SIDELOCK_CONFIRM_PREFIX="));
+        let builder = Sidecar::builder().endpoints(etcd.endpoints()).env("SIDELOCK_PREFIX", prefix);
+        let sidecar = builder.env("SIDELOCK_CONFIRM_PREFIX", confirmation.unwrap()).start().await;
 
         lock(&sidecar, "job").await;
 
         assert_eq!(etcd.keys(&format!("{prefix}job/")).await.len(), 1, "{prefix:?}");
-        sidecar.wait_for_log("SIDELOCK_PREFIX").await;
         expect_fix(&sidecar, "prefix", Severity::Warning, "SIDELOCK_PREFIX").await;
     }
 
     // No release has taken a line end for part of a prefix.
     let builder = Sidecar::builder().endpoints(etcd.endpoints());
-    let sidecar = builder.env("SIDELOCK_PREFIX", "team/locks/\r\n").start().await;
+    let sidecar = builder.env("SIDELOCK_PREFIX", "/team-1/locks/\r\n").start().await;
     lock(&sidecar, "job").await;
-    assert_eq!(etcd.keys("team/locks/job/").await.len(), 1);
+    assert_eq!(etcd.keys("/team-1/locks/job/").await.len(), 1);
     expect_finding(&sidecar, "prefix", Severity::Ok).await;
 }
 
 #[tokio::test]
-async fn a_quoted_lock_name_keeps_its_meaning_with_a_warning() {
-    let sidecar = Sidecar::dev().await;
-    let variables = [("SIDELOCK_ADDR", &*sidecar.address()), ("SIDELOCK_ALSO", "'other'")];
-
-    let (code, locks, said) = sidelock(&format!("run job {SIDELOCK} locks"), &variables).await;
-
-    assert!(code == 0 && locks.contains("'other'"), "{locks}");
-    assert!(said.contains("warning: SIDELOCK_ALSO"), "{said}");
+async fn a_confirmation_is_for_one_prefix_and_no_other() {
+    let confirmation = ("SIDELOCK_CONFIRM_PREFIX", "odd:shop");
+    for prefix in ["", "shop ", "shop/"] {
+        let said = refusal_of(&[("SIDELOCK_PREFIX", prefix), confirmation]).await;
+        assert!(said.contains("is for another prefix"), "{prefix:?}: {said}");
+    }
+    // As when a template drops a variable that is empty.
+    assert!(refusal_of(&[confirmation]).await.contains("is for another prefix"));
+    refusal_of(&[("SIDELOCK_PREFIX", "shop"), ("SIDELOCK_CONFIRM_PREFIX", "shop")]).await;
 }
 
 #[tokio::test]
-async fn a_misspelt_variable_stays_unread_with_a_warning() {
-    let slips =
-        ["SIDELOCK_PERFIX", "\u{feff}SIDELOCK_PREFIX", "SIDELOCK_PREFIX ", "sidelock_prefix"];
-    let others = ["SIDELOCK_PORT", "SIDELOCK_SERVICE_HOST", "SIDELOCK_TTL", "SIDELOCK_NAME"];
-    let builder = Sidecar::builder().arg("--dev");
-    let builder = slips.iter().chain(&others).fold(builder, |it, name| it.env(name, "other/"));
+async fn an_unfilled_template_is_no_id() {
+    for id in ["shop/$(POD_NAME)", "${HOSTNAME}", "$HOSTNAME", "{{ pod }}"] {
+        assert!(refusal_of(&[("SIDELOCK_ID", id)]).await.contains("unfilled template"));
+    }
+}
 
-    let sidecar = builder.start().await;
+#[tokio::test]
+async fn a_variable_with_a_quoted_name_is_refused_and_one_with_a_quoted_note_is_kept() {
+    let sidecar = Sidecar::dev().await;
+    let address = ("SIDELOCK_ADDR", &*sidecar.address());
+    let also = [address, ("SIDELOCK_ALSO", "'other'")];
 
-    assert!(
-        expect_finding(&sidecar, "sidecar", Severity::Ok).await.detail.contains("\"sidelock/\"")
-    );
-    let count = |text| sidecar.logs().matches(text).count();
-    assert_eq!([count("did you mean"), count("did you mean SIDELOCK_PREFIX")], [slips.len(); 2]);
+    let (code, _, said) = sidelock("run job true", &also).await;
+    assert!(code == 2 && said.contains("SIDELOCK_ALSO=other"), "{said}");
+    assert!(refusal_of(&[("SIDELOCK_ELECT", "boss ")]).await.contains("SIDELOCK_ELECT=boss"));
+
+    let words = format!("run --also 'other' job {SIDELOCK} locks");
+    let (code, locks, said) =
+        sidelock(&words, &[also[0], also[1], ("SIDELOCK_NOTE", "'hi'")]).await;
+    assert!(code == 0 && locks.contains("'other'") && locks.contains("'hi'"), "{locks} {said}");
+    assert!(said.contains("warning: SIDELOCK_NOTE"), "{said}");
+}
+
+#[tokio::test]
+async fn a_misspelt_variable_stops_a_command_that_takes_locks() {
+    for slip in [
+        "SIDELOCK_PERFIX",
+        "SIDELOCK_PREFX",
+        "SIDELOCK_PREFIXES",
+        "SIDELOCK_PREFIX ",
+        "\u{feff}SIDELOCK_PREFIX",
+        "sidelock_prefix",
+        "SIDLOCK_PREFIX",
+        "SIDE_LOCK_PREFIX",
+        "sidelock.prefx",
+    ] {
+        let said = refusal_of(&[(slip, "shop/")]).await;
+        assert!(said.contains("write SIDELOCK_PREFIX"), "{slip:?}: {said}");
+    }
+
+    let sidecar = Sidecar::dev().await;
+    let variables =
+        [("SIDELOCK_ADDR", &*sidecar.address()), ("SIDELOCK_ALOS", "b"), ("SIDELOCK_JSNO", "1")];
+    let (code, _, said) = sidelock("run a true", &variables).await;
+    assert!(code == 2 && said.contains("write SIDELOCK_ALSO"), "{said}");
+    let (code, _, said) = sidelock("locks", &variables).await;
+    assert!(code == 0 && said.contains("write SIDELOCK_JSON"), "{said}");
+}
+
+#[tokio::test]
+async fn variables_of_kubernetes_of_a_run_and_of_other_programs_are_no_slips() {
+    let of_services = ["", "_ETCD", "_ADMIN", "_CA", "_UI"].into_iter().flat_map(|service| {
+        ["PORT", "PORT_2379_TCP", "PORT_2379_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_API"]
+            .map(|end| format!("SIDELOCK{service}_{end}"))
+    });
+    let others = ["SIDELOCK", "SIDELOCK_TTL", "SHEDLOCK_PREFIX", "SIDEKICK_LOG_LEVEL"];
+    let names: Vec<_> = of_services.chain(others.map(Into::into)).collect();
+    let (sidecar, port) = (Sidecar::dev().await, Port::claim());
+    let address = sidecar.address();
+    let mut variables: Vec<_> = names.iter().map(|name| (&**name, "10s")).collect();
+    variables.push(("SIDELOCK_ADDR", &address));
+
+    let mut command = clean_command(SIDELOCK);
+    command.args(["run", "--guard", "a", SIDELOCK, "run", "b", SIDELOCK, "serve", "--dev"]);
+    command.args(["--listen", &port.address()]).envs(variables);
+    let mut nested = Process::spawn(command);
+
+    nested.wait_for_log("listening").await;
+    assert!(!nested.logs().contains("SIDELOCK_"), "{}", nested.logs());
+    nested.terminate();
+    nested.wait_for_exit().await;
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
-use super::address::Address;
+use super::{address::Address, prefix};
 use crate::{
     api::{
         Seats,
@@ -60,8 +60,13 @@ pub struct Args {
     pub dev: bool,
 
     /// What every etcd key starts with
-    #[arg(long, env = "SIDELOCK_PREFIX", default_value = "sidelock/", value_parser = prefix)]
+    #[arg(long, env = "SIDELOCK_PREFIX", default_value = prefix::DEFAULT, value_parser = prefix)]
     pub prefix: String,
+
+    /// Accept a --prefix that looks like a slip. The refusal of that prefix gives the value
+    #[arg(long, env = "SIDELOCK_CONFIRM_PREFIX", value_name = "odd:PREFIX")]
+    #[arg(value_hint = clap::ValueHint::Other)]
+    confirm_prefix: Option<String>,
 
     /// This sidecar's name: unique among running sidecars, and the same after a restart
     /// [default: the host name and the first --listen]
@@ -76,7 +81,7 @@ pub struct Args {
 
     /// How long an app may leave HTTP/2 pings unanswered before its calls are ended
     #[arg(long, env = "SIDELOCK_APP_TIMEOUT", value_name = "DURATION")]
-    #[arg(default_value = "10s", value_parser = app_timeout)]
+    #[arg(default_value = "10s", value_parser = period)]
     pub app_timeout: Duration,
 
     /// The most calls that may wait at once
@@ -128,6 +133,11 @@ pub struct ElectionFlags {
     #[arg(default_value = "10s", value_parser = humantime::parse_duration)]
     elect_ttl: Duration,
 
+    /// The longest time between an app's polls. A new leader waits twice that before it is told
+    #[arg(long, env = "SIDELOCK_ELECT_POLL", value_name = "DURATION", requires = "elect")]
+    #[arg(default_value = "1s", value_parser = period)]
+    pub elect_poll: Duration,
+
     /// Where to name the leader
     #[arg(long, env = "SIDELOCK_ELECT_LISTEN", value_name = "ADDRESS", requires = "elect")]
     #[arg(default_value = "localhost:4040")]
@@ -147,6 +157,7 @@ impl Args {
                  authentication; listen on localhost, or add --allow-remote"
             ));
         }
+        problems.extend(prefix::problems(&self.prefix, self.confirm_prefix.as_deref()));
         problems.extend(self.election.candidate().err().map(|error| error.to_string()));
         anyhow::ensure!(problems.is_empty(), problems.join("\n"));
         Ok(())
@@ -218,6 +229,13 @@ fn prefix(text: &str) -> Result<String, String> {
 }
 
 fn id(text: &str) -> Result<String, String> {
+    if text.contains('$') || text.contains("{{") {
+        return Err(
+            "looks like an unfilled template, which would give every sidecar the same id; \
+                    write a name without $ or {{"
+                .to_owned(),
+        );
+    }
     plain_text(text, 1, MAX_ID_BYTES)
 }
 
@@ -232,7 +250,7 @@ fn drain_timeout(text: &str) -> Result<Duration, String> {
     up_to_a_day(text, Duration::ZERO)
 }
 
-fn app_timeout(text: &str) -> Result<Duration, String> {
+fn period(text: &str) -> Result<Duration, String> {
     up_to_a_day(text, Duration::from_millis(100))
 }
 

@@ -5,6 +5,7 @@ mod backend;
 mod descriptors;
 mod flags;
 mod listener;
+mod prefix;
 mod unix;
 
 use std::{io, process::ExitCode, time::Duration};
@@ -42,7 +43,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let admin_listener = args.admin_listen.as_ref().map(|it| bind("admin", it)).transpose()?;
     let election = match args.election.candidate()? {
         Some(candidate) => {
-            Some((Elector::new(candidate), bind("elect", &args.election.elect_listen)?))
+            let elector = Elector::new(candidate, args.election.elect_poll);
+            Some((elector, bind("elect", &args.election.elect_listen)?))
         }
         None => None,
     };

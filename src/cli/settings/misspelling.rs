@@ -1,26 +1,31 @@
 //! Variables that were surely meant for a flag, and that no flag reads.
 //!
 //! They stay unread, because reading one now could move a running fleet to other locks. Other
-//! unknown variables are no mistake: Kubernetes sets some for a Service called `sidelock`.
+//! unknown variables are no mistake: Kubernetes and `sidelock run` set some.
 
 use std::env;
 
 use clap::Command;
+use strsim::osa_distance;
 
 use crate::tidy::tidy;
 
-/// From this length on, a name may differ in two neighbouring letters and still be recognised.
-const LONG_NAME: usize = "SIDELOCK_".len() + 6;
+const STEM: &str = "SIDELOCK_";
+/// From this length on, a name is still recognised with two slips after its stem.
+const LONG_NAME: usize = STEM.len() + 6;
 
-pub fn warnings(program: &Command, command: &Command) -> Vec<String> {
+/// A line for each variable that was meant for `command`.
+pub fn find(program: &Command, command: &Command) -> Vec<String> {
     let is_read = |name: &str| program.get_subcommands().flat_map(variables).any(|it| it == name);
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     names
-        .filter(|name| !is_read(name))
+        .filter(|name| !is_read(name) && !is_of_a_service(name))
         .filter_map(|name| {
-            let tidied = tidy(&name).to_uppercase();
-            let meant = variables(command).find(|known| is_one_slip_from(&tidied, known))?;
-            Some(format!("warning: the variable {name:?} is ignored; did you mean {meant}?"))
+            let meant = meaning(&name, command)?;
+            Some(format!(
+                "the variable {name:?} is not read; write {meant}, or remove it to stay with the \
+                 setting that has been in use"
+            ))
         })
         .collect()
 }
@@ -29,10 +34,16 @@ fn variables(command: &Command) -> impl Iterator<Item = &str> {
     command.get_arguments().filter_map(|flag| flag.get_env()?.to_str())
 }
 
-fn is_one_slip_from(name: &str, known: &str) -> bool {
-    let same = |(one, other): &(u8, u8)| one == other;
-    let start = name.bytes().zip(known.bytes()).take_while(same).count();
-    let end = name.bytes().rev().zip(known.bytes().rev()).take_while(same).count();
-    let shared = (start + end).min(name.len()).min(known.len());
-    name.len().max(known.len()) - shared <= if known.len() >= LONG_NAME { 2 } else { 1 }
+/// Kubernetes sets `NAME_PORT…` and `NAME_SERVICE_…` for a Service of any name.
+fn is_of_a_service(name: &str) -> bool {
+    name.split('_').any(|word| word == "PORT" || word == "SERVICE")
+}
+
+fn meaning<'a>(name: &str, command: &'a Command) -> Option<&'a str> {
+    let name = tidy(name).to_uppercase().replace(['-', '.'], "_");
+    let distances = variables(command).map(|known| (osa_distance(&name, known), known));
+    let (slips, nearest) = distances.min()?;
+    // Two slips in the stem may be another program's name, such as SHEDLOCK.
+    let most = if name.starts_with(STEM) && nearest.len() >= LONG_NAME { 2 } else { 1 };
+    (slips <= most).then_some(nearest)
 }

@@ -25,6 +25,10 @@ use crate::{
 
 /// Keeps even its empty value, which earlier releases took as a prefix like any other.
 const PREFIX: &str = "SIDELOCK_PREFIX";
+/// With quotes or padding, these would name another lock or another leader.
+const NAMES: [&str; 3] = ["SIDELOCK_ALSO", "SIDELOCK_ELECT", "SIDELOCK_ELECT_VALUE"];
+/// A setting that these miss could let two holders in.
+const TAKERS_OF_LOCKS: [&str; 3] = ["serve", "run", "elect"];
 
 /// Like `T::parse`, and also says which variables were read.
 pub fn parse<T: Parser>() -> (T, Origins) {
@@ -39,7 +43,12 @@ pub fn parse<T: Parser>() -> (T, Origins) {
         return (T::parse(), origins);
     };
     let command = declared.find_subcommand(name).expect("it was just parsed");
-    misspelling::warnings(&declared, command).into_iter().for_each(output::say);
+    let slips = misspelling::find(&declared, command);
+    if TAKERS_OF_LOCKS.contains(&command.get_name()) && !slips.is_empty() {
+        slips.into_iter().for_each(output::say);
+        process::exit(exit::USAGE.into())
+    }
+    slips.iter().for_each(|slip| output::say(format_args!("warning: {slip}")));
     let is_open =
         |flag: &&Arg| typed.value_source(flag.get_id().as_str()) != Some(ValueSource::CommandLine);
     for flag in command.get_arguments().filter(is_open) {
@@ -81,14 +90,20 @@ fn value(flag: &Arg, variable: &str, raw: OsString) -> Option<OsString> {
     let Some(text) = raw.to_str() else { return Some(raw) };
     let (tidied, literal) = (tidy(text), without_line_end(text));
     let meant = if variable == PREFIX {
-        // The store warns of an odd one, however it was given.
+        // `serve` refuses an odd one, however it was given.
         literal
     } else if flag.is_hide_env_values_set() {
         // Only etcd can tell what belongs to a password.
         Some(text).filter(|_| !tidied.is_empty())?
     } else if is_free_text(flag) {
-        // Another name would be another lock.
-        if tidied != literal {
+        if tidied != literal && NAMES.contains(&variable) {
+            output::say(format_args!(
+                "{variable} is {literal:?}, which is another name than {tidied:?}; write \
+                 {variable}={tidied}, or give --{} if the quotes or padding are meant",
+                flag.get_long().unwrap_or_default()
+            ));
+            process::exit(exit::USAGE.into())
+        } else if tidied != literal {
             output::say(format_args!(
                 "warning: {variable} is {literal:?}, and is used as given, with the quotes or \
                  padding around it"
