@@ -215,7 +215,7 @@ pub fn operation(request: &Request) -> &'static str {
         Request::RevokeLease { .. } => revoke,
         Request::Commit { .. } => commit,
         Request::Get { .. } | Request::Recheck { .. } | Request::Confirm { .. } => get,
-        Request::List(_) => list,
+        Request::List(_) | Request::ListLease { .. } => list,
     }
 }
 

@@ -27,6 +27,9 @@ pub enum Request {
     RenewLease { id: LeaseId },
     /// Answered with [`Outcome::Revoked`], or [`StoreError::LeaseNotFound`].
     RevokeLease { id: LeaseId },
+    /// The keys on a lease, as the leader has them in memory. Answered with [`Outcome::Keys`], or
+    /// [`StoreError::LeaseNotFound`].
+    ListLease { id: LeaseId },
     /// One transaction: the writes in order, at most one to a key, then the reads.
     /// Answered with [`Outcome::Committed`].
     Commit { writes: Vec<Write>, reads: Vec<Range> },
@@ -61,6 +64,22 @@ pub enum Write {
         key: Key,
         if_modified: Revision,
     },
+    /// Unless `key` is as `expected`, this and every [`Write::Put`] of the commit are skipped, and
+    /// each result is what `key` holds. Otherwise it is given `new_value`, without a lease. A commit
+    /// has at most one.
+    Gate {
+        key: Key,
+        expected: Expected,
+        new_value: Option<Bytes>,
+    },
+}
+
+/// Values compare byte by byte.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Expected {
+    Absent,
+    Equal(Bytes),
+    Below(Bytes),
 }
 
 /// Of the keys from `start` up to, but not including, `end`: the first `limit` in `order` whose
@@ -108,6 +127,7 @@ pub enum Outcome {
         ttl: Duration,
     },
     Revoked,
+    Keys(Vec<Key>),
     /// One entry for each write and one for each read.
     Committed {
         writes: Vec<Written>,
@@ -215,8 +235,8 @@ pub fn probe_key(prefix: &str) -> Key {
 }
 
 impl Request {
-    /// Whether a holder may depend on it, to keep its lock or to give it up. Such a request never
-    /// waits behind the others.
+    /// Whether it is small, and a holder may depend on it to keep its lock or to give it up. Such a
+    /// request never waits behind the others.
     pub fn is_urgent(&self) -> bool {
         match self {
             Self::GrantLease { .. }
@@ -224,16 +244,21 @@ impl Request {
             | Self::RevokeLease { .. }
             | Self::Confirm { .. } => true,
             Self::Commit { writes, reads } => {
-                reads.is_empty() && !writes.iter().any(|write| matches!(write, Write::Put { .. }))
+                reads.is_empty() && writes.iter().all(|write| matches!(write, Write::Delete { .. }))
             }
-            Self::Get { .. } | Self::Recheck { .. } | Self::List(_) => false,
+            Self::ListLease { .. } | Self::Get { .. } | Self::Recheck { .. } | Self::List(_) => {
+                false
+            }
         }
     }
 }
 
 impl Write {
     pub fn key(&self) -> &Key {
-        let (Self::Put { key, .. } | Self::Replace { key, .. } | Self::Delete { key, .. }) = self;
+        let (Self::Put { key, .. }
+        | Self::Replace { key, .. }
+        | Self::Delete { key, .. }
+        | Self::Gate { key, .. }) = self;
         key
     }
 }

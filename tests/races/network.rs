@@ -22,6 +22,7 @@ pub enum Kind {
     Renewals,
     Confirmations,
     Revokes,
+    Audits,
     Writes,
     Puts,
     Moves,
@@ -68,7 +69,7 @@ enum Message {
 impl Kind {
     pub fn covers(self, request: &Request) -> bool {
         let of_write = |write: &Write| match write {
-            Write::Put { .. } => Self::Puts,
+            Write::Put { .. } | Write::Gate { .. } => Self::Puts,
             Write::Replace { .. } => Self::Moves,
             Write::Delete { .. } => Self::Deletes,
         };
@@ -80,6 +81,7 @@ impl Kind {
                 Request::Commit { writes, .. } => {
                     self == Self::Writes || writes.iter().any(|write| self == of_write(write))
                 }
+                Request::ListLease { .. } => self == Self::Audits,
                 Request::Confirm { .. } => self == Self::Confirmations,
                 Request::Get { .. } | Request::Recheck { .. } => self == Self::Reads,
                 Request::List(_) => self == Self::Reads || self == Self::Lists,
@@ -235,7 +237,9 @@ impl World {
     fn apply(&mut self, name: &str, request: &Request, is_late: bool) -> Result<Reply, StoreError> {
         let (result, source) = self.etcd.serve(name, self.now, request);
         let is_routine = result.is_ok()
-            && (Kind::Renewals.covers(request) || Kind::Confirmations.covers(request));
+            && [Kind::Renewals, Kind::Confirmations, Kind::Audits]
+                .iter()
+                .any(|it| it.covers(request));
         if is_late || !is_routine || self.transcript.shows_renewals {
             let (asked, got) = (self.transcript.request(request), self.transcript.result(&result));
             let source = source.map(|source| format!(", says {source}")).unwrap_or_default();

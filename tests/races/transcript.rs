@@ -117,6 +117,7 @@ impl Transcript {
             Request::GrantLease { id, .. } => format!("grant {}", self.lease(*id)),
             Request::RenewLease { id } => format!("renew {}", self.lease(*id)),
             Request::RevokeLease { id } => format!("revoke {}", self.lease(*id)),
+            Request::ListLease { id } => format!("audit {}", self.lease(*id)),
             Request::Commit { writes, reads } => {
                 let mut parts: Vec<String> = writes.iter().map(|it| self.write(it)).collect();
                 parts.extend(reads.iter().map(|range| self.range(range)));
@@ -139,6 +140,7 @@ impl Transcript {
         match outcome {
             Outcome::Lease { ttl } => return format!("{}s", ttl.as_secs()),
             Outcome::Revoked => return "revoked".into(),
+            Outcome::Keys(keys) => return format!("[{}]", self.keys(keys)),
             Outcome::Committed { writes, pages } => {
                 let skipped = writes.iter().filter(|write| **write != Written::Applied);
                 parts.extend(skipped.map(|_| "skipped".into()));
@@ -178,6 +180,8 @@ impl Transcript {
             Write::Put { .. } => format!("put {key}"),
             Write::Replace { lease, .. } => format!("rewrite {key} on {}", self.lease(*lease)),
             Write::Delete { .. } => format!("delete {key}"),
+            Write::Gate { new_value: Some(_), .. } => format!("raise {key}"),
+            Write::Gate { new_value: None, .. } => format!("compare {key}"),
         }
     }
 

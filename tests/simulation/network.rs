@@ -384,6 +384,6 @@ fn records_read(outcome: &Outcome) -> Vec<&Record> {
         Outcome::Records(records) => records.iter().flatten().collect(),
         Outcome::Page(page) => page.records.iter().collect(),
         Outcome::Committed { pages, .. } => pages.iter().flat_map(|page| &page.records).collect(),
-        Outcome::Lease { .. } | Outcome::Revoked => Vec::new(),
+        Outcome::Lease { .. } | Outcome::Revoked | Outcome::Keys(_) => Vec::new(),
     }
 }

@@ -32,6 +32,8 @@ on_both_stores! {
     writes_share_a_revision_and_the_reads_see_them,
     a_recheck_sees_every_write_up_to_its_revision,
     a_conditional_write_applies_only_to_the_revision_it_names,
+    a_gate_holds_back_the_puts_and_nothing_else,
+    a_lease_lists_its_keys,
     a_rejected_commit_writes_nothing,
     the_largest_commit_and_read_fit,
     a_range_comes_in_key_order_up_to_its_limit,
@@ -138,6 +140,52 @@ async fn a_conditional_write_applies_only_to_the_revision_it_names(store: &dyn S
     assert_eq!(read(store, "b").await, None);
     assert_eq!((read(store, "c").await, read(store, "d").await), (c, d));
     assert_eq!(write(store, [delete("a", first)]).await, header.revision);
+}
+
+async fn a_gate_holds_back_the_puts_and_nothing_else(store: &dyn Store) {
+    let gate = |expected, new_value: Option<&'static str>| Write::Gate {
+        key: key("gate"),
+        expected,
+        new_value: new_value.map(Into::into),
+    };
+    // For each write, `None` if it applied, or else the value that stopped it.
+    let stops = async |writes: Vec<Write>| match store.call(commit(writes)).await.unwrap().outcome {
+        Outcome::Committed { writes, .. } => {
+            Vec::from_iter(writes.into_iter().map(|it| match it {
+                Written::Applied => None,
+                Written::Skipped(record) => Some(record.map(|it| it.value).unwrap_or_default()),
+            }))
+        }
+        other => panic!("{other:?}"),
+    };
+    let (absent, two, three) = (Some("".into()), Some("2".into()), Some("3".into()));
+    let (below, equal) = (Expected::Below, Expected::Equal);
+
+    let shut = stops(vec![gate(below("9".into()), Some("1")), put("a", 0)]).await;
+    assert_eq!(shut, [absent.clone(), absent.clone()]);
+    assert_eq!(stops(vec![put("a", 0), gate(Expected::Absent, Some("2"))]).await, [None, None]);
+    let created = list(store, Range::prefixed(&key("a"), 1)).await.records[0].created;
+
+    for expected in [Expected::Absent, equal("1".into()), below("2".into())] {
+        let writes = vec![gate(expected, Some("9")), put("b", 0), delete("c", 2)];
+        assert_eq!(stops(writes).await, [two.clone(), two.clone(), absent.clone()]);
+    }
+    let writes = vec![gate(equal("2".into()), None), put("c", 0), delete("d", 2)];
+    assert_eq!(stops(writes).await, [None, None, absent]);
+    assert_eq!(stops(vec![gate(below("3".into()), Some("3"))]).await, [None]);
+    let writes = vec![delete("a", created), gate(equal("2".into()), None), put("b", 0)];
+    assert_eq!(stops(writes).await, [None, three.clone(), three]);
+
+    let left = list(store, Range::prefixed(&key(""), 9)).await.records;
+    assert_eq!(Vec::from_iter(left.into_iter().map(|it| it.key)), [key("c"), key("gate")]);
+}
+
+async fn a_lease_lists_its_keys(store: &dyn Store) {
+    let request = Request::ListLease { id: 7 };
+    assert_eq!(store.call(request.clone()).await, Err(StoreError::LeaseNotFound));
+    store.call(grant(7)).await.unwrap();
+    store.call(commit([put("a", 7), put("b", 0)])).await.unwrap();
+    assert_eq!(store.call(request).await.unwrap().outcome, Outcome::Keys(vec![key("a")]));
 }
 
 async fn a_rejected_commit_writes_nothing(store: &dyn Store) {
@@ -350,12 +398,13 @@ fn only_what_keeps_or_ends_a_hold_is_urgent() {
         Request::RenewLease { id: 7 },
         Request::RevokeLease { id: 7 },
         Request::Confirm { key: key("probe") },
-        commit([delete("a", 2), replace("b", 2, 7)]),
+        commit([delete("a", 2), delete("b", 2)]),
     ] {
         assert!(request.is_urgent(), "{request:?}");
     }
     for request in [
         commit([delete("a", 2), put("b", 7)]),
+        commit([delete("a", 2), replace("b", 2, 7)]),
         Request::Commit { writes: vec![delete("a", 2)], reads: vec![range.clone()] },
         Request::Get { keys: vec![key("a")] },
         Request::List(range),

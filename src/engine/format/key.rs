@@ -46,6 +46,11 @@ impl Layout {
         probe_key(&self.prefix)
     }
 
+    /// Holds the current [`Block`](super::offset::Block). With no slash, it is in no queue.
+    pub fn offset(&self) -> Key {
+        [&self.prefix, "offset"].concat().into()
+    }
+
     /// A candidate's label goes in its key, because observers read its value unchanged.
     pub fn key(queue: &[u8], lease: LeaseId, slot: u32, candidate: Option<&Label>) -> Key {
         let label = candidate.map(Label::to_key_suffix).unwrap_or_default();

@@ -6,6 +6,7 @@ mod handle;
 mod key;
 mod label;
 mod name;
+pub mod offset;
 mod owner;
 mod secret;
 

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use etcd_client::{
-    Compare, CompareOp, GetOptions, GetResponse, KeyValue, LeaseGrantOptions, PutOptions,
-    ResponseHeader, SortOrder, SortTarget, Txn, TxnOp, TxnOpResponse, TxnResponse,
+    Compare, CompareOp, GetOptions, GetResponse, KeyValue, LeaseGrantOptions,
+    LeaseTimeToLiveOptions, PutOptions, ResponseHeader, SortOrder, SortTarget, Txn, TxnOp,
+    TxnOpResponse, TxnResponse,
 };
 
 use super::{errors::Fault, line::Line, session::Session};
 use crate::store::{
-    Header, Key, Order, Outcome, Page, Range, Record, Reply, Request, Revision, StoreError, Write,
-    Written,
+    Expected, Header, Key, Order, Outcome, Page, Range, Record, Reply, Request, Revision,
+    StoreError, Write, Written,
 };
 
 pub async fn send(session: &Session, line: &Line, request: &Request) -> Result<Reply, Fault> {
@@ -32,6 +33,16 @@ pub async fn send(session: &Session, line: &Line, request: &Request) -> Result<R
             let revoked =
                 session.call(|| async { client.lease_client().revoke(*id).await }).await?;
             reply(revoked.header(), Outcome::Revoked)
+        }
+        Request::ListLease { id } => {
+            let options = || Some(LeaseTimeToLiveOptions::new().with_keys());
+            let list = || async { client.lease_client().time_to_live(*id, options()).await };
+            let listed = session.call(list).await?;
+            if listed.ttl() < 0 {
+                return Err(StoreError::LeaseNotFound.into());
+            }
+            let keys = listed.keys().iter().map(|key| Key::copy_from_slice(key)).collect();
+            reply(listed.header(), Outcome::Keys(keys))
         }
         Request::Commit { writes, reads } => commit(session, line, writes, reads).await,
         Request::Get { keys } => get_all(session, line, keys, GetOptions::new()).await,
@@ -60,18 +71,37 @@ async fn commit(
     writes: &[Write],
     reads: &[Range],
 ) -> Result<Reply, Fault> {
-    let operations = |convert: fn(&Write) -> TxnOp| -> Vec<TxnOp> {
-        writes.iter().map(convert).chain(reads.iter().map(read)).collect()
+    let operations = |convert: &dyn Fn(&Write) -> Option<TxnOp>| -> Vec<TxnOp> {
+        writes.iter().filter_map(convert).chain(reads.iter().map(read)).collect()
     };
-    let conditions = || writes.iter().filter_map(condition).collect::<Vec<_>>();
-    let mut committed =
-        transact(session, line, || Txn::new().when(conditions()).and_then(operations(change)))
-            .await?;
-    if !committed.succeeded() {
-        committed = transact(session, line, || Txn::new().and_then(operations(nested))).await?;
-    }
+    let gate = writes.iter().find(|write| matches!(write, Write::Gate { .. }));
+    let flat = || {
+        let conditions: Vec<_> = writes.iter().filter_map(condition).collect();
+        Txn::new().when(conditions).and_then(operations(&change))
+    };
+    // The puts stay at the top, because most versions let a nested one past the quota alarm.
+    let separate = || {
+        let open = |write: &Write| if is_gated(write) { change(write) } else { nested(write) };
+        let txn = Txn::new().when(Vec::from_iter(gate.and_then(condition)));
+        let txn = txn.and_then(operations(&open));
+        let Some(gate) = gate else { return txn };
+        let shut = |write: &Write| if is_gated(write) { Some(get(gate)) } else { nested(write) };
+        txn.or_else(operations(&shut))
+    };
+    let first = match writes.iter().all(is_gated) {
+        true => None,
+        false => Some(transact(session, line, flat).await?).filter(TxnResponse::succeeded),
+    };
+    let committed = match first {
+        Some(committed) => committed,
+        None => transact(session, line, separate).await?,
+    };
     let mut results = committed.op_responses().into_iter();
-    let writes = each(writes, &mut results, |_, result| written(result))?;
+    let result_of = |write: &Write| match write {
+        Write::Gate { new_value: None, .. } if committed.succeeded() => Some(Written::Applied),
+        _ => written(results.next()?),
+    };
+    let writes = writes.iter().map(result_of).collect::<Option<_>>().ok_or_else(malformed)?;
     let pages = each(reads, &mut results, |range, result| Some(page(range, got(result)?)))?;
     reply(committed.header(), Outcome::Committed { writes, pages })
 }
@@ -98,31 +128,44 @@ async fn transact(
     session.call(|| async { line.kv().txn(txn()).await }).await
 }
 
-fn change(write: &Write) -> TxnOp {
-    match write {
+fn is_gated(write: &Write) -> bool {
+    matches!(write, Write::Put { .. } | Write::Gate { .. })
+}
+
+fn change(write: &Write) -> Option<TxnOp> {
+    Some(match write {
         Write::Put { key, value, lease } | Write::Replace { key, value, lease, .. } => {
             TxnOp::put(&**key, &**value, Some(PutOptions::new().with_lease(*lease)))
         }
         Write::Delete { key, .. } => TxnOp::delete(&**key, None),
-    }
+        Write::Gate { key, new_value, .. } => TxnOp::put(&**key, new_value.as_deref()?, None),
+    })
 }
 
 fn condition(write: &Write) -> Option<Compare> {
-    match write {
-        Write::Put { .. } => None,
+    let key = &**write.key();
+    Some(match write {
+        Write::Put { .. } => return None,
         // To etcd an absent key has revision 0, and no key has 1.
-        Write::Replace { key, if_modified, .. } | Write::Delete { key, if_modified } => {
-            Some(Compare::mod_revision(&**key, CompareOp::Equal, *if_modified.max(&1)))
+        Write::Replace { if_modified, .. } | Write::Delete { if_modified, .. } => {
+            Compare::mod_revision(key, CompareOp::Equal, *if_modified.max(&1))
         }
-    }
+        Write::Gate { expected, .. } => match expected {
+            Expected::Absent => Compare::mod_revision(key, CompareOp::Equal, 0),
+            Expected::Equal(value) => Compare::value(key, CompareOp::Equal, &**value),
+            Expected::Below(value) => Compare::value(key, CompareOp::Less, &**value),
+        },
+    })
 }
 
-/// The write under its own condition. A plain put stays outside, because most versions let a
-/// nested one past the quota alarm.
-fn nested(write: &Write) -> TxnOp {
-    let Some(condition) = condition(write) else { return change(write) };
-    let get = TxnOp::get(&**write.key(), None);
-    TxnOp::txn(Txn::new().when([condition]).and_then([change(write)]).or_else([get]))
+/// The write under its own condition.
+fn nested(write: &Write) -> Option<TxnOp> {
+    let txn = Txn::new().when([condition(write)?]).and_then([change(write)?]);
+    Some(TxnOp::txn(txn.or_else([get(write)])))
+}
+
+fn get(write: &Write) -> TxnOp {
+    TxnOp::get(&**write.key(), None)
 }
 
 fn read(range: &Range) -> TxnOp {
@@ -182,7 +225,7 @@ fn written(result: TxnOpResponse) -> Option<Written> {
         TxnOpResponse::Txn(nested) if !nested.succeeded() => {
             Some(Written::Skipped(found(nested.op_responses().pop()?)?))
         }
-        TxnOpResponse::Get(_) => None,
+        TxnOpResponse::Get(_) => found(result).map(Written::Skipped),
         _ => Some(Written::Applied),
     }
 }

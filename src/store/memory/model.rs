@@ -9,9 +9,9 @@ use std::{
 use bytes::Bytes;
 
 use crate::store::{
-    Header, Key, LeaseId, MAX_EVENT_VALUE_BYTES, MAX_OPERATIONS, MAX_REPLY_BYTES, Order, Outcome,
-    Page, Range, Record, Reply, Request, Revision, StoreError, WatchEvent, WatchTarget, Write,
-    Written,
+    Expected, Header, Key, LeaseId, MAX_EVENT_VALUE_BYTES, MAX_OPERATIONS, MAX_REPLY_BYTES, Order,
+    Outcome, Page, Range, Record, Reply, Request, Revision, StoreError, WatchEvent, WatchTarget,
+    Write, Written,
 };
 
 /// etcd raises shorter leases to this, given its default election timeout.
@@ -62,6 +62,10 @@ impl Model {
                 Outcome::Lease { ttl: lease.ttl }
             }
             Request::RevokeLease { id } => self.revoke(*id)?,
+            Request::ListLease { id } => {
+                let lease = self.leases.get(id).ok_or(StoreError::LeaseNotFound)?;
+                Outcome::Keys(lease.keys.iter().cloned().collect())
+            }
             Request::Commit { writes, reads } => self.commit(writes, reads)?,
             Request::Get { keys } | Request::Recheck { keys, .. } => self.get(keys)?,
             Request::Confirm { key } => self.get(std::slice::from_ref(key))?,
@@ -117,7 +121,8 @@ impl Model {
     }
 
     fn commit(&mut self, writes: &[Write], reads: &[Range]) -> Result<Outcome, StoreError> {
-        let results: Vec<Written> = writes.iter().map(|write| self.decide(write)).collect();
+        let gate = writes.iter().find(|write| matches!(write, Write::Gate { .. }));
+        let results: Vec<Written> = writes.iter().map(|write| self.decide(write, gate)).collect();
         // Only a condition that fails needs a nested transaction, which counts as one more.
         let nesting = usize::from(results.iter().any(|result| *result != Written::Applied));
         if writes.len() + reads.len() + nesting > self.max_operations
@@ -125,8 +130,10 @@ impl Model {
         {
             return Err(StoreError::RequestTooLarge);
         }
-        let applied =
-            || writes.iter().zip(&results).filter(|(_, result)| **result == Written::Applied);
+        let changes_its_key = |(write, result): &(&Write, &Written)| {
+            **result == Written::Applied && !matches!(write, Write::Gate { new_value: None, .. })
+        };
+        let applied = || writes.iter().zip(&results).filter(changes_its_key);
         let mut keys = BTreeSet::new();
         for (write, _) in applied() {
             if !keys.insert(write.key()) {
@@ -148,22 +155,29 @@ impl Model {
                     self.put(key, value, *lease);
                 }
                 Write::Delete { key, .. } => self.delete(key),
+                Write::Gate { key, new_value, .. } => {
+                    new_value.iter().for_each(|value| self.put(key, value, 0));
+                }
             }
         }
         let pages = reads.iter().map(|range| self.list(range)).collect();
         Ok(Outcome::Committed { writes: results, pages })
     }
 
-    fn decide(&self, write: &Write) -> Written {
-        match write {
-            Write::Put { .. } => Written::Applied,
-            Write::Replace { key, if_modified, .. } | Write::Delete { key, if_modified } => {
-                match self.records.get(key) {
-                    Some(record) if record.modified == *if_modified => Written::Applied,
-                    record => Written::Skipped(record.cloned()),
-                }
+    fn decide(&self, write: &Write, gate: Option<&Write>) -> Written {
+        let record = self.records.get(write.key());
+        let applies = match write {
+            Write::Put { .. } => return gate.map_or(Written::Applied, |it| self.decide(it, None)),
+            Write::Replace { if_modified, .. } | Write::Delete { if_modified, .. } => {
+                record.is_some_and(|record| record.modified == *if_modified)
             }
-        }
+            Write::Gate { expected, .. } => match expected {
+                Expected::Absent => record.is_none(),
+                Expected::Equal(value) => record.is_some_and(|record| record.value == value),
+                Expected::Below(value) => record.is_some_and(|record| record.value < value),
+            },
+        };
+        if applies { Written::Applied } else { Written::Skipped(record.cloned()) }
     }
 
     fn put(&mut self, key: &Key, value: &Bytes, lease: LeaseId) {
@@ -275,7 +289,7 @@ fn request_bytes(write: &Write) -> usize {
         Write::Put { key, value, .. } | Write::Replace { key, value, .. } => {
             key.len() + value.len()
         }
-        Write::Delete { key, .. } => key.len(),
+        Write::Delete { key, .. } | Write::Gate { key, .. } => key.len(),
     }
 }
 
@@ -283,6 +297,7 @@ fn reply_bytes(outcome: &Outcome) -> usize {
     let size = |record: &Record| record.key.len() + record.value.len();
     match outcome {
         Outcome::Lease { .. } | Outcome::Revoked => 0,
+        Outcome::Keys(keys) => keys.iter().map(Key::len).sum(),
         Outcome::Committed { writes, pages } => {
             let skipped = writes.iter().filter_map(|written| match written {
                 Written::Applied => None,
