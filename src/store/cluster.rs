@@ -78,9 +78,10 @@ impl ClusterChoice {
         let listed = self.answers.len();
         self.candidates().find(|candidate| {
             let endpoints = self.candidates().filter(|other| other.id == candidate.id).count();
-            // A member that is listed under two names has one vote.
+            // A member that is listed under two names has one vote. Single members that were
+            // started with the same flags look like that too, down to their ids.
             let votes = endpoints.min(candidate.members.unwrap_or(endpoints));
-            endpoints == listed || votes * 2 > listed
+            votes * 2 > listed || endpoints == listed && votes > 1
         })
     }
 
@@ -134,7 +135,8 @@ mod tests {
             (3, &[(0, STRAY)][..], None),
             (3, &[(0, STRAY), (1, STRAY)], None),
             (2, &[(0, STRAY)], None),
-            (2, &[(0, STRAY), (1, STRAY)], Some(STRAY)),
+            (2, &[(0, STRAY), (1, STRAY)], None),
+            (6, &[0, 1, 2, 3, 4, 5].map(|endpoint| (endpoint, REAL)), Some(REAL)),
             (1, &[(0, STRAY)], Some(STRAY)),
             (1, &[(0, STRAY), (0, REAL)], Some(REAL)),
             (1, &[(0, REAL), (0, STRAY)], None),

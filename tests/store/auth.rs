@@ -74,7 +74,7 @@ async fn reading_alone_or_writing_alone_is_not_enough() {
 async fn a_password_is_taken_in_every_form_and_never_logged() {
     let etcd = guarded_etcd(&[]).await;
     let files = ["", "\n", "\r\n"].map(|ending| file_of(&format!("{PASSWORD}{ending}")));
-    let mangled = file_of(&format!("\u{feff}{PASSWORD} \r\n"));
+    let mangled = file_of(&format!("\u{feff}{PASSWORD}\r\n"));
     let base = || Sidecar::builder().endpoints(etcd.endpoints()).arg("--log-level=debug");
     let named = || base().arg("--user=sidelock");
     let from_file = |file: &NamedTempFile| named().arg("--password-file").arg(file.path());
@@ -97,14 +97,29 @@ async fn a_password_is_taken_in_every_form_and_never_logged() {
 }
 
 #[tokio::test]
-async fn quotes_and_padding_may_be_part_of_a_password() {
+async fn quotes_and_padding_may_be_part_of_a_password_in_a_file() {
     let etcd = guarded_etcd(&[]).await;
     let password = "\"quoted\" ";
     etcd.client().await.user_change_password("sidelock", password).await.unwrap();
 
     let builder = Sidecar::builder().endpoints(etcd.endpoints()).arg("--user=sidelock");
+    let file = file_of(password);
 
-    expect_locks_to_work(&builder.env("SIDELOCK_PASSWORD", password).start().await).await;
+    expect_locks_to_work(&builder.arg("--password-file").arg(file.path()).start().await).await;
+}
+
+#[tokio::test]
+async fn a_wrong_password_is_tried_once_however_it_is_quoted() {
+    let etcd = guarded_etcd(&[]).await;
+    let method = [("grpc_method", "Authenticate")];
+    let logins = async || etcd.metrics(0).await.sum("grpc_server_started_total", &method);
+    let store = etcd_store(&etcd.endpoints(), &[PATIENT, &["--user='sidelock' :'wrong'"]].concat());
+    let before = logins().await;
+
+    store.call(grant(7)).await.unwrap_err();
+
+    drop(store);
+    assert_eq!(logins().await, before + 1.0);
 }
 
 #[tokio::test]

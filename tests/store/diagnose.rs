@@ -75,12 +75,3 @@ async fn a_full_quota_is_an_error() {
     expect_fix(&sidecar, "trial", Error, "free space").await;
     assert!(expect_finding(&sidecar, "alarms", Error).await.detail.contains("NOSPACE"));
 }
-
-#[tokio::test]
-async fn endpoints_of_two_clusters_are_an_error() {
-    let (one, other) = tokio::join!(Etcd::start(), Etcd::start());
-
-    let sidecar = Sidecar::on(format!("{},{}", one.endpoints(), other.endpoints())).await;
-
-    expect_finding(&sidecar, "cluster", Error).await;
-}

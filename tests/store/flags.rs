@@ -17,7 +17,7 @@ async fn endpoints_work_as_people_type_them() {
     for typed in [
         address.clone(),
         format!("http://{address}/"),
-        format!("{dead}, {},", address.replace("127.0.0.1", "localhost")),
+        format!("{0}, {0},", address.replace("127.0.0.1", "localhost")),
     ] {
         expect_locks_to_work(&Sidecar::on(typed).await).await;
     }
@@ -89,11 +89,13 @@ async fn an_idle_sidecar_is_not_thrown_out_for_too_many_pings() {
     let proxy = Proxy::to(etcd.address(0)).await;
     let sidecar = Sidecar::builder().endpoints(proxy.address()).args(crate::calls::PATIENT);
     let sidecar = sidecar.start().await;
-    sidecar.wait_for_log("connected to etcd").await;
+    expect_locks_to_work(&sidecar).await;
+    expect_a_hand_off(&sidecar, &sidecar).await;
+    let connections = proxy.connections();
 
     tokio::time::sleep(Duration::from_secs(8)).await;
 
     expect_locks_to_work(&sidecar).await;
-    assert_eq!(proxy.connections(), 3);
+    assert_eq!(proxy.connections(), connections);
     assert!(!etcd.process(0).logs().contains("too_many_pings"));
 }

@@ -6,6 +6,7 @@ mod support;
 mod auth;
 mod calls;
 mod certificates;
+mod clusters;
 mod contract;
 mod diagnose;
 mod flags;

@@ -54,12 +54,43 @@ async fn a_slow_link_full_of_bulk_calls_delays_no_urgent_call_and_no_watch() {
 }
 
 #[tokio::test]
+async fn moves_with_long_notes_on_a_slow_link_delay_no_urgent_call() {
+    let etcd = Etcd::start().await;
+    let link = Proxy::to(etcd.address(0)).await;
+    let store = etcd_store(&link.address(), &[]);
+    let names = || (0..MAX_OPERATIONS).map(|n| n.to_string());
+    let if_modified = insist(&store, commit(names().map(|it| put(&it, 0)))).await.header.revision;
+    insist(&store, grant(1)).await;
+
+    // As after an election. Each of these would take four seconds with the link to itself.
+    link.throttle(250_000);
+    let value = Key::from(vec![b'n'; 1024]);
+    let moves = names().map(|it| Write::Replace {
+        key: key(&it),
+        if_modified,
+        value: value.clone(),
+        lease: 1,
+    });
+    let moves = commit(moves);
+    let mut flood = std::pin::pin!(join_all([(); 2].map(|()| store.call(moves.clone()))));
+    for lease in 2.. {
+        // A round that has begun is finished, so one that is held up fails.
+        let mut round = std::pin::pin!(expect_urgent_calls_to_work(&store, lease));
+        tokio::select! {
+            biased;
+            _ = &mut flood => return round.await,
+            () = &mut round => {}
+        }
+    }
+}
+
+#[tokio::test]
 async fn any_one_connection_that_is_stuck_is_replaced() {
     let etcd = &Etcd::start().await;
 
     join_all((0..3).map(|stuck| async move {
         let paths = join_all((0..3).map(|_| Proxy::to(etcd.address(0)))).await;
-        let relay = Relay::at("127.0.0.1:0", paths.iter().map(Proxy::address).collect()).await;
+        let relay = Relay::to(&paths.iter().map(Proxy::address).collect::<Vec<_>>()).await;
         let (store, name) = (etcd_store(&relay.address, &[]), stuck.to_string());
         let mut watcher = store.watcher();
         start(&mut watcher, deletes(&name)).await;

@@ -27,6 +27,8 @@ pub async fn send(session: &Session, line: &Line, request: &Request) -> Result<R
         Request::RenewLease { id } => {
             let renewed = session.call(|| session.renewals.renew(&line.channel, *id)).await?;
             let header = renewed.header_for(*id).ok_or_else(malformed)?;
+            // Another cluster would say that the lease is gone.
+            session.destination.expect_cluster(header.cluster)?;
             Ok(Reply { header, outcome: lease(renewed.ttl)? })
         }
         Request::RevokeLease { id } => {

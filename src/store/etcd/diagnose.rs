@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use x509_parser::time::ASN1Time;
 
 use super::{
+    census::Census,
     endpoint::Endpoint,
     errors::{Fault, FaultKind},
     line::Lane,
@@ -36,11 +37,12 @@ struct Healthy {
     status: Option<StatusResponse>,
 }
 
-pub async fn run(settings: &Arc<Settings>, store: &dyn Store) -> Vec<Finding> {
-    let visits =
-        join_all((0..settings.endpoints.len()).map(|member| visit(settings, member))).await;
+pub async fn run(census: &Arc<Census>, store: &dyn Store) -> Vec<Finding> {
+    let settings = &census.settings;
+    let visits = join_all((0..settings.endpoints.len()).map(|member| visit(census, member))).await;
     let members = settings.endpoints.iter().zip(&visits);
     let mut findings: Vec<Finding> = members.map(|(at, visit)| member(at, visit)).collect();
+    findings.extend(census.finding());
     findings.push(prefix::check(&settings.prefix));
     findings.extend(client_certificate(settings));
     let healthy: Vec<&Healthy> = visits.iter().flatten().collect();
@@ -57,8 +59,7 @@ pub async fn run(settings: &Arc<Settings>, store: &dyn Store) -> Vec<Finding> {
         let detail = "this etcd shows its version, size and alarms to root alone";
         findings.push(Finding::warning("status", detail, "see `etcdctl endpoint status` as root"));
     } else {
-        findings.extend([cluster(&statuses), versions(&statuses)]);
-        findings.extend([quota(&statuses), alarms(&statuses)]);
+        findings.extend([versions(&statuses), quota(&statuses), alarms(&statuses)]);
     }
     findings.push(compaction(settings, session).await.unwrap_or_else(|error| {
         Finding::warning(
@@ -70,8 +71,8 @@ pub async fn run(settings: &Arc<Settings>, store: &dyn Store) -> Vec<Finding> {
     findings
 }
 
-async fn visit(settings: &Arc<Settings>, member: usize) -> Result<Healthy, Fault> {
-    let session = Session::open(settings, member).await?;
+async fn visit(census: &Arc<Census>, member: usize) -> Result<Healthy, Fault> {
+    let session = Session::open(census, member).await?;
     Ok(Healthy { status: session.status(&session.line(Lane::Urgent)).await?, session })
 }
 
@@ -138,19 +139,6 @@ async fn permissions(settings: &Settings, session: &Session) -> Finding {
             format!("cannot read and write under {prefix:?}: {cause}"),
             format!("run `etcdctl role grant-permission ROLE --prefix readwrite {prefix:?}`"),
         ),
-    }
-}
-
-fn cluster(statuses: &[&StatusResponse]) -> Finding {
-    let id = |status: &StatusResponse| status.header().map_or(0, |header| header.cluster_id());
-    if statuses.iter().all(|status| id(status) == id(statuses[0])) {
-        Finding::ok(
-            "cluster",
-            format!("the members that answered belong to cluster {:x}", id(statuses[0])),
-        )
-    } else {
-        let detail = "the endpoints belong to different clusters, whose locks do not exclude";
-        Finding::error("cluster", detail, "list the members of one cluster in --endpoints")
     }
 }
 

@@ -26,6 +26,8 @@ pub enum FaultKind {
     LeaderChanged,
     Learner,
     GrpcProxy,
+    OtherCluster,
+    NoClusterChosen,
     NoUser,
     OldToken,
     WrongPassword,
@@ -41,6 +43,11 @@ pub enum FaultKind {
 impl Fault {
     pub fn no_answer(timeout: Duration) -> Self {
         FaultKind::NoAnswer.with(StoreError::Unknown(format!("no answer within {timeout:?}")))
+    }
+
+    pub fn grpc_proxy() -> Self {
+        let why = "it is etcd's grpc-proxy, or an etcd before 3.4, and cannot keep locks";
+        FaultKind::GrpcProxy.with(StoreError::Refused(why.into()))
     }
 
     /// A file may be unreadable just for a moment, while it is replaced.
@@ -101,6 +108,9 @@ impl From<Error> for Fault {
 /// A status with a source was made on this side of the connection.
 fn from_transport(status: &Status) -> Fault {
     let causes = || iter::successors(status.source(), |&cause| cause.source());
+    if let Some(of_the_gate) = causes().find_map(|cause| cause.downcast_ref::<Fault>()) {
+        return of_the_gate.clone();
+    }
     let tls = causes()
         .find_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref().cloned());
     let why = causes().last().map(ToString::to_string).unwrap_or_default();

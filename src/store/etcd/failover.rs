@@ -1,8 +1,8 @@
 //! Stays with one member while it is healthy, and finds another when it is not.
 
-use std::{collections::HashSet, future::pending, sync::Arc, time::Duration};
+use std::{collections::HashSet, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -12,6 +12,7 @@ use tracing::{debug, info, warn};
 
 use super::{
     backoff::Backoff,
+    census::Census,
     errors::Fault,
     health::{self, HEAD_START, Verdict},
     line::Lane,
@@ -24,6 +25,8 @@ use crate::store::StoreError;
 
 /// A login is expensive for etcd, so wrong credentials are not tried often.
 const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(2);
+/// A lone stray is told by the size of the real cluster, which may grow and shrink.
+const RECOUNT_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Failover(watch::Receiver<Current>);
@@ -33,11 +36,12 @@ type Current = Result<Arc<Session>, StoreError>;
 
 impl Failover {
     /// It keeps a session for as long as the handle lasts.
-    pub fn start(settings: Arc<Settings>) -> (Self, AbortOnDropHandle<()>) {
+    pub fn start(census: Arc<Census>) -> (Self, AbortOnDropHandle<()>) {
         let (current, receiver) = watch::channel(Err(StoreError::Unavailable(
             "no etcd member has answered yet".to_owned(),
         )));
-        (Self(receiver), AbortOnDropHandle::new(tokio::spawn(Dialer { settings, current }.run())))
+        let dialer = Dialer { settings: census.settings.clone(), census, current };
+        (Self(receiver), AbortOnDropHandle::new(tokio::spawn(dialer.run())))
     }
 
     /// Fails with `Unavailable` or `Refused`.
@@ -57,6 +61,7 @@ impl Failover {
 
 struct Dialer {
     settings: Arc<Settings>,
+    census: Arc<Census>,
     current: watch::Sender<Current>,
 }
 
@@ -66,11 +71,17 @@ impl Dialer {
         let first = fastrand::usize(..self.settings.endpoints.len());
         let mut session = Arc::new(self.reconnect(first).await);
         loop {
-            info!(endpoint = %session.endpoint(), "connected to etcd");
+            let (member, cluster) = (session.destination.member, session.destination.cluster());
+            info!(endpoint = %session.endpoint(), cluster = %format_args!("{cluster:x}"), "connected to etcd");
             let _ = self.current.send_replace(Ok(session.clone()));
             let verdict = tokio::select! {
-                verdict = health::watch_over(&session, || self.rival(session.member)) => verdict,
-                never = warn_of_bugs(&session, &mut versions_seen).then(|()| pending()) => never,
+                biased;
+                () = self.census.replaced(cluster) => {
+                    let why = StoreError::Unavailable("another cluster has taken over".into());
+                    Verdict { fault: why.into(), successor: None }
+                }
+                verdict = health::watch_over(&session, || self.rival(member)) => verdict,
+                never = keep_informed(&session, &mut versions_seen) => match never {},
             };
             session = Arc::new(self.replace(session, verdict).await);
         }
@@ -79,9 +90,9 @@ impl Dialer {
     async fn replace(&self, session: Arc<Session>, verdict: Verdict) -> Session {
         let Verdict { fault, successor } = verdict;
         warn!(endpoint = %session.endpoint(), cause = fault.to_string(), "leaving an etcd member");
-        self.publish_outage(session.member, fault);
+        self.publish_outage(session.destination.member, fault);
         session.abandon();
-        let next = session.member + 1;
+        let next = session.destination.member + 1;
         drop(session);
         match successor {
             Some(successor) => successor,
@@ -114,24 +125,29 @@ impl Dialer {
         self.first_to_answer(first, members, &on_failure).await
     }
 
-    /// Tries `count` members side by side, each starting a little after the one before.
+    /// Tries `count` members side by side, each starting a little after the one before, or when
+    /// that has failed.
     async fn first_to_answer(
         &self,
         first: usize,
         count: usize,
         on_failure: &(dyn Fn(usize, Fault) + Sync),
     ) -> Session {
+        let failed = &watch::Sender::new(HashSet::new());
         let keep_trying = |turn: usize| async move {
             let member = (first + turn) % self.settings.endpoints.len();
-            sleep(HEAD_START * turn as u32).await;
+            let mut failures = failed.subscribe();
+            let is_next = failures.wait_for(|failed| failed.len() >= turn);
+            let _ = timeout(HEAD_START * turn as u32, is_next).await;
             let mut backoff = Backoff::new();
             loop {
-                let fault = match Session::open(&self.settings, member).await {
+                let fault = match Session::open(&self.census, member).await {
                     Ok(session) => return session,
                     Err(fault) => fault,
                 };
                 let is_refusal = matches!(fault.error, StoreError::Refused(_));
                 on_failure(member, fault);
+                failed.send_if_modified(|failed| failed.insert(member));
                 if is_refusal {
                     sleep(PAUSE_WHEN_REFUSED).await;
                 }
@@ -145,8 +161,20 @@ impl Dialer {
     }
 
     fn publish_outage(&self, member: usize, fault: Fault) {
-        let error = fault.before_sending().at(&self.settings.endpoints[member]);
+        let error = match self.census.indecision() {
+            // It says more than that one of the endpoints is silent.
+            Some(indecision) if !matches!(fault.error, StoreError::Refused(_)) => indecision.error,
+            _ => fault.before_sending().at(&self.settings.endpoints[member]),
+        };
         let _ = self.current.send_replace(Err(error));
+    }
+}
+
+async fn keep_informed(session: &Session, versions_seen: &mut HashSet<String>) -> Infallible {
+    warn_of_bugs(session, versions_seen).await;
+    loop {
+        sleep(RECOUNT_PERIOD).await;
+        let _ = session.recount().await;
     }
 }
 

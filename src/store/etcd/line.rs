@@ -3,31 +3,23 @@
 //! A session has a line for each [`Lane`], so that no window, stream limit or socket buffer is
 //! shared between the requests that keep locks and those that ask for new ones.
 
-use std::{
-    error::Error as _,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use etcd_client::{Channel, Client, Error, KvClient, WatchClient};
-use http::HeaderValue;
-use tokio::sync::{Notify, watch};
+use etcd_client::{Channel, Client, KvClient, WatchClient};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tonic::{body::Body, transport};
-use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
+use tonic::transport;
+use tower::{service_fn, util::BoxCloneSyncService};
 
-use super::{errors::Fault, socket};
+use super::{
+    connection::client_on,
+    errors::Fault,
+    gate::{Destination, Gate},
+};
 use crate::store::MAX_REPLY_BYTES;
-
-/// What etcd may send on one stream ahead of its reader.
-const STREAM_WINDOW: u32 = 256 << 10;
-/// Never filled, since each stream has its own. h2 closes a connection once its unread frames,
-/// at up to 256 bytes each however small, come to half of this, and a mass delete sends many.
-const CONNECTION_WINDOW: u32 = 1 << 30;
-const LOGIN_PATH: &str = "/etcdserverpb.Auth/Authenticate";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
@@ -37,13 +29,11 @@ pub enum Lane {
     Bulk,
 }
 
-/// The session's token, which all of its lines show.
-pub type LoginToken = watch::Receiver<Option<HeaderValue>>;
-
 pub struct Line {
     pub client: Client,
     /// For the calls that the client cannot make as we need them.
     pub channel: Channel,
+    gate: Arc<Gate>,
     reads: Arc<AtomicU64>,
     progress: AtomicU64,
     doubt: Notify,
@@ -60,28 +50,23 @@ pub struct Pulse {
 }
 
 impl Line {
-    /// The first call connects.
+    /// The first call connects, and so does the first after a break.
     pub async fn new(
+        destination: Arc<Destination>,
         transport: transport::Endpoint,
-        dial_timeout: Duration,
-        token: LoginToken,
         abandoned: CancellationToken,
     ) -> Self {
-        // No HTTP/2 pings: etcd punishes frequent ones, and they say nothing about its health.
-        let transport = transport
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            // The rest of a reply that we gave up on counts as such an error.
-            .http2_max_local_error_reset_streams(None);
         let reads = Arc::<AtomicU64>::default();
-        let channel = socket::channel(&transport, dial_timeout, reads.clone())
-            .map_request(move |request| with_headers(request, &token))
-            .map_err(BoxError::from);
-        let channel = Channel::Custom(BoxCloneSyncService::new(channel));
-        let client = Client::from_channel(channel.clone(), None).await;
+        let gate = Gate::new(destination, transport, reads.clone());
+        let through_the_gate = service_fn({
+            let gate = gate.clone();
+            move |request| gate.clone().pass(request)
+        });
+        let channel = Channel::Custom(BoxCloneSyncService::new(through_the_gate));
         Self {
-            client: client.expect("without a user, making a client calls nobody"),
+            client: client_on(channel.clone()).await,
             channel,
+            gate,
             reads,
             progress: AtomicU64::new(0),
             doubt: Notify::new(),
@@ -89,15 +74,8 @@ impl Line {
         }
     }
 
-    /// Succeeds if anything that speaks gRPC answers, even with an error.
-    pub async fn connect(&self, timeout: Duration) -> Result<(), Fault> {
-        match tokio::time::timeout(timeout, self.client.maintenance_client().status()).await {
-            Ok(Err(Error::GRpcStatus(status))) if status.source().is_some() => {
-                Err(Error::GRpcStatus(status).into())
-            }
-            Ok(_) => Ok(()),
-            Err(_) => Err(Fault::no_answer(timeout)),
-        }
+    pub async fn connect(&self) -> Result<(), Fault> {
+        self.gate.connection().await.map(drop)
     }
 
     pub fn kv(&self) -> KvClient {
@@ -131,16 +109,4 @@ impl Line {
     pub async fn unless_abandoned<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.abandoned.run_until_cancelled(work).await
     }
-}
-
-fn with_headers(mut request: http::Request<Body>, token: &LoginToken) -> http::Request<Body> {
-    // A member without a leader then says so, instead of keeping the call waiting.
-    request.headers_mut().insert("hasleader", HeaderValue::from_static("true"));
-    // Some versions refuse a login that bears an expired token.
-    if request.uri().path() != LOGIN_PATH
-        && let Some(token) = token.borrow().clone()
-    {
-        request.headers_mut().insert("token", token);
-    }
-    request
 }

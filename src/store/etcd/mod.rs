@@ -2,17 +2,22 @@
 //!
 //! [`failover`] keeps one [`session`] with one member, and replaces it when [`health`] finds that
 //! the member has failed. A session has three connections, each a [`line`]: for urgent calls, for
-//! the [`watcher`], and for all other calls.
+//! the [`watcher`], and for all other calls. A line's [`gate`] keeps its calls in until the
+//! [`census`] has found that the connection leads to the right cluster.
 
 mod backoff;
 mod calls;
+mod census;
+mod connection;
 mod diagnose;
 mod endpoint;
 mod errors;
 mod failover;
 mod flags;
+mod gate;
 mod health;
 mod line;
+mod login;
 mod prefix;
 mod remedy;
 mod renewals;
@@ -36,13 +41,14 @@ use tokio_util::task::AbortOnDropHandle;
 pub use flags::EtcdFlags;
 
 use super::{Finding, Reply, Request, Severity, Store, StoreError, Watcher};
+use census::Census;
 use errors::Fault;
 use failover::Failover;
 use line::Lane;
 use settings::Settings;
 
 pub struct EtcdStore {
-    settings: Arc<Settings>,
+    census: Arc<Census>,
     failover: OnceLock<(Failover, AbortOnDropHandle<()>)>,
     /// One at a time, so that checks cannot use up the descriptors that are kept for reconnecting.
     diagnosing: Mutex<()>,
@@ -55,29 +61,35 @@ impl EtcdStore {
         if let Finding { severity: Severity::Warning, detail, fix, .. } = prefix::check(prefix) {
             tracing::warn!("{detail}; {fix}");
         }
-        Ok(Self { settings, failover: OnceLock::new(), diagnosing: Mutex::new(()) })
+        Ok(Self {
+            census: Census::new(settings),
+            failover: OnceLock::new(),
+            diagnosing: Mutex::new(()),
+        })
     }
 
     /// Checks every member on a connection of its own, then the cluster, and then tries what a
     /// lock relies on. Leaves nothing behind.
     pub async fn diagnose(&self) -> Vec<Finding> {
         let _turn = self.diagnosing.lock().await;
-        diagnose::run(&self.settings, self).await
+        diagnose::run(&self.census, self).await
     }
 
     fn failover(&self) -> &Failover {
-        &self.failover.get_or_init(|| Failover::start(self.settings.clone())).0
+        &self.failover.get_or_init(|| Failover::start(self.census.clone())).0
     }
 
     async fn attempt(&self, request: &Request) -> Result<Reply, StoreError> {
-        let timeout = self.settings.command_timeout;
+        let timeout = self.census.settings.command_timeout;
         let deadline = Instant::now() + timeout;
         // A write sent at the last moment would only turn a clean failure into an unknown one.
         let session = self.failover().session_within(timeout / 2).await?;
         let line = session.line(if request.is_urgent() { Lane::Urgent } else { Lane::Bulk });
         let call = timeout_at(deadline, calls::send(&session, &line, request));
         let result = match line.unless_abandoned(call).await {
-            Some(Ok(result)) => result,
+            Some(Ok(result)) => result.and_then(|reply| {
+                session.destination.expect_cluster(reply.header.cluster).map(|()| reply)
+            }),
             Some(Err(_)) => Err(Fault::no_answer(timeout)),
             None => Err(StoreError::Unknown("given up on before it answered".into()).into()),
         };

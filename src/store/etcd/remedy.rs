@@ -7,6 +7,11 @@ use super::{endpoint::Endpoint, errors::FaultKind, tls::USABLE_KEYS};
 const CLIENT_CERTIFICATE: &str =
     "give --cert and --key, current and signed by etcd's --trusted-ca-file";
 
+pub const MEND_STRAY: &str = "stop that etcd and join it to the cluster with `etcdctl member \
+    add`, or take it out of --endpoints; if it is meant to replace the cluster, restart the sidecars";
+pub const LIST_ONE_CLUSTER: &str = "bring up a majority of the listed endpoints, and list in \
+    --endpoints only the members of one cluster, each once";
+
 pub fn remedy(endpoint: &Endpoint, kind: &FaultKind) -> String {
     let advice = match kind {
         FaultKind::NoLeader | FaultKind::LeaderChanged => {
@@ -18,10 +23,15 @@ pub fn remedy(endpoint: &Endpoint, kind: &FaultKind) -> String {
         FaultKind::GrpcProxy => {
             "list etcd's own members in --endpoints, or a TCP load balancer in front of them"
         }
+        FaultKind::OtherCluster => MEND_STRAY,
+        FaultKind::NoClusterChosen => LIST_ONE_CLUSTER,
         FaultKind::NoUser => {
             "etcd asks for a login: give --user and --password-file, or --cert and --key"
         }
-        FaultKind::WrongPassword => "correct --user or its password",
+        FaultKind::WrongPassword => {
+            "correct --user or its password; one with quotes or spaces around it needs \
+             --password-file"
+        }
         FaultKind::OldToken => {
             "etcd refuses a token that it has just issued: give all members the same \
              --auth-token, and check their clocks"

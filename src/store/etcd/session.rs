@@ -5,27 +5,27 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use etcd_client::{Error, StatusResponse, WatchOptions};
-use http::HeaderValue;
-use tokio::sync::watch;
+use etcd_client::{Error, ResponseHeader, StatusResponse, WatchOptions};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    census::Census,
+    connection::cluster_of,
     endpoint::Endpoint,
     errors::{Fault, FaultKind},
+    gate::Destination,
     line::{Lane, Line},
+    login,
     renewals::Renewals,
     settings::Settings,
 };
-use crate::store::StoreError;
 
 pub struct Session {
     pub renewals: Renewals,
-    pub member: usize,
+    pub destination: Arc<Destination>,
     pub settings: Arc<Settings>,
     /// In the order of [`Lane`].
     lines: [Mutex<Arc<Line>>; 3],
-    token: watch::Sender<Option<HeaderValue>>,
     logins: AtomicU64,
     logging_in: tokio::sync::Mutex<()>,
     abandoned: CancellationToken,
@@ -35,32 +35,29 @@ pub struct Session {
 impl Session {
     /// Succeeds once the member has shown that it can serve locks. Only the urgent line has
     /// connected by then: behind a load balancer, another could reach a member that is stuck.
-    pub async fn open(settings: &Arc<Settings>, member: usize) -> Result<Self, Fault> {
+    pub async fn open(census: &Arc<Census>, member: usize) -> Result<Self, Fault> {
+        let settings = &census.settings;
         let transport = settings.transport(&settings.endpoints[member]).map_err(Fault::bad_file)?;
-        let (token, abandoned) = (watch::Sender::new(None), CancellationToken::new());
-        let new_line = || {
-            Line::new(
-                transport.clone(),
-                settings.dial_timeout,
-                token.subscribe(),
-                abandoned.child_token(),
-            )
-        };
+        let (destination, abandoned) =
+            (Destination::new(census.clone(), member), CancellationToken::new());
+        let new_line =
+            || Line::new(destination.clone(), transport.clone(), abandoned.child_token());
         let session = Self {
             renewals: Renewals::default(),
-            member,
+            destination: destination.clone(),
             settings: settings.clone(),
             lines: [new_line().await, new_line().await, new_line().await]
                 .map(Arc::new)
                 .map(Mutex::new),
-            token,
             logins: AtomicU64::new(0),
             logging_in: tokio::sync::Mutex::new(()),
             abandoned,
         };
         let line = session.line(Lane::Urgent);
-        line.connect(settings.dial_timeout).await?;
-        session.log_in().await?;
+        line.connect().await?;
+        if destination.token.borrow().is_none() {
+            session.log_in().await?;
+        }
         let checks = async {
             tokio::try_join!(biased; session.probe(&line), session.refuse_grpc_proxy(&line))
         };
@@ -69,7 +66,7 @@ impl Session {
     }
 
     pub fn endpoint(&self) -> &Endpoint {
-        &self.settings.endpoints[self.member]
+        &self.settings.endpoints[self.destination.member]
     }
 
     pub fn line(&self, lane: Lane) -> Arc<Line> {
@@ -79,8 +76,8 @@ impl Session {
     /// Ends what is in flight on the lane, which goes on over a new connection.
     pub async fn replace_line(&self, lane: Lane) -> Result<(), Fault> {
         let transport = self.settings.transport(self.endpoint()).map_err(Fault::bad_file)?;
-        let (token, abandoned) = (self.token.subscribe(), self.abandoned.child_token());
-        let line = Line::new(transport, self.settings.dial_timeout, token, abandoned).await;
+        let line =
+            Line::new(self.destination.clone(), transport, self.abandoned.child_token()).await;
         line.raise_doubt();
         std::mem::replace(&mut *self.slot(lane), Arc::new(line)).abandon();
         if lane == Lane::Urgent {
@@ -133,19 +130,8 @@ impl Session {
     }
 
     pub async fn log_in(&self) -> Result<(), Fault> {
-        let Some(login) = &self.settings.login else { return Ok(()) };
-        let mut result = Ok(());
-        for (user, password) in login.readings().map_err(Fault::bad_file)? {
-            result = self.timed(self.authenticate(user, password)).await;
-            if !result.as_ref().is_err_and(|fault| fault.kind == FaultKind::WrongPassword) {
-                break;
-            }
-        }
-        match result {
-            // As with etcdctl, credentials can be rolled out before etcd asks for them.
-            Err(fault) if fault.kind == FaultKind::AuthDisabled => {}
-            result => result.map_err(Fault::before_sending)?,
-        }
+        let token = login::log_in(&self.settings, &self.line(Lane::Urgent).client).await?;
+        self.destination.token.send_replace(token);
         // A stream keeps the token that it began with.
         self.renewals.retire_streams();
         self.logins.fetch_add(1, Relaxed);
@@ -155,21 +141,28 @@ impl Session {
     /// Costs the other members nothing. `None` if this user may not see it.
     pub async fn status(&self, line: &Line) -> Result<Option<StatusResponse>, Fault> {
         let ask = || async { line.client.maintenance_client().status().await };
-        permitted(self.timed(self.call(ask)).await)
+        let status = permitted(self.timed(self.call(ask)).await)?;
+        self.check(status.as_ref().and_then(StatusResponse::header))?;
+        Ok(status)
+    }
+
+    /// Tells the census how many members the cluster has now.
+    pub async fn recount(&self) -> Result<(), Fault> {
+        let ask = || async { self.line(Lane::Urgent).client.cluster_client().member_list().await };
+        let members = self.timed(self.call(ask)).await?;
+        self.destination.census.recount(cluster_of(&members)?);
+        Ok(())
+    }
+
+    /// Fails for a reply from another cluster.
+    pub fn check(&self, header: Option<&ResponseHeader>) -> Result<(), Fault> {
+        header.map_or(Ok(()), |header| self.destination.expect_cluster(header.cluster_id()))
     }
 
     /// Succeeds if the line leads to a member of a quorum, which etcd checks before permissions.
     pub async fn probe(&self, line: &Line) -> Result<(), Fault> {
         let read = || async { line.kv().get(self.settings.probe_key(), None).await };
-        permitted(self.call(read).await).map(drop)
-    }
-
-    async fn authenticate(&self, user: String, password: String) -> Result<(), Fault> {
-        let mut client = self.line(Lane::Urgent).client.auth_client();
-        let token = HeaderValue::from_str(client.authenticate(user, password).await?.token());
-        let token = token.map_err(|_| StoreError::Unknown("its token is not text".into()))?;
-        self.token.send_replace(Some(token));
-        Ok(())
+        permitted(self.call(read).await)?.map_or(Ok(()), |reply| self.check(reply.header()))
     }
 
     /// That proxy answers a renewal with what etcd said to an earlier one, so no deadline could be
@@ -182,8 +175,7 @@ impl Session {
         };
         match permitted(self.call(watch).await)?.flatten() {
             Some(created) if !created.canceled() && created.watch_id() != ID => {
-                let why = "it is etcd's grpc-proxy, or an etcd before 3.4, and cannot keep locks";
-                Err(FaultKind::GrpcProxy.with(StoreError::Refused(why.into())))
+                Err(Fault::grpc_proxy())
             }
             _ => Ok(()),
         }

@@ -14,35 +14,56 @@ use std::{
 };
 
 use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
-use tokio::{
-    io::{AsyncWrite, BufWriter},
-    net::TcpStream,
-};
-use tokio_util::io::InspectReader;
+use tokio::io::{AsyncWrite, BufWriter};
+use tokio_util::{io::InspectReader, sync::CancellationToken};
 use tonic::transport::{Channel, Endpoint};
-use tower::ServiceExt;
+use tower::{BoxError, ServiceExt, service_fn};
 
 /// For each direction. Left to grow, a socket puts megabytes into the queue of a slow link, and a
 /// renewal waits behind them there although it has a connection of its own.
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// Connects at the first call, and again after a break. Counts in `reads` whenever bytes come.
-pub fn channel(endpoint: &Endpoint, timeout: Duration, reads: Arc<AtomicU64>) -> Channel {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_send_buffer_size(Some(BUFFER_BYTES));
-    tcp.set_recv_buffer_size(Some(BUFFER_BYTES));
-    // The endpoint's own timeout would not show that the call was never sent.
-    tcp.set_connect_timeout(Some(timeout));
-    let connector = tcp.map_response(move |socket: TokioIo<TcpStream>| {
-        let (reader, writer) = socket.into_inner().into_split();
-        let reader = InspectReader::new(reader, move |bytes: &[u8]| {
-            reads.fetch_add(u64::from(!bytes.is_empty()), Relaxed);
+/// Connects at the first call, and never again: tonic would do so unnoticed, maybe to another etcd.
+#[derive(Clone)]
+pub struct Socket {
+    channel: Channel,
+    closed: CancellationToken,
+}
+
+impl Socket {
+    /// Counts in `reads` whenever bytes come.
+    pub fn new(endpoint: &Endpoint, timeout: Duration, reads: Arc<AtomicU64>) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_send_buffer_size(Some(BUFFER_BYTES));
+        tcp.set_recv_buffer_size(Some(BUFFER_BYTES));
+        // The endpoint's own timeout would not show that the call was never sent.
+        tcp.set_connect_timeout(Some(timeout));
+        let closed = CancellationToken::new();
+        let (closing, mut unused) = (closed.clone(), Some((tcp, reads)));
+        let connector = service_fn(move |address| {
+            let (first_time, open) = (unused.take(), closing.clone().drop_guard());
+            async move {
+                let (tcp, reads) = first_time.ok_or("the connection has closed")?;
+                let (reader, writer) = tcp.oneshot(address).await?.into_inner().into_split();
+                let reader = InspectReader::new(reader, move |bytes: &[u8]| {
+                    let _until_the_reader_is_dropped = &open;
+                    reads.fetch_add(u64::from(!bytes.is_empty()), Relaxed);
+                });
+                Ok::<_, BoxError>(TokioIo::new(tokio::io::join(reader, LateFlush::new(writer))))
+            }
         });
-        TokioIo::new(tokio::io::join(reader, LateFlush::new(writer)))
-    });
-    endpoint.connect_with_connector_lazy(connector)
+        Self { channel: endpoint.connect_with_connector_lazy(connector), closed }
+    }
+
+    pub fn channel(&self) -> Channel {
+        self.channel.clone()
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.closed.is_cancelled()
+    }
 }
 
 /// Flushes only once the other tasks have had a turn and added nothing.

@@ -14,6 +14,7 @@ use tracing::{debug, warn};
 
 use super::{
     backoff::{self, Backoff},
+    errors::Fault,
     failover::Failover,
     line::{Lane, Line},
     session::Session,
@@ -48,9 +49,15 @@ struct WatchTask {
 enum StreamEnd {
     /// The watcher was dropped.
     Closed,
-    Broken(Error),
+    Broken(Fault),
     /// etcd would not create a watch. An expired token looks like this.
     Rejected(String),
+}
+
+impl From<Error> for StreamEnd {
+    fn from(error: Error) -> Self {
+        Self::Broken(error.into())
+    }
 }
 
 impl WatchTask {
@@ -61,7 +68,7 @@ impl WatchTask {
             let session = self.wait_for_work(&mut failover).await?;
             let opened = Instant::now();
             let line = session.line(Lane::Watches);
-            let end = line.unless_abandoned(self.stream(&line)).await;
+            let end = line.unless_abandoned(self.stream(&session, &line)).await;
             if opened.elapsed() > backoff::LONGEST {
                 (backoff, rejections) = (Backoff::new(), 0);
             }
@@ -93,7 +100,7 @@ impl WatchTask {
         }
     }
 
-    async fn stream(&mut self, line: &Line) -> Result<Infallible, StreamEnd> {
+    async fn stream(&mut self, session: &Session, line: &Line) -> Result<Infallible, StreamEnd> {
         let mut wanted = self.watches.targets.iter().map(|(id, target)| (*id, target.clone()));
         let (first_id, first) = wanted.next().expect("a stream is opened for a watch");
         // Unbounded, because etcd may read no request until its replies are read.
@@ -103,18 +110,18 @@ impl WatchTask {
         }
         let (key, options) = creation(first_id, &first);
         let mut client = line.watches();
-        let (requests, replies) =
-            client.watch(key, options).await.map_err(StreamEnd::Broken)?.split();
+        let (requests, replies) = client.watch(key, options).await?.split();
         tokio::select! {
             // The replies say why the stream ended.
             biased;
-            end = self.relay(replies, outbox) => end,
-            error = send_all(unsent, requests) => Err(StreamEnd::Broken(error)),
+            end = self.relay(session, replies, outbox) => end,
+            error = send_all(unsent, requests) => Err(error.into()),
         }
     }
 
     async fn relay(
         &mut self,
+        session: &Session,
         mut replies: WatchResponseStream,
         outbox: mpsc::UnboundedSender<WatchChange>,
     ) -> Result<Infallible, StreamEnd> {
@@ -123,7 +130,8 @@ impl WatchTask {
                 command = self.commands.recv() => self.watches.apply(command.ok_or(StreamEnd::Closed)?),
                 reply = replies.message() => {
                     let ended = || Error::WatchError("etcd ended the stream".into());
-                    let reply = reply.and_then(|it| it.ok_or_else(ended)).map_err(StreamEnd::Broken)?;
+                    let reply = reply?.ok_or_else(ended)?;
+                    session.check(reply.header()).map_err(StreamEnd::Broken)?;
                     if let Some(target) = self.deliver(&reply).await? {
                         let cancel = self.watches.apply(WatchCommand::Stop(target.clone()));
                         cancel.map(|cancel| outbox.send(cancel));
