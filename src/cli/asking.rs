@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
 use tonic::{Response, Status};
 
 use super::connection::Connection;
@@ -20,7 +19,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(8);
 #[derive(clap::Args)]
 pub struct Asking {
     /// Print JSON, one object a line
-    #[arg(long, env = "SIDELOCK_JSON", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_JSON")]
     pub json: bool,
 
     #[command(flatten)]

@@ -2,7 +2,6 @@
 
 use std::{io, process::ExitCode};
 
-use clap::builder::BoolishValueParser;
 use serde_json::json;
 
 use super::{asking::Asking, exit, output};
@@ -22,7 +21,7 @@ pub struct Args {
     name: String,
 
     /// Print a line whenever the answer changes
-    #[arg(long, short, env = "SIDELOCK_WATCH", value_parser = BoolishValueParser::new())]
+    #[arg(long, short, env = "SIDELOCK_WATCH")]
     watch: bool,
 
     #[command(flatten)]

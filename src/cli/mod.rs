@@ -77,7 +77,9 @@ pub async fn main() -> ExitCode {
     if warden::is_this_process() {
         return warden::run().await.unwrap_or_else(|error| exit::report(&error));
     }
-    let (command, origins) = settings::parse();
+    // SAFETY: the runtime starts no thread until it is given blocking work.
+    #[expect(unsafe_code)]
+    let (command, origins) = unsafe { settings::parse() };
     dispatch(command).await.unwrap_or_else(|error| {
         let code = exit::report(&error);
         origins.behind(&error).into_iter().for_each(output::say);

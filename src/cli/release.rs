@@ -5,7 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clap::builder::BoolishValueParser;
 use tokio::time::sleep;
 use tonic::Status;
 use tonic_types::StatusExt as _;
@@ -45,11 +44,11 @@ pub struct Args {
     token: i64,
 
     /// Remove it at once. Its successor may then start before the holder has stopped
-    #[arg(long, env = "SIDELOCK_FORCE", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_FORCE")]
     force: bool,
 
     /// Tell the holder first, and wait for it. This is the default
-    #[arg(long, env = "SIDELOCK_GRACEFUL", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_GRACEFUL")]
     #[arg(conflicts_with = "force")]
     graceful: bool,
 

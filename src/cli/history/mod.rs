@@ -11,7 +11,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use clap::builder::BoolishValueParser;
 use serde_json::{Value, json};
 
 pub use archive::{Archive, Gap, Hold, Reason, Summary};
@@ -50,7 +49,7 @@ pub struct Args {
     at: Option<Moment>,
 
     /// Print JSON, one object a line
-    #[arg(long, env = "SIDELOCK_JSON", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_JSON")]
     json: bool,
 }
 

@@ -4,8 +4,6 @@ mod nesting;
 
 use std::{ffi::OsString, path::Path, process::ExitCode, time::Duration};
 
-use clap::builder::BoolishValueParser;
-
 use self::nesting::{Hold, Mode, Nest};
 use super::{
     connection::Connection,
@@ -52,11 +50,11 @@ pub struct Args {
     owner: Option<String>,
 
     /// Exit with 0 and say nothing if the lock is busy; tries once unless --wait is given
-    #[arg(long, env = "SIDELOCK_SKIP_IF_BUSY", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_SKIP_IF_BUSY")]
     skip_if_busy: bool,
 
     /// Hold the lock together with other shared holders
-    #[arg(long, env = "SIDELOCK_SHARED", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_SHARED")]
     shared: bool,
 
     /// Take one of this many permits
@@ -76,7 +74,7 @@ pub struct Args {
     min_hold: Option<humantime::Duration>,
 
     /// Give up the rest of --min-hold if the command fails, so that it can be retried
-    #[arg(long, env = "SIDELOCK_FREE_ON_FAILURE", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_FREE_ON_FAILURE")]
     #[arg(requires = "min_hold")]
     free_on_failure: bool,
 
@@ -85,7 +83,7 @@ pub struct Args {
     lock_delay: Option<humantime::Duration>,
 
     /// Pass SIDELOCK_GUARD_KEY and SIDELOCK_GUARD_REVISION, for a compare in an etcd transaction
-    #[arg(long, env = "SIDELOCK_GUARD", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_GUARD")]
     guard: bool,
 
     #[command(flatten)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use clap::builder::RangedU64ValueParser;
 
 use super::{address::Address, prefix};
 use crate::{
@@ -47,7 +47,7 @@ pub struct Args {
     pub socket_mode: u32,
 
     /// Let --listen be reachable from other hosts. The API has no authentication
-    #[arg(long, env = "SIDELOCK_ALLOW_REMOTE", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_ALLOW_REMOTE")]
     pub allow_remote: bool,
 
     /// Where to serve /healthz, /readyz and /metrics, such as :7421
@@ -55,7 +55,7 @@ pub struct Args {
     pub admin_listen: Option<Address>,
 
     /// Keep locks in this process's memory instead of etcd. For development only
-    #[arg(long, env = "SIDELOCK_DEV", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_DEV")]
     #[arg(conflicts_with = "endpoints")]
     pub dev: bool,
 
@@ -65,7 +65,6 @@ pub struct Args {
 
     /// Accept a --prefix that looks like a slip. The refusal of that prefix gives the value
     #[arg(long, env = "SIDELOCK_CONFIRM_PREFIX", value_name = "odd:PREFIX")]
-    #[arg(value_hint = clap::ValueHint::Other)]
     confirm_prefix: Option<String>,
 
     /// This sidecar's name: unique among running sidecars, and the same after a restart
@@ -104,7 +103,7 @@ pub struct Args {
     memory_limit: Option<usize>,
 
     /// Let `sidelock release` free any lock through this sidecar
-    #[arg(long, env = "SIDELOCK_ALLOW_RELEASE", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_ALLOW_RELEASE")]
     pub allow_release: bool,
 
     #[command(flatten)]

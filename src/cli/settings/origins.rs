@@ -1,6 +1,14 @@
 //! Which flags were set by a variable, so that an error about one can name the variable.
 
-use crate::client;
+use std::env;
+
+use clap::{
+    Arg, ArgMatches, Command,
+    error::{ContextKind, ContextValue, ErrorKind},
+    parser::ValueSource,
+};
+
+use crate::{client, store::etcd::EtcdFlags};
 
 #[derive(Default)]
 pub struct Origins(Vec<Origin>);
@@ -11,29 +19,61 @@ struct Origin {
 }
 
 impl Origins {
-    pub(super) fn add(&mut self, flag: &str, variable: String) {
-        self.0.push(Origin { flag: format!("--{flag}"), variable });
+    pub(super) fn new(command: &Command, given: &ArgMatches) -> Self {
+        let origin = |flag: &Arg| match given.value_source(flag.get_id().as_str()) {
+            Some(ValueSource::CommandLine) => None,
+            Some(ValueSource::EnvVariable) => Origin::of(flag),
+            _ => {
+                let long = flag.get_long()?;
+                Some(Origin::new(long, EtcdFlags::fallback_variable(long)?))
+            }
+        };
+        Self(command.get_arguments().filter_map(origin).collect())
     }
 
     /// A line for each variable that may be behind `error`.
     pub fn behind(&self, error: &anyhow::Error) -> Vec<String> {
-        match error.downcast_ref() {
-            // The sidecar and the client speak of fields, and not of flags.
-            Some(client::Error::Invalid(_)) => self.0.iter().map(Origin::describe).collect(),
-            Some(_) => Vec::new(),
-            None => self.of_flags_in(&format!("{error:#}")),
-        }
-    }
-
-    pub(super) fn of_flags_in(&self, message: &str) -> Vec<String> {
+        let message = format!("{error:#}");
         let words = || message.split(|it: char| !it.is_alphanumeric() && it != '-');
-        let is_named = |origin: &&Origin| words().any(|word| word == origin.flag);
-        self.0.iter().filter(is_named).map(Origin::describe).collect()
+        let is_behind = |origin: &&Origin| match error.downcast_ref() {
+            // The sidecar and the client speak of fields, and not of flags.
+            Some(client::Error::Invalid(_)) => true,
+            Some(_) => false,
+            None => words().any(|word| word == origin.flag),
+        };
+        let describe = |it: &Origin| format!("{} was set by the variable {}", it.flag, it.variable);
+        self.0.iter().filter(is_behind).map(describe).collect()
     }
 }
 
+/// A line for each variable that may be behind an error of clap, which tells no sources.
+pub(super) fn suspects(command: &Command, error: &clap::Error) -> Vec<String> {
+    let contexts = [ContextKind::InvalidArg, ContextKind::PriorArg].map(|kind| error.get(kind));
+    let blamed = contexts.into_iter().flat_map(|context| match context {
+        Some(ContextValue::String(flag)) => std::slice::from_ref(flag),
+        Some(ContextValue::Strings(flags)) => flags,
+        _ => &[],
+    });
+    // Each is given with its value, as in `--ttl <DURATION>`.
+    let blamed: Vec<_> = blamed.filter_map(|flag| flag.split(' ').next()).collect();
+    let lacks_a_flag = error.kind() == ErrorKind::MissingRequiredArgument
+        && blamed.iter().any(|it| it.starts_with("--"));
+    let origins = command.get_arguments().filter_map(Origin::of);
+    origins
+        // clap does not say which flag asked for the missing one.
+        .filter(|origin| lacks_a_flag || blamed.contains(&&*origin.flag))
+        .map(|it| format!("the variable {} sets {}, unless that is given", it.variable, it.flag))
+        .collect()
+}
+
 impl Origin {
-    fn describe(&self) -> String {
-        format!("{} was set by the variable {}", self.flag, self.variable)
+    fn new(long: &str, variable: String) -> Self {
+        Self { flag: format!("--{long}"), variable }
+    }
+
+    /// `None` unless its variable is set.
+    fn of(flag: &Arg) -> Option<Self> {
+        let variable = flag.get_env().filter(|name| env::var_os(name).is_some())?;
+        Some(Self::new(flag.get_long()?, variable.to_string_lossy().into_owned()))
     }
 }
