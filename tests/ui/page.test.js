@@ -186,6 +186,12 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     assert.match(cy, /^ \| \d\S+$/);
   });
 
+  scene("offers force only for a holder who cannot be asked", async ({ a, stage, visit }) => {
+    await stage.sidelock("elect", "boss", "--addr", a.address).says(/^\d+\n/);
+    const page = await visit("/lock?name=boss");
+    await page.shows(".command", /^sidelock release boss --token \d+ --force$/);
+  });
+
   scene("tells a lingering lock, and limits that disagree", async ({ a, b, visit }) => {
     await (await a.as("cron").lock("report", { minHold: "1h" })).unlock();
     await a.as("old").lock("pool", { mode: "semaphore", limit: 3 });
