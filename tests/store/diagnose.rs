@@ -1,7 +1,12 @@
 //! What `Diagnose` finds in a real cluster.
 
+use std::time::SystemTime;
+
 use futures_util::future::join_all;
-use sidelock::internals::proto::Severity::{Error, Ok, Warning};
+use sidelock::internals::{
+    engine::format::offset::{self, Block},
+    proto::Severity::{Error, Ok, Warning},
+};
 
 use crate::{
     calls::PATIENT,
@@ -17,7 +22,7 @@ async fn a_sound_etcd_passes_once_it_has_been_compacted_and_nothing_is_left_behi
     etcd.client().await.put("sidelock/probe", "", None).await.unwrap();
 
     let subjects =
-        ["prefix", "tls", "permissions", "trial", "limits", "cluster", "quota", "alarms"];
+        ["prefix", "tls", "permissions", "trial", "limits", "tokens", "cluster", "quota", "alarms"];
     for subject in subjects.into_iter().chain([&*etcd.endpoint(0)]) {
         expect_finding(&sidecar, subject, Ok).await;
     }
@@ -27,6 +32,23 @@ async fn a_sound_etcd_passes_once_it_has_been_compacted_and_nothing_is_left_behi
 
     assert_eq!(etcd.keys("sidelock/").await, ["sidelock/probe"]);
     assert!(etcd.client().await.leases().await.unwrap().leases().is_empty());
+}
+
+#[tokio::test]
+async fn tokens_ahead_of_the_clock_and_a_foreign_offset_are_found() {
+    let etcd = Etcd::start().await;
+    let sidecar = Sidecar::start(&etcd).await;
+    expect_locks_to_work(&sidecar).await;
+    expect_finding(&sidecar, "tokens", Ok).await;
+
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let ahead = Block::around(offset::clock(now + 90 * 60_000), 2).unwrap();
+    etcd.client().await.put("sidelock/offset", ahead.to_value(), None).await.unwrap();
+    let finding = expect_fix(&sidecar, "tokens", Warning, "clocks").await;
+    assert!(finding.detail.contains("1h 2"), "{finding:?}");
+
+    etcd.client().await.put("sidelock/offset", "junk", None).await.unwrap();
+    expect_fix(&sidecar, "tokens", Error, "etcdctl del").await;
 }
 
 #[tokio::test]

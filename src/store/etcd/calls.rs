@@ -40,6 +40,7 @@ pub async fn send(session: &Session, line: &Line, request: &Request) -> Result<R
             let options = || Some(LeaseTimeToLiveOptions::new().with_keys());
             let list = || async { client.lease_client().time_to_live(*id, options()).await };
             let listed = session.call(list).await?;
+            session.check(listed.header())?;
             if listed.ttl() < 0 {
                 return Err(StoreError::LeaseNotFound.into());
             }

@@ -15,7 +15,7 @@ use super::{
     remedy::remedy,
     session::Session,
     settings::Settings,
-    trial, version,
+    tokens, trial, version,
 };
 use crate::store::{Finding, Revision, Severity, Store};
 
@@ -55,6 +55,7 @@ pub async fn run(census: &Arc<Census>, store: &dyn Store) -> Vec<Finding> {
     findings.push(tls(settings));
     findings.push(permissions(settings, session).await);
     findings.extend(trial::run(store, &settings.prefix, settings.command_timeout).await);
+    findings.push(tokens::check(store, &settings.prefix).await);
     if statuses.is_empty() {
         let detail = "this etcd shows its version, size and alarms to root alone";
         findings.push(Finding::warning("status", detail, "see `etcdctl endpoint status` as root"));

@@ -25,6 +25,7 @@ mod session;
 mod settings;
 mod socket;
 mod tls;
+mod tokens;
 mod trial;
 mod version;
 mod watcher;
@@ -115,6 +116,7 @@ impl Store for EtcdStore {
                     Request::Get { .. }
                     | Request::Recheck { .. }
                     | Request::Confirm { .. }
+                    | Request::ListLease { .. }
                     | Request::List(_),
                 ) => Err(StoreError::Unavailable(why)),
                 (result, _) => result,
