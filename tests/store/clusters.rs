@@ -1,8 +1,11 @@
 //! A sidecar keeps to one cluster, whatever else answers at its endpoints.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use etcd_client::MemberAddOptions;
@@ -61,8 +64,10 @@ async fn a_stray_is_skipped_at_the_start() {
         let stores = [(); 12].map(|()| etcd_store(&endpoints, &["--dial-timeout=10m"]));
         assert_eq!(join_all(stores.iter().map(|store| cluster_of(store))).await, [real; 12]);
     }
-    let balancer = Relay::to(&[stray.address(0), stray.address(0), etcd.address(0)]).await;
-    assert_eq!(cluster_of(&etcd_store(&balancer.address, &[])).await, real);
+    let slow = Proxy::to(etcd.address(0)).await;
+    slow.delay(Duration::from_millis(300));
+    let balancer = Relay::to(&[stray.address(0), stray.address(0), slow.address()]).await;
+    assert_eq!(cluster_of(&etcd_store(&balancer.address, PATIENT)).await, real);
 
     expect_no_use_of(&stray).await;
 }
@@ -230,7 +235,7 @@ async fn an_etcd_that_hides_its_members_is_used_and_not_left_for_a_stray() {
     .await;
     let balancer = Relay::to(&[stray.address(0), router.address.clone()]).await;
 
-    assert_eq!(cluster_of(&etcd_store(&balancer.address, &[])).await, id_of(&etcd).await);
+    assert_eq!(cluster_of(&etcd_store(&balancer.address, PATIENT)).await, id_of(&etcd).await);
 
     expect_no_use_of(&stray).await;
 }

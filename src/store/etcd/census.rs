@@ -100,13 +100,14 @@ impl Census {
     /// The first to answer may be the odd one, so the others get a moment to outvote it. Those
     /// that take longer are still heard.
     async fn ask_the_others(self: &Arc<Self>, first: usize, token: Token) {
-        let others = match self.settings.endpoints.len() {
+        let (others, patience) = match self.settings.endpoints.len() {
             _ if self.choice.borrow().is_beyond_doubt() => return,
-            1 => vec![first; SAMPLES],
-            listed => (0..listed).filter(|member| *member != first).collect(),
+            // A real single member answers these as quickly as it did the first.
+            1 => (vec![first; SAMPLES], self.settings.dial_timeout),
+            listed => ((0..listed).filter(|member| *member != first).collect(), HEAD_START),
         };
         let ask = |member| tokio::spawn(self.clone().ask(member, token.clone()));
-        let all_have_ended = timeout(HEAD_START, join_all(others.into_iter().map(ask)));
+        let all_have_ended = timeout(patience, join_all(others.into_iter().map(ask)));
         let mut choice = self.choice.subscribe();
         tokio::select! {
             _ = all_have_ended => {}
