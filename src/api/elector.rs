@@ -20,8 +20,10 @@ use tokio_util::sync::CancellationToken;
 use super::{Handler, Hosts, json::json_response};
 use crate::{
     driver::{HoldEvent, HoldStream, Locks},
+    engine::format::Handle,
     engine::{Grant, LockRequest},
     inspect::{Extent, Inspector, Leader, Queue},
+    time,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -110,8 +112,9 @@ impl Elector {
         // Two thirds of the ttl are left at a renewal, so this margin never interrupts a sound lead.
         let margin = self.pause.min(self.candidate.terms.ttl / 3);
         let leads = lead.as_ref().is_some_and(|Lead { since, grant }| {
-            let succeeded = observed.as_ref().is_some_and(|leader| leader.token > grant.token);
-            let is_safe = Instant::now() + margin < grant.valid_until;
+            let created = grant.handle.parse().map_or(0, |handle: Handle| handle.created);
+            let succeeded = observed.as_ref().is_some_and(|leader| leader.created > created);
+            let is_safe = time::now() + margin < grant.valid_until;
             since.elapsed() >= self.pause && is_safe && !succeeded
         });
         let value = match &*observed {

@@ -70,6 +70,7 @@ impl From<Error> for Status {
             Error::StoreUnavailable(_) => {
                 status(Code::Unavailable, "STORE_UNAVAILABLE", &error, &[])
             }
+            Error::NoToken(_) => status(Code::Unavailable, "NO_TOKEN", &error, &[]),
             Error::ShuttingDown => status(Code::Unavailable, "SHUTTING_DOWN", &error, &[]),
             Error::Invalid { field, .. } => invalid(field, &error),
             Error::Exhausted(limit) => status(Code::ResourceExhausted, limit.reason(), &error, &[]),

@@ -55,7 +55,8 @@ async fn read_queue(client: &Client, name: &str) -> Result<Queue, Error> {
     };
     let mut queue = page_after(0).await?;
     while let Some(last) = queue.tickets.last().filter(|_| unlisted(&queue) > 0) {
-        let page = page_after(last.fencing_token).await?;
+        let mut page = page_after(last.fencing_token).await?;
+        page.tickets.retain(|it| ticket::rank(it) > ticket::rank(last));
         if page.tickets.is_empty() {
             break;
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::output;
 use crate::{
-    engine::format::Position,
+    engine::format::offset::tokens_after,
     proto::{Mode, Ticket, TicketState},
 };
 
@@ -50,10 +50,17 @@ pub fn mode(ticket: &Ticket) -> String {
     }
 }
 
+/// Where a ticket stands in its queue.
+pub type Rank = (i64, i64);
+
+pub fn rank(ticket: &Ticket) -> Rank {
+    (ticket.create_revision, ticket.fencing_token)
+}
+
 /// The holds of an unfair ticket have the tokens after its own.
 pub fn last_token(ticket: &Ticket) -> i64 {
     let own = ticket.fencing_token;
-    if ticket.unfair { Position::of_token(own).last_token() } else { own }
+    if ticket.unfair { *tokens_after(own).end() } else { own }
 }
 
 pub fn time(timestamp: Option<prost_types::Timestamp>) -> Option<SystemTime> {

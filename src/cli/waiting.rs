@@ -101,5 +101,5 @@ async fn oldest_queue(client: &Client, names: &[String]) -> Result<Option<Queue>
         let reply = client.sidecar.answer_within(READ_LIMIT, read).await?.into_inner();
         queues.extend(reply.queue.filter(|queue| !queue.tickets.is_empty()));
     }
-    Ok(queues.into_iter().min_by_key(|queue| queue.tickets[0].fencing_token))
+    Ok(queues.into_iter().min_by_key(|queue| super::ticket::rank(&queue.tickets[0])))
 }

@@ -1,9 +1,6 @@
 //! What the engine and the store are doing, for Prometheus. No label holds a lock's name.
 
-use std::{
-    sync::atomic::AtomicU64,
-    time::{Duration, Instant},
-};
+use std::{sync::atomic::AtomicU64, time::Duration};
 
 use prometheus_client::{
     metrics::{
@@ -39,7 +36,6 @@ pub struct Metrics {
     unfair_grants: Counter,
     adoptions: Counter,
     restores: Counter,
-    outlived_terms: Counter,
     limit_conflicts: Counter,
     request_time: Family<Labels<1>, Histogram>,
     errors: Family<Labels<2>, Counter>,
@@ -126,12 +122,6 @@ impl Metrics {
                 "Times that etcd was found restored or replaced",
                 Counter::default(),
             ),
-            outlived_terms: add(
-                registry,
-                "leases_outlived_term",
-                "Elections of etcd after which keys could not leave their leases in time",
-                Counter::default(),
-            ),
             limit_conflicts: add(
                 registry,
                 "limit_conflicts",
@@ -172,7 +162,7 @@ impl Metrics {
     pub fn survey(&self, engine: &Engine) {
         self.longest_queue.set(engine.longest_queue() as i64);
         self.oldest_wait.set(engine.oldest_wait().as_secs_f64());
-        self.lease_margin.set(engine.lease_margin(Instant::now()).unwrap_or(0.0));
+        self.lease_margin.set(engine.lease_margin().unwrap_or(0.0));
     }
 
     pub fn record(&self, report: &Report) {
@@ -186,8 +176,7 @@ impl Metrics {
             Report::Adopted { .. } => _ = self.adoptions.inc(),
             Report::Restored => _ = self.restores.inc(),
             Report::LimitsDisagree { .. } => _ = self.limit_conflicts.inc(),
-            Report::LeasesOutlivedTerm => _ = self.outlived_terms.inc(),
-            Report::History(_) | Report::Swept { .. } => {}
+            Report::History(_) | Report::Swept { .. } | Report::ClockIgnored => {}
             Report::Lost { loss, .. } => {
                 _ = self.losses.get_or_create(&[("reason", loss.cause())]).inc()
             }

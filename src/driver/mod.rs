@@ -21,7 +21,7 @@ use crate::{
     engine::{Answer, CallId, Config, Effect, Engine, Input, Now, Report, RequestId},
     store::{Request, Store, Watcher},
     telemetry::History,
-    time::UnixMillis,
+    time::{self, UnixMillis},
 };
 use inbox::{Inbox, Lane, Postbox};
 use mailbox::Mailbox;
@@ -30,6 +30,8 @@ use metrics::Metrics;
 /// How long the sidecar tries to remove its waiters' keys. Any that stay go with their lease.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(1);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
+/// The engine's clock is not the timer's, so one moment converts a little differently each time.
+const TIMER_GRAIN: Duration = Duration::from_micros(100);
 /// Watch events taken in before the engine acts.
 const EVENTS_PER_TURN: usize = 1024;
 /// How often the log repeats that callers disagree on a limit. Each time is counted.
@@ -112,8 +114,10 @@ impl Driver {
                 return;
             }
             // Waking early is harmless, and cheaper than moving the timer on every turn.
-            let wake = self.engine.next_wake().map(tokio::time::Instant::from_std);
-            if let Some(wake) = wake.filter(|wake| timer.is_elapsed() || *wake < timer.deadline()) {
+            let left = self.engine.next_wake().map(|wake| wake - time::now());
+            let wake = left.map(|left| tokio::time::Instant::now() + left);
+            let is_sooner = |wake: &_| timer.is_elapsed() || *wake + TIMER_GRAIN < timer.deadline();
+            if let Some(wake) = wake.filter(is_sooner) {
                 timer.as_mut().reset(wake);
             }
             tokio::select! {
@@ -190,7 +194,7 @@ impl Driver {
 }
 
 fn now() -> Now {
-    Now { instant: Instant::now(), unix_millis: UnixMillis::now().0 }
+    Now { instant: time::now(), unix_millis: UnixMillis::now().0 }
 }
 
 fn log(report: &Report) {
@@ -201,17 +205,16 @@ fn log(report: &Report) {
         Report::Adopted { name, token } => {
             tracing::info!(?name, token, "adopted a hold of an earlier process")
         }
-        Report::Restored => tracing::error!(
-            "etcd was restored from a snapshot or replaced, so every hold has ended; fencing tokens \
-             may repeat unless it was restored with --bump-revision and --mark-compacted"
-        ),
-        Report::LeasesOutlivedTerm => tracing::warn!(
-            "some keys could not leave the leases of etcd's former leader in time; until they have, \
-             that leader can revoke them if it was frozen and thaws"
-        ),
-        Report::Swept { name } => {
-            tracing::info!(?name, "deleted a key whose min_hold or lock_delay was long over")
+        Report::Restored => {
+            tracing::error!(
+                "etcd was restored from a snapshot or replaced, so every hold has ended"
+            )
         }
+        Report::ClockIgnored => tracing::warn!(
+            "this machine's clock is not between 2026 and 2083, or has jumped ahead by over a day, \
+             so fencing tokens do not follow it; set it right, or restart the sidecar if it is"
+        ),
+        Report::Swept { name } => tracing::info!(?name, "deleted a key that no call has a use for"),
         Report::LimitsDisagree { name, asked, found } => tracing::warn!(
             ?name,
             asked,

@@ -133,6 +133,8 @@ pub enum Error {
     Lost(Loss),
     #[error("etcd is unavailable: {0}; retry, and run `sidelock doctor` if it goes on")]
     StoreUnavailable(String),
+    #[error("no fencing token can be given: {0}")]
+    NoToken(NoToken),
     #[error("the sidecar is shutting down; retry")]
     ShuttingDown,
     /// `field` is spelled as in the proto.
@@ -155,10 +157,7 @@ pub enum Loss {
     KeyRemoved,
     #[error("its etcd lease expired or was revoked")]
     LeaseGone,
-    #[error(
-        "etcd was restored from a snapshot or replaced, so fencing tokens may repeat \
-         unless the restore used --bump-revision"
-    )]
+    #[error("etcd was restored from a snapshot or replaced")]
     Restored,
     #[error("another process with this sidecar's --id took it over")]
     TakenOver,
@@ -168,6 +167,16 @@ pub enum Loss {
     Detached,
     #[error("it was unlocked, ran out or was removed earlier")]
     Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoToken {
+    #[error("this machine's clock is not between 2026 and 2083; set it right")]
+    Clock,
+    #[error("the key `offset` under this sidecar's --prefix is not sidelock's; delete or move it")]
+    ForeignKey,
+    #[error("it would be over 2^53, because etcd's revision or a sidecar's clock was far too high")]
+    TooHigh,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,7 +1,10 @@
 //! What etcd's replies say about etcd itself: how far it has got, whether it works, and whether it
 //! is still the etcd that we knew.
 
-use std::time::{Duration, Instant};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
 
 use super::call::{Error, Limit};
 use crate::store::{Outcome, Reply, Revision, StoreError};
@@ -11,20 +14,63 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 /// While writes succeed, a call is only behind a backlog, and waits up to this much longer.
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(30);
 const STALL: Duration = Duration::from_secs(2);
+const RECENT: Duration = Duration::from_secs(2);
+const SHORTEST_RESTORE: Duration = Duration::from_secs(5);
 
 pub struct Contact {
     cluster: Option<u64>,
     highest_revision: Revision,
+    /// When the latest request was sent whose reply showed how far etcd has got.
+    last_sample: Option<Instant>,
     last_commit: Instant,
     last_error: Option<StoreError>,
+    has_seen_restore: bool,
 }
 
-/// etcd was restored from a snapshot or replaced, so nothing that we know of it holds.
-pub struct Restored;
+/// When a request was sent, and the highest revision that had been seen by then.
+#[derive(Clone, Copy)]
+pub struct Departure {
+    time: Instant,
+    revision: Revision,
+}
 
 impl Contact {
     pub fn new(now: Instant) -> Self {
-        Self { cluster: None, highest_revision: 0, last_commit: now, last_error: None }
+        Self {
+            cluster: None,
+            highest_revision: 0,
+            last_sample: None,
+            last_commit: now,
+            last_error: None,
+            has_seen_restore: false,
+        }
+    }
+
+    pub fn departure(&self, now: Instant) -> Departure {
+        Departure { time: now, revision: self.highest_revision }
+    }
+
+    /// Whether [`Self::highest_revision`] cannot be far behind etcd's.
+    pub fn is_recent(&self, now: Instant) -> bool {
+        self.last_sample.is_some_and(|sent| now < sent + RECENT)
+    }
+
+    /// Whether etcd could have been restored since we last heard from it.
+    pub fn has_been_silent(&self, now: Instant) -> bool {
+        self.last_sample.is_none_or(|sent| now >= sent + SHORTEST_RESTORE)
+    }
+
+    /// etcd has shown something that only a restore or a replacement explains.
+    pub fn note_restore(&mut self) {
+        self.has_seen_restore = true;
+    }
+
+    /// Returns true once for each restore, and then counts revisions anew.
+    pub fn take_restore(&mut self) -> bool {
+        if self.has_seen_restore {
+            (self.highest_revision, self.last_sample) = (0, None);
+        }
+        mem::take(&mut self.has_seen_restore)
     }
 
     pub fn highest_revision(&self) -> Revision {
@@ -39,36 +85,39 @@ impl Contact {
         self.highest_revision = self.highest_revision.max(revision);
     }
 
-    /// `floor` is the highest revision that had been seen when the request was sent.
+    /// Returns false for a reply from an etcd that is not the one we knew.
+    #[must_use]
     pub fn hear(
         &mut self,
         result: &Result<Reply, StoreError>,
-        floor: Revision,
+        sent: Departure,
         now: Instant,
-    ) -> Result<(), Restored> {
+    ) -> bool {
         let Reply { header, outcome } = match result {
             Ok(reply) => reply,
             Err(error) => {
                 self.last_error = Some(error.clone());
-                return Ok(());
+                return true;
             }
         };
-        let is_linearizable = !matches!(outcome, Outcome::Lease { .. } | Outcome::Revoked);
+        let is_linearizable =
+            !matches!(outcome, Outcome::Lease { .. } | Outcome::Revoked | Outcome::Keys(_));
         let known_cluster = self.cluster.replace(header.cluster);
         if known_cluster.is_some_and(|known| known != header.cluster)
-            || is_linearizable && header.revision < floor
+            || is_linearizable && header.revision < sent.revision
         {
-            self.highest_revision = 0;
-            return Err(Restored);
+            self.note_restore();
+            return false;
         }
         if is_linearizable {
             self.saw(header.revision);
+            self.last_sample = self.last_sample.max(Some(sent.time));
             self.last_error = None;
         }
         if matches!(outcome, Outcome::Committed { .. }) {
             self.last_commit = now;
         }
-        Ok(())
+        true
     }
 
     /// When to give up on a call whose patience ends at `deadline`.

@@ -3,15 +3,17 @@
 use std::time::Instant;
 
 use super::{
+    call::NoToken,
     checks::Checks,
     commits::Commits,
     contact::Contact,
     directory::Directory,
     ids::Ids,
     leases::Leases,
-    messages::{Config, Now, Outbox},
+    messages::{Config, Now, Outbox, Report},
     queues::Queues,
     rotas::Rotas,
+    tokens::{Numbering, Tokens},
     watches::Watches,
 };
 use crate::store::Key;
@@ -26,6 +28,7 @@ pub struct Context {
 
     pub directory: Directory,
     pub contact: Contact,
+    pub tokens: Tokens,
     pub leases: Leases,
     pub commits: Commits,
     pub queues: Queues,
@@ -37,6 +40,7 @@ pub struct Context {
 impl Context {
     pub fn new(config: Config, seed: u128, now: Now) -> Self {
         let mut ids = Ids::new(seed);
+        let leases = Leases::new(config.layout.offset(), &mut ids);
         Self {
             started: now.instant,
             now: now.instant,
@@ -44,12 +48,13 @@ impl Context {
             outbox: Outbox::default(),
             directory: Directory::default(),
             contact: Contact::new(now.instant),
-            leases: Leases::new(config.layout.probe(), &mut ids),
+            tokens: Tokens::new(&config),
             commits: Commits::new(&mut ids, now.instant),
-            queues: Queues::new(&config, &mut ids),
+            queues: Queues::new(&config, leases.ids(), &mut ids),
             rotas: Rotas::default(),
             checks: Checks::new(&mut ids),
             watches: Watches::default(),
+            leases,
             config,
             ids,
         }
@@ -57,6 +62,20 @@ impl Context {
 
     pub fn set_time(&mut self, now: Now) {
         (self.now, self.unix_millis) = (now.instant, now.unix_millis);
+        if self.tokens.read_clock(now) {
+            self.outbox.report(Report::ClockIgnored);
+        }
+    }
+
+    pub fn token_obstacle(&self) -> Option<NoToken> {
+        self.tokens.obstacle(self.contact.highest_revision(), self.now)
+    }
+
+    /// For a transaction that is sent now.
+    pub fn numbering(&self) -> Result<Option<Numbering>, NoToken> {
+        let (revision, is_recent) =
+            (self.contact.highest_revision(), self.contact.is_recent(self.now));
+        self.tokens.numbering(revision, is_recent, self.now)
     }
 
     /// The lock's name, as its callers know it.

@@ -21,6 +21,8 @@ fn successor(name: &Key, tickets: &Tickets, cx: &Context) -> Option<(TicketId, R
     let entries = queue.view().entries();
     let (front, next) = (entries.front()?, entries.get(1)?);
     let unlocked = tickets.get(front.local()?.ticket).filter(|it| it.offers_hand_off())?.keys();
+    // A rewrite that lands late would make its delete fail, while its successor's goes through.
+    unlocked.contents().is_stored().then_some(())?;
     let lease = unlocked.sole_lease().filter(|lease| cx.leases.is_safe_at(*lease, cx.now))?;
     let successor = tickets.get(next.local()?.ticket)?;
     let (waiter, keys) = (successor.waiter()?, successor.keys());

@@ -1,6 +1,7 @@
 //! Numbers that name things, and where new ones come from.
 
 use super::format::{Digest, Hasher};
+use crate::store::LeaseId;
 
 pub type RequestId = u64;
 /// Rises with each new ticket.
@@ -10,6 +11,28 @@ pub type TicketId = u64;
 pub struct Ids {
     seed: u128,
     serial: u64,
+}
+
+/// The ids of one process's leases. They share their upper half, so that it knows them for good.
+#[derive(Clone, Copy)]
+pub struct LeaseIds {
+    last: LeaseId,
+}
+
+impl LeaseIds {
+    pub fn new(ids: &mut Ids) -> Self {
+        // Positive, never zero, and with room to count in the lower half.
+        Self { last: ((ids.next_secret().to_u64() >> 1 | 1 << 62) & !(1 << 31)) as LeaseId }
+    }
+
+    pub fn next(&mut self) -> LeaseId {
+        self.last += 1;
+        self.last
+    }
+
+    pub fn contains(self, id: LeaseId) -> bool {
+        id >> 32 == self.last >> 32
+    }
 }
 
 impl Ids {
@@ -25,10 +48,5 @@ impl Ids {
     pub fn next_secret(&mut self) -> Digest {
         let serial = self.next_serial();
         Hasher::new("random").field(self.seed.to_be_bytes()).field(serial.to_be_bytes()).finish()
-    }
-
-    /// An independent source, for a part that keeps its own.
-    pub fn fork(&mut self) -> Self {
-        Self::new(u128::from_be_bytes(self.next_secret().0))
     }
 }

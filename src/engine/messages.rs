@@ -19,6 +19,8 @@ pub const PAGE_SIZE: usize = 1024;
 pub struct Config {
     /// This sidecar's `--id`.
     pub id: Arc<str>,
+    /// The same for every process that this one's apps can reach on localhost.
+    pub machine: u32,
     pub layout: Layout,
     pub max_tickets: usize,
     pub max_waiters: usize,
@@ -26,12 +28,14 @@ pub struct Config {
     pub page_size: usize,
     /// Whether to make [`Report::History`].
     pub history: bool,
+    /// Whether tokens follow the clock. Under `--dev` they are plain revisions, and so lower.
+    pub has_offset: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub instant: Instant,
-    /// Only for what must outlive the process. No validity depends on it.
+    /// For tokens, and for what must outlive the process. No validity depends on it.
     pub unix_millis: u64,
 }
 
@@ -81,9 +85,9 @@ pub enum Report {
         loss: Loss,
     },
     Restored,
-    /// Keys could not leave the leases of a former etcd leader in time, so those are trusted again.
-    LeasesOutlivedTerm,
-    /// Another sidecar's key was deleted, because its `min_hold` or `lock_delay` was long over.
+    /// The wall clock has jumped or is absurd, so tokens follow the monotonic clock instead.
+    ClockIgnored,
+    /// A key was deleted that no call has any use for.
     Swept {
         name: String,
     },

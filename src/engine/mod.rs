@@ -20,6 +20,7 @@ mod turns;
 mod ticket;
 
 // The parts that tickets share.
+mod audits;
 mod checks;
 mod commits;
 mod contact;
@@ -29,6 +30,7 @@ mod leases;
 mod lookups;
 mod queues;
 mod rotas;
+mod tokens;
 mod watches;
 
 // Words and tools.
@@ -51,9 +53,11 @@ pub use ids::RequestId;
 pub use messages::{Config, Effect, HoldRecord, Input, Now, PAGE_SIZE, Report};
 pub use scan::Scan;
 
-use crate::store::{Record, Reply, Request, Revision, StoreError, WatchEvent, WatchTarget};
-use checks::{Check, Checks, Sighting};
-use commits::{Batch, Commits};
+use crate::store::{Outcome, Record, Reply, Request, StoreError, WatchEvent, WatchTarget};
+use audits::Audits;
+use checks::{Check, Sighting};
+use commits::Batch;
+use contact::Departure;
 use context::Context;
 use ids::TicketId;
 use leases::LeaseStep;
@@ -62,12 +66,14 @@ use queues::{PageRequest, Sweep, Swept};
 use tickets::Tickets;
 use timers::earliest;
 
+const RESTORED: &str = "it was restored or replaced";
+
 pub struct Engine {
     tickets: Tickets,
     lookups: Lookups,
+    audits: Audits,
     cx: Context,
-    /// With each, the highest revision that had been seen when it was sent.
-    pending: HashMap<RequestId, (Pending, Revision)>,
+    pending: HashMap<RequestId, (Pending, Departure)>,
     /// The Raft term that was confirmed last.
     term: Option<u64>,
     is_stopping: bool,
@@ -81,6 +87,7 @@ enum Pending {
     Check(Check),
     Page(Box<PageRequest>),
     Sweep(Sweep),
+    Audit,
 }
 
 impl Engine {
@@ -91,6 +98,7 @@ impl Engine {
         Self {
             tickets: Tickets::default(),
             lookups,
+            audits: Audits::default(),
             cx,
             pending: HashMap::new(),
             term: None,
@@ -113,6 +121,9 @@ impl Engine {
             }
             Input::Watch(event) => self.route_event(event),
             Input::Stop => self.stop(),
+        }
+        if self.cx.contact.take_restore() {
+            self.start_over();
         }
     }
 
@@ -145,6 +156,7 @@ impl Engine {
         earliest([
             self.tickets.next_wake(),
             self.lookups.next_wake(*now),
+            self.audits.next_wake(),
             leases.next_wake(*now),
             commits.next_wake(*now),
             queues.next_wake(*now),
@@ -172,8 +184,8 @@ impl Engine {
     }
 
     /// Seconds until the worst lease in use stops covering a whole `ttl`.
-    pub fn lease_margin(&self, now: Instant) -> Option<f64> {
-        self.cx.leases.margin(now)
+    pub fn lease_margin(&self) -> Option<f64> {
+        self.cx.leases.margin(self.cx.now)
     }
 
     /// How long the oldest of the waiting calls has waited.
@@ -298,22 +310,40 @@ impl Engine {
         while let Some((request, sweep)) = self.cx.queues.next_sweep(now) {
             self.send(request, Pending::Sweep(sweep));
         }
+        if let Some(request) = self.audits.next_request(&self.cx.leases, now) {
+            self.send(request, Pending::Audit);
+        }
     }
 
     fn send(&mut self, request: Request, pending: Pending) {
         let id = self.cx.ids.next_serial();
-        self.pending.insert(id, (pending, self.cx.contact.highest_revision()));
+        self.pending.insert(id, (pending, self.cx.contact.departure(self.cx.now)));
         self.cx.outbox.push(Effect::Request(id, request));
     }
 
-    fn route_reply(&mut self, id: RequestId, result: Result<Reply, StoreError>) {
-        let Some((pending, floor)) = self.pending.remove(&id) else { return };
+    fn route_reply(&mut self, id: RequestId, mut result: Result<Reply, StoreError>) {
+        let Some((pending, sent)) = self.pending.remove(&id) else { return };
         let Self { tickets, lookups, cx, .. } = self;
-        if cx.contact.hear(&result, floor, cx.now).is_err() {
-            return self.start_over();
+        if result.is_ok() && cx.contact.has_been_silent(cx.now) {
+            cx.queues.forget_what_is_gone();
+        }
+        if !cx.contact.hear(&result, sent, cx.now) {
+            result = Err(StoreError::Unknown(RESTORED.into()));
         }
         match pending {
-            Pending::Lease(step) => cx.leases.finish(step, result, &mut cx.outbox, cx.now),
+            Pending::Lease(step) => {
+                // A confirmation has to read some key, and this keeps the offset fresh for free.
+                if let Ok(Reply { header, outcome: Outcome::Records(records) }) = &result {
+                    cx.tokens.observe(records[0].as_ref(), header.revision);
+                }
+                cx.leases.finish(step, result, cx.now);
+            }
+            Pending::Audit => {
+                if let Ok(Reply { outcome: Outcome::Keys(mut keys), .. }) = result {
+                    keys.retain(|key| cx.queues.owner_of(key).is_none());
+                    keys.into_iter().for_each(|key| cx.checks.check_soon(key));
+                }
+            }
             Pending::Commit(batch) => {
                 let sightings = transactions::finish(batch, result, tickets, cx);
                 sightings.iter().for_each(|sighting| tickets.observe(sighting, cx));
@@ -352,14 +382,19 @@ impl Engine {
         if self.term.replace(term).is_none_or(|former| former == term) {
             return;
         }
-        let writes = self.pending.iter().filter(|(_, (pending, _))| {
+        self.time_out("its leader was replaced", |pending| {
             matches!(pending, Pending::Commit(_) | Pending::Lease(LeaseStep::Grant { .. }))
         });
-        for id in writes.map(|(id, _)| *id).collect::<BTreeSet<_>>() {
-            self.route_reply(id, Err(StoreError::Unknown("its leader was replaced".into())));
-        }
         self.cx.leases.resume();
         self.cx.commits.resume();
+    }
+
+    /// Stops waiting for the replies to some requests.
+    fn time_out(&mut self, cause: &str, is_affected: fn(&Pending) -> bool) {
+        let affected = self.pending.iter().filter(|(_, (pending, _))| is_affected(pending));
+        for id in affected.map(|(id, _)| *id).collect::<BTreeSet<_>>() {
+            self.route_reply(id, Err(StoreError::Unknown(cause.into())));
+        }
     }
 
     fn route_event(&mut self, event: WatchEvent) {
@@ -395,27 +430,23 @@ impl Engine {
 
     fn stop(&mut self) {
         self.is_stopping = true;
-        self.refuse_lookups(&Error::ShuttingDown);
+        for presentation in self.lookups.take_all() {
+            self.cx.outbox.fail(presentation.call, Error::ShuttingDown);
+        }
         self.tickets.change_each(|ticket| ticket.stop(&mut self.cx));
         self.cx.leases.stop(self.cx.now);
     }
 
-    /// etcd was restored or replaced, so nothing that we know of it holds.
+    /// etcd was restored or replaced, so nothing that we know of it holds. Every ticket that had a
+    /// place ends, and its keys go as those of any lost hold do.
     fn start_over(&mut self) {
         self.cx.outbox.report(Report::Restored);
-        self.pending.clear();
-        self.refuse_lookups(&Error::Lost(Loss::Restored));
-        let Self { tickets, lookups, cx, .. } = self;
-        *lookups = Lookups::new(&mut cx.ids);
-        (cx.commits, cx.checks) = (Commits::new(&mut cx.ids, cx.now), Checks::new(&mut cx.ids));
-        cx.queues.forget_reads(&mut cx.ids);
-        cx.leases.disown_all();
+        self.time_out(RESTORED, |_| true);
+        let Self { tickets, audits, cx, .. } = self;
         tickets.change_each(|ticket| ticket.start_over(cx));
-    }
-
-    fn refuse_lookups(&mut self, error: &Error) {
-        for presentation in self.lookups.take_all() {
-            self.cx.outbox.answer(presentation.call, presentation.refusal(error.clone()));
-        }
+        cx.queues.start_over();
+        cx.leases.start_over(cx.now);
+        cx.tokens.start_over();
+        audits.hurry(cx.now);
     }
 }

@@ -4,14 +4,15 @@ use super::{
     call::{CallId, Error, Limit, LockRequest, Loss, Presentation},
     context::Context,
     directory::Alias,
-    format::{Handle, Label},
+    format::{Handle, Label, Mode, admits},
     ids::TicketId,
     lookups::{LookedUp, Lookups},
+    queues::Queue,
     ticket::{Arrival, Hold, Ticket},
     tickets::Tickets,
     turns,
 };
-use crate::store::Record;
+use crate::store::{Key, Record};
 
 pub fn lock(
     call: CallId,
@@ -28,6 +29,10 @@ pub fn lock(
         arrival.reentry.and_then(|it| expire_and_find(Alias::Reentry(it), tickets, cx))
     {
         tickets.change(id, |ticket| ticket.reenter(arrival.caller, request.terms, cx));
+    } else if let Some(error) =
+        waits_for_itself(&arrival, queues_of(&request, cx), request.terms.mode, tickets, cx)
+    {
+        cx.outbox.fail(call, error);
     } else if tickets.census().waiters >= max_waiters {
         cx.outbox.fail(call, Error::Exhausted(Limit::Waiters(max_waiters)));
     } else if tickets.count() >= max_tickets {
@@ -83,24 +88,62 @@ pub fn hang_up(call: CallId, told: bool, tickets: &mut Tickets, cx: &mut Context
 }
 
 /// A call that came before its hold was adopted has queued behind it, and would wait for itself.
-/// This takes it to that hold.
+/// This takes it to that hold, or refuses it.
 pub fn redirect_reentry(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -> Option<()> {
     let ticket = tickets.get(id)?;
-    let (Arrival { caller, reentry, .. }, terms) =
-        (*ticket.waiter()?.arrival(), ticket.keys().terms());
-    let hold = cx.directory.find(Alias::Reentry(reentry?))?;
-    tickets.get(hold)?.hold().filter(|hold| hold.is_inherited())?;
-    tickets.change_quietly(id, |ticket| ticket.end(cx));
-    tickets.change(hold, |ticket| ticket.reenter(caller, terms, cx))
+    let (arrival, keys) = (*ticket.waiter()?.arrival(), ticket.keys());
+    let terms = keys.terms();
+    if let Some(hold) = cx.directory.find(Alias::Reentry(arrival.reentry?)) {
+        tickets.get(hold)?.hold().filter(|hold| hold.is_inherited())?;
+        tickets.change_quietly(id, |ticket| ticket.end(cx));
+        return tickets.change(hold, |ticket| ticket.reenter(arrival.caller, terms, cx));
+    }
+    let is_inherited = |name: &Key| cx.queues.find(name).is_some_and(Queue::has_inheritance);
+    let queues = keys.queues().iter().cloned().filter(is_inherited);
+    let error = waits_for_itself(&arrival, queues, terms.mode, tickets, cx)?;
+    cx.outbox.fail(arrival.caller.call, error);
+    tickets.change_quietly(id, |ticket| ticket.end(cx))
 }
 
 /// Has the calls behind a hold that has just been adopted see whether they were meant for it.
 pub fn wake_reentries(id: TicketId, tickets: &mut Tickets, cx: &Context) -> Option<()> {
     let ticket = tickets.get(id).filter(|ticket| ticket.hold().is_some_and(Hold::is_inherited))?;
     let keys = Some(ticket.keys()).filter(|keys| keys.label().reentrant)?;
-    let entries = cx.queues.get(&keys.queues()[0]).view().entries();
-    entries.iter().filter_map(|entry| entry.local()).for_each(|local| tickets.touch(local.ticket));
+    let entries = keys.queues().iter().flat_map(|name| cx.queues.get(name).view().entries());
+    let locals: Vec<_> = entries.filter_map(|entry| entry.local()).collect();
+    locals.into_iter().for_each(|local| tickets.touch(local.ticket));
     Some(())
+}
+
+/// The error for a call whose `reentry_key` is that of a hold which it can neither join nor share.
+fn waits_for_itself(
+    arrival: &Arrival,
+    mut queues: impl Iterator<Item = Key>,
+    mode: Mode,
+    tickets: &Tickets,
+    cx: &Context,
+) -> Option<Error> {
+    let reentry_key = arrival.reentry_key?;
+    let is_own_hold = |ticket: &Ticket| {
+        let hold = ticket.hold().filter(|hold| hold.is_live(cx.now));
+        hold.is_some_and(|hold| hold.origin().reentry_key == Some(reentry_key))
+    };
+    let queue = queues.find(|name| {
+        let entries = cx.queues.find(name).into_iter().flat_map(|queue| queue.view().entries());
+        let holders = entries.take_while(|entry| !entry.is_local_waiter());
+        let rivals = holders.filter(|entry| !admits(entry.mode, 1, mode));
+        rivals.filter_map(|entry| tickets.get(entry.local()?.ticket)).any(is_own_hold)
+    })?;
+    let problem = format!(
+        "is that of a hold on {:?} with another ttl, mode or set of names, so this call would wait \
+         for itself; ask for the same, or unlock first",
+        cx.name_of(&queue)
+    );
+    Some(Error::Invalid { field: "reentry_key", problem })
+}
+
+fn queues_of(request: &LockRequest, cx: &Context) -> impl Iterator<Item = Key> {
+    request.names.iter().map(|name| cx.config.layout.queue(name))
 }
 
 fn expire_and_find(alias: Alias, tickets: &mut Tickets, cx: &mut Context) -> Option<TicketId> {
@@ -146,20 +189,23 @@ fn verify(
     let records: Vec<Record> = live.collect::<Option<_>>().ok_or(Error::Lost(Loss::Ended))?;
     let labels = records.iter().map(|record| Label::of(record).filter(|it| handle.opens(it)));
     let mut labels: Vec<Label> = labels.collect::<Option<_>>().ok_or_else(forged_handle)?;
-    if labels.iter().any(|label| label.recalled) {
-        Err(Error::Lost(Loss::Recalled))
-    } else if labels.iter().any(|label| label.ended) {
+    let recalled = labels.iter().any(|label| label.recalled);
+    let ended = labels.iter().any(|label| label.ended);
+    let label = Label { recalled, ended, ..labels.swap_remove(0) };
+    let is_spent = label.open_handles(handle.secret).is_some_and(|it| !it.contains(&handle.tag()));
+    // A key that this process wrote and no longer has is on its way out.
+    let is_let_go = records.iter().any(|record| cx.leases.ids().contains(record.lease));
+    // A recalled hold is adopted although it is over, so that its `Unlock` frees it.
+    if ended && !recalled || is_spent || is_let_go {
         Err(Error::Lost(Loss::Ended))
-    } else if labels[0].sidecar != cx.config.id {
+    } else if label.sidecar != cx.config.id {
         // Two live sidecars must never both believe that they run one hold.
-        let sidecar = &labels[0].sidecar;
+        let sidecar = &label.sidecar;
         Err(Error::invalid_handle(format!(
             "belongs to the sidecar {sidecar:?}; send it to that one"
         )))
-    } else if cx.leases.is_disowned(records[0].lease) {
-        Err(Error::Lost(Loss::Restored))
     } else {
-        Ok((labels.swap_remove(0), records))
+        Ok((label, records))
     }
 }
 

@@ -2,12 +2,13 @@
 
 use super::{
     checks::Sighting,
-    commits::{Batch, BatchOutcome},
+    commits::{Batch, BatchOutcome, Blame, Failure, Job},
     context::Context,
+    format::offset::Block,
     ticket::Contribution,
     tickets::Tickets,
 };
-use crate::store::{Reply, Request, StoreError};
+use crate::store::{Reply, Request, Revision, StoreError, Written};
 
 pub fn next_request(tickets: &mut Tickets, cx: &mut Context) -> Option<(Request, Batch)> {
     while let Some(mut draft) = cx.commits.draft(cx.now) {
@@ -39,7 +40,12 @@ pub fn finish(
     cx: &mut Context,
 ) -> Vec<Sighting> {
     match cx.commits.finish(batch, result, cx.now) {
-        BatchOutcome::Committed { revision, jobs, peeks } => {
+        BatchOutcome::Committed { revision, mut jobs, peeks, gate } => {
+            if let Some(failure) = gate.and_then(|(block, gate)| number(block, gate, revision, cx))
+            {
+                let enqueues = jobs.extract_if(.., |(job, _)| job.is_enqueue).map(|(job, _)| job);
+                fail(enqueues.collect(), &failure, tickets, cx);
+            }
             for (job, results) in jobs {
                 tickets
                     .change(job.ticket, |ticket| ticket.finish_write(job, results, revision, cx));
@@ -49,12 +55,30 @@ pub fn finish(
         }
         BatchOutcome::Failed { jobs, failure, bulky } => {
             bulky.iter().for_each(|queue| cx.queues.avoid_peeks(queue, cx.now));
-            // Backwards, because each goes to the front of its lane.
-            for job in jobs.iter().rev() {
-                let doubtful = tickets.change(job.ticket, |ticket| ticket.fail_write(&failure, cx));
-                doubtful.flatten().into_iter().for_each(|ticket| tickets.insert(ticket));
-            }
+            fail(jobs, &failure, tickets, cx);
             Vec::new()
         }
+    }
+}
+
+/// Returns why the enqueues have to be made again, if they have no tokens.
+fn number(block: Block, gate: Written, revision: Revision, cx: &mut Context) -> Option<Failure> {
+    let may_land = match gate {
+        Written::Applied if cx.tokens.confirm(block, revision, cx.now) => return None,
+        // Its keys are found and deleted like those of a write that timed out.
+        Written::Applied => true,
+        Written::Skipped(record) => {
+            cx.tokens.observe(record.as_ref(), revision);
+            false
+        }
+    };
+    Some(Failure { may_land, blame: Blame::Nobody })
+}
+
+fn fail(jobs: Vec<Job>, failure: &Failure, tickets: &mut Tickets, cx: &mut Context) {
+    // Backwards, because each goes to the front of its lane.
+    for job in jobs.iter().rev() {
+        let doubtful = tickets.change(job.ticket, |ticket| ticket.fail_write(failure, cx));
+        doubtful.flatten().into_iter().for_each(|ticket| tickets.insert(ticket));
     }
 }

@@ -1,6 +1,9 @@
 //! Lets one unfair ticket serve this sidecar's callers one after another, with no trip to etcd.
 
-use super::{call::TokenQuery, context::Context, ids::TicketId, ticket::Ticket, tickets::Tickets};
+use super::{
+    call::TokenQuery, context::Context, format::offset::tokens_after, ids::TicketId,
+    ticket::Ticket, tickets::Tickets,
+};
 
 /// Moves the next call of a rota into the first ticket, if that has a lock or a place to spare.
 pub fn pass_on(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -> Option<()> {
@@ -25,9 +28,11 @@ pub fn make_way_for(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -> Op
 /// Whether the token is that of a turn's current hold. `None` if no turn of this process can tell.
 pub fn answer(query: &TokenQuery, tickets: &mut Tickets, cx: &Context) -> Option<bool> {
     let entries = cx.queues.find(&cx.config.layout.queue(&query.name))?.view().entries();
-    let older = entries.partition_point(|entry| entry.position.token() < query.token);
-    let entry = entries.get(older.checked_sub(1)?)?;
-    let id = entry.local().filter(|_| entry.position.reserves(query.token))?.ticket;
+    let has_token = |id: &TicketId| {
+        let own = tickets.get(*id).and_then(|ticket| ticket.keys().token());
+        own.is_some_and(|own| tokens_after(own).contains(&query.token))
+    };
+    let id = entries.iter().filter_map(|entry| Some(entry.local()?.ticket)).find(has_token)?;
     tickets.change_quietly(id, |ticket| {
         let turn = ticket.turn_mut()?;
         let is_current = turn.is_current(query.token)?;

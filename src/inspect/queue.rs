@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use crate::{
-    engine::format::{Label, Mode, Position, admits},
-    store::Record,
+    engine::format::{Label, Mode, Position, admits, offset},
+    store::{Record, Revision},
 };
 
 pub struct Queue {
@@ -32,13 +32,14 @@ pub enum State {
 pub struct Leader {
     pub value: Bytes,
     pub token: i64,
+    pub created: Revision,
     pub sidecar: String,
 }
 
 impl Queue {
     pub fn new(name: String, records: Vec<Record>) -> Self {
         let mut tickets: Vec<Ticket> = records.into_iter().map(Ticket::new).collect();
-        tickets.sort_by_key(Ticket::token);
+        tickets.sort_by_key(Ticket::position);
         let held = tickets.first().map(Ticket::mode).unwrap_or_default();
         let mut blocked = false;
         for (ahead, ticket) in tickets.iter_mut().enumerate() {
@@ -52,15 +53,33 @@ impl Queue {
 
     /// The ticket that has `token`, for itself or for one of its unfair holds.
     pub fn find(&self, token: i64) -> Option<&Ticket> {
-        let has_token =
-            |it: &&Ticket| it.token() == token || it.is_unfair() && it.position().reserves(token);
+        let has_token = |it: &&Ticket| {
+            it.token() == token
+                || it.is_unfair() && offset::tokens_after(it.token()).contains(&token)
+        };
         self.tickets.iter().find(has_token)
+    }
+
+    /// The tickets behind the one with `token`. If that has left, a few ahead of it may come too.
+    pub fn after(&self, token: i64) -> &[Ticket] {
+        // Tokens rise only among the keys that have an offset, and among those that have none.
+        let is_plain = |token: i64| token < offset::LOWEST_TOKEN;
+        let is_ahead = |it: &Ticket| match is_plain(token) {
+            true => offset::token(it.record.created, 0, it.position().place) <= token,
+            false => !is_plain(it.token()) && it.token() <= token,
+        };
+        &self.tickets[self.tickets.iter().rposition(is_ahead).map_or(0, |index| index + 1)..]
     }
 
     pub fn leader(&self) -> Option<Leader> {
         let oldest = self.tickets.first().filter(|ticket| ticket.state == State::Holding)?;
         let sidecar = oldest.sidecar().unwrap_or_default().to_owned();
-        Some(Leader { value: oldest.value(), token: oldest.token(), sidecar })
+        Some(Leader {
+            value: oldest.value(),
+            token: oldest.token(),
+            created: oldest.record.created,
+            sidecar,
+        })
     }
 
     pub fn limits_disagree(&self) -> bool {
@@ -72,7 +91,7 @@ impl Queue {
     /// Whether the ticket may have been granted by a local hand-off, while the keys of the holders
     /// before it are still being deleted. Those are always its own sidecar's.
     pub fn may_be_handing_off_to(&self, ticket: &Ticket) -> bool {
-        let ahead = self.tickets.iter().take_while(|other| other.token() < ticket.token());
+        let ahead = self.tickets.iter().take_while(|other| other.position() < ticket.position());
         let mut others = ahead.filter(|other| other.sidecar() != ticket.sidecar()).zip(1..);
         ticket.state == State::Waiting
             && ticket.label.is_some()
@@ -89,7 +108,8 @@ impl Ticket {
     }
 
     pub fn token(&self) -> i64 {
-        self.position().token()
+        let created = self.record.created;
+        self.label.as_ref().map_or(offset::token(created, 0, 0), |label| label.token(created))
     }
 
     pub fn is_unfair(&self) -> bool {
@@ -112,7 +132,7 @@ impl Ticket {
         }
     }
 
-    fn position(&self) -> Position {
+    pub fn position(&self) -> Position {
         Position::of(&self.record, self.label.as_ref())
     }
 }

@@ -1,14 +1,12 @@
 //! Reads as much of a queue as a question needs, in pages of bounded size.
 
-use std::ops::RangeInclusive;
-
 use bytes::Bytes;
 
-use super::{Error, Inspector, Queue, State};
+use super::{Error, Inspector, Queue, Ticket};
 use crate::{
     engine::{
         PAGE_SIZE, Scan,
-        format::{Label, LockName, Position, is_child},
+        format::{Label, LockName, is_child, offset},
     },
     store::{
         Key, MAX_EVENT_VALUE_BYTES, Order, Outcome, Page, Range, Record, Request, Revision,
@@ -20,7 +18,6 @@ use crate::{
 const GLANCE: usize = 64;
 /// As much as a candidate's value may have.
 const MAX_FOREIGN_BYTES: usize = 4096;
-const ANY_REVISION: RangeInclusive<Revision> = 0..=Revision::MAX;
 
 /// How much of a queue to read.
 #[derive(Clone, Copy)]
@@ -32,44 +29,48 @@ pub enum Extent {
 
 impl Inspector {
     pub async fn queue(&self, name: &LockName, extent: Extent) -> Result<Queue, Error> {
-        let queue = self.layout.queue(name);
-        if let Extent::Front = extent {
-            let oldest = Range { order: Order::OldestFirst, ..Range::prefixed(&queue, GLANCE) };
-            let (mut page, _) = self.fitting_page(oldest).await?;
-            // The page may have cut through the tickets of its last revision.
-            let cut = page.records.last().filter(|_| page.more).map(|last| last.created);
-            page.records.retain(|it| is_child(&queue, &it.key) && Some(it.created) != cut);
-            if !(page.more && page.records.is_empty()) {
-                return Ok(self.named(&queue, page.records));
-            }
+        match extent {
+            Extent::Front => self.enough(name, |front| !front.tickets.is_empty()).await,
+            Extent::Whole => self.whole(self.layout.queue(name)).await,
         }
-        self.whole(queue).await
     }
 
-    /// The ticket with `token` if there is one, and enough of those ahead to show its state.
+    /// The ticket with `token` if there is one, and all that are ahead of it.
     pub(super) async fn up_to(&self, name: &LockName, token: i64) -> Result<Queue, Error> {
-        let (queue, revision) = (self.layout.queue(name), Position::of_token(token).created);
-        if revision == 0 {
-            // No key is that old, and etcd takes a bound of zero for no bound.
-            return Ok(self.named(&queue, Vec::new()));
-        }
-        let older = Range { created: 0..=revision, ..Range::prefixed(&queue, GLANCE) };
-        let (Page { mut records, more, .. }, _) = self.page(older).await?;
-        records.retain(|record| is_child(&queue, &record.key));
-        if more {
-            records.retain(|record| record.created < revision);
-            records.extend(self.scan(queue.clone(), revision..=revision).await?);
-        }
-        let part = self.named(&queue, records);
-        // Some of the tickets ahead can show that a ticket waits, but only all that it holds.
-        if more && part.find(token).is_some_and(|ticket| ticket.state == State::Holding) {
-            return self.whole(queue).await;
-        }
-        Ok(part)
+        // Tokens with an offset rise along the queue.
+        let is_passed = |it: &Ticket| (offset::LOWEST_TOKEN..it.token()).contains(&token);
+        self.enough(name, |front| {
+            front.find(token).is_some() || front.tickets.iter().any(is_passed)
+        })
+        .await
+    }
+
+    /// The oldest tickets if those are enough, and otherwise all.
+    async fn enough(
+        &self,
+        name: &LockName,
+        is_enough: impl Fn(&Queue) -> bool,
+    ) -> Result<Queue, Error> {
+        let queue = self.layout.queue(name);
+        let oldest = Range { order: Order::OldestFirst, ..Range::prefixed(&queue, GLANCE) };
+        let (mut page, _) = self.fitting_page(oldest).await?;
+        // The page may have cut through the tickets of its last revision.
+        let cut = page.records.last().filter(|_| page.more).map(|last| last.created);
+        page.records.retain(|it| is_child(&queue, &it.key) && Some(it.created) != cut);
+        let front = self.named(&queue, page.records);
+        if page.more && !is_enough(&front) { self.whole(queue).await } else { Ok(front) }
     }
 
     pub(super) async fn whole(&self, queue: Key) -> Result<Queue, Error> {
-        Ok(self.named(&queue, self.scan(queue.clone(), ANY_REVISION).await?))
+        let (mut scan, first) = Scan::start(queue, PAGE_SIZE);
+        let mut next = Some(first);
+        while let Some(range) = next {
+            let (page, revision) = self.page(range).await?;
+            next = scan.add(page, revision);
+        }
+        // A ticket that came during the scan may be behind one that the scan missed.
+        scan.records.retain(|record| record.created <= scan.first_revision);
+        Ok(self.named(&scan.queue, scan.records))
     }
 
     pub(super) fn named(&self, queue: &[u8], records: Vec<Record>) -> Queue {
@@ -81,22 +82,6 @@ impl Inspector {
         let (mut page, revision) = self.fitting_page(range).await?;
         page.records.iter_mut().for_each(clip_foreign_value);
         Ok((page, revision))
-    }
-
-    async fn scan(
-        &self,
-        queue: Key,
-        created: RangeInclusive<Revision>,
-    ) -> Result<Vec<Record>, StoreError> {
-        let (mut scan, first) = Scan::start(queue, PAGE_SIZE);
-        let mut next = Some(first);
-        while let Some(range) = next {
-            let (page, revision) = self.page(Range { created: created.clone(), ..range }).await?;
-            next = scan.add(page, revision);
-        }
-        // A ticket that came during the scan may be behind one that the scan missed.
-        scan.records.retain(|record| record.created <= scan.first_revision);
-        Ok(scan.records)
     }
 
     async fn fitting_page(&self, mut range: Range) -> Result<(Page, Revision), StoreError> {

@@ -12,7 +12,7 @@ pub const MAX_OPERATIONS: usize = 127;
 /// A longer reply is dropped unread, so that what others wrote cannot fill our memory.
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
 /// More than any label has.
-pub const MAX_EVENT_VALUE_BYTES: usize = 16 << 10;
+pub const MAX_EVENT_VALUE_BYTES: usize = 20 << 10;
 
 pub type Key = Bytes;
 pub type LeaseId = i64;

@@ -10,7 +10,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use sidelock::internals::{
-    engine::format::{Digest, Handle, Label, Layout, Mode, Terms},
+    engine::format::{Digest, Handle, Label, Layout, Mode, Tag, Terms},
     store::{Key, Record},
 };
 
@@ -35,7 +35,7 @@ prop_compose! {
     fn handle()(
         names in btree_set("\\PC{1,12}", 1..=16),
         (created, granted_at, release_on_disconnect) in any::<(i64, u64, bool)>(),
-        secret in digest(),
+        (secret, reentry_key, was_handed_off) in (digest(), option::of(digest()), any::<bool>()),
         (reentry, token, claim) in (option::of(digest()), any::<Option<i64>>(), digest()),
     ) -> Handle {
         let inner_token = token.filter(|_| reentry.is_none());
@@ -43,6 +43,7 @@ prop_compose! {
             keys: names.iter().map(|name| format!("p/{name}/1f-0").into()).collect(),
             claim: if reentry.is_some() || inner_token.is_some() { claim } else { secret },
             created, secret, reentry, inner_token, granted_at, release_on_disconnect,
+            reentry_key, was_handed_off,
         }
     }
 }
@@ -61,13 +62,15 @@ prop_compose! {
         max_hold in option::of(millis(100)),
         (owner, granted_at, until) in any::<(String, Option<u64>, Option<u64>)>(),
         [recallable, recalled, unfair] in any::<[bool; 3]>(),
+        (machine, offset) in (any::<Option<u32>>(), option::of(0..i64::MAX)),
+        handles in option::of(vec(digest().prop_map(|it| Tag::of(it, None)), 0..4)),
     ) -> Label {
         let terms = Terms { ttl, mode, max_hold, min_hold, lock_delay, guard, unfair };
         let owner = if unfair { String::new() } else { owner };
         Label {
             sidecar: sidecar.into(),
             place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
-            owner, granted_at, until, recallable, recalled,
+            owner, granted_at, until, recallable, recalled, machine, offset, handles,
         }
     }
 }

@@ -9,7 +9,7 @@ use sidelock::internals::{
         Call, Extension, Input, LockRequest, PAGE_SIZE, TokenQuery,
         format::{Mode, Terms},
     },
-    store::Request,
+    store::{Request, memory::Model},
 };
 
 use crate::{
@@ -42,6 +42,10 @@ impl World {
             "start" => self.start(&mut line)?,
             "kill" => self.kill(line.word("a sidecar")?)?,
             "stop" => self.sidecar(line.word("a sidecar")?)?.give(Input::Stop),
+            "set-clock" => {
+                let sidecar = self.sidecar(line.word("a sidecar")?)?;
+                sidecar.clock_lead = line.duration("lead")?.context("say lead=")?;
+            }
             "freeze" => self.sidecar(line.word("a sidecar")?)?.is_frozen = true,
             "thaw" => self.sidecar(line.word("a sidecar")?)?.is_frozen = false,
 
@@ -129,11 +133,12 @@ impl World {
         let (names, now) = (line.list("a sidecar")?, self.clock());
         let page_size = line.setting("page")?.unwrap_or(PAGE_SIZE);
         let clock_lead = line.duration("clock-lead")?.unwrap_or_default();
+        let (has_offset, id) = (line.flag("offset"), line.setting::<String>("id")?);
         for name in names {
             let sidecar = self.sidecars.entry(name.into()).or_default();
             ensure!(!sidecar.is_up(), "{name} is running");
-            sidecar.clock_lead = clock_lead;
-            sidecar.start(name, page_size, now);
+            (sidecar.clock_lead, sidecar.has_offset) = (clock_lead, has_offset);
+            sidecar.start(name, id.as_deref().unwrap_or(name), page_size, now);
         }
         Ok(())
     }
@@ -181,8 +186,18 @@ impl World {
             "free-quota" => etcd.is_full = false,
             "snapshot" => etcd.snapshot = Some(etcd.model.clone()),
             "restore" => {
-                let snapshot = etcd.snapshot.take().context("there is no snapshot")?;
+                let mut snapshot = etcd.snapshot.clone().context("there is no snapshot")?;
+                let header = snapshot.header();
+                // It starts every lease again, and may well be in the same term.
+                snapshot.elect(now);
+                *snapshot.header_mut() = header;
+                snapshot.header_mut().revision += line.setting("bump")?.unwrap_or(0);
                 etcd.force(|model| *model = snapshot);
+            }
+            "pause-expiry" => etcd.is_expiry_paused = true,
+            "wipe" => etcd.force(|model| *model = Model::default()),
+            "other-writes" => {
+                etcd.model.header_mut().revision += line.word("a count")?.parse::<i64>()?;
             }
             _ => bail!("there is no command {command:?}; see tests/races/README.md"),
         }

@@ -17,6 +17,7 @@ use crate::world::PREFIX;
 pub struct Etcd {
     pub model: Model,
     pub is_full: bool,
+    pub is_expiry_paused: bool,
     /// For each sidecar whose member has fallen behind, what that member has.
     pub laggards: BTreeMap<String, Model>,
     /// For each sidecar whose renewals still reach a replaced leader, what that leader has.
@@ -57,14 +58,17 @@ impl Etcd {
     /// Returns the keys that went with their leases.
     pub fn expire(&mut self, now: Instant) -> Vec<Record> {
         let mut records = self.records();
-        self.model.expire(now);
+        if !self.is_expiry_paused {
+            self.model.expire(now);
+        }
         records.retain(|record| !self.has(&record.key, record.created));
         records
     }
 
-    /// Every key, oldest first.
+    /// Every ticket's key, oldest first.
     pub fn records(&self) -> Vec<Record> {
         let mut records: Vec<Record> = self.model.records().values().cloned().collect();
+        records.retain(|record| record.key[PREFIX.len()..].contains(&b'/'));
         records.sort_by_key(position);
         records
     }

@@ -14,14 +14,18 @@ pub struct Sidecar {
     pub is_frozen: bool,
     /// How far its wall clock is ahead.
     pub clock_lead: Duration,
+    /// Otherwise its tokens are plain revisions, which are easier to read.
+    pub has_offset: bool,
     pub network: Network,
 }
 
 impl Sidecar {
-    pub fn start(&mut self, name: &str, page_size: usize, now: Now) {
+    pub fn start(&mut self, name: &str, id: &str, page_size: usize, now: Now) {
         let config = Config {
             history: true,
-            id: name.into(),
+            has_offset: self.has_offset,
+            id: id.into(),
+            machine: name.bytes().map(u32::from).sum(),
             layout: Layout::new(PREFIX),
             max_tickets: 1000,
             max_waiters: 100,

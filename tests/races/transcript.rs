@@ -75,10 +75,8 @@ impl Transcript {
             Report::Adopted { name, token } => format!("{sidecar} adopts {name}, token {token}"),
             Report::Lost { name, loss, .. } => format!("{sidecar} loses {name}: {}", loss.cause()),
             Report::Restored => format!("{sidecar} finds etcd restored"),
-            Report::LeasesOutlivedTerm => {
-                format!("{sidecar} trusts the former leader's leases again")
-            }
-            Report::Swept { name } => format!("{sidecar} sweeps an overdue key of {name}"),
+            Report::ClockIgnored => format!("{sidecar} ignores its wall clock"),
+            Report::Swept { name } => format!("{sidecar} sweeps a key of {name}"),
             Report::LimitsDisagree { name, .. } => format!("{sidecar} finds two limits for {name}"),
             _ => return,
         });
@@ -105,6 +103,7 @@ impl Transcript {
             Answer::Failed(Error::Busy(_)) => "busy".into(),
             Answer::Failed(Error::Lost(loss)) => format!("lost {}", loss.cause()),
             Answer::Failed(Error::StoreUnavailable(_)) => "unavailable".into(),
+            Answer::Failed(Error::NoToken(_)) => "no token".into(),
             Answer::Failed(Error::ShuttingDown) => "shutting down".into(),
             Answer::Failed(Error::Invalid { field, .. }) => format!("invalid {field}"),
             Answer::Failed(Error::Exhausted(limit)) => format!("exhausted {}", limit.reason()),

@@ -12,6 +12,8 @@ use crate::{callers::Callers, etcd::Etcd, sidecar::Sidecar, transcript::Transcri
 
 pub const PREFIX: &str = "p/";
 
+/// In Unix milliseconds: the moment at which tokens reach 1.9e15.
+const START: u64 = 1_800_000_000_000;
 /// A timer this near counts as part of the command that set it, as the first retry does.
 const MOMENT: Duration = Duration::from_millis(20);
 /// How often etcd looks for leases that have run out.
@@ -44,7 +46,7 @@ impl World {
     }
 
     pub fn clock(&self) -> Now {
-        Now { instant: self.now, unix_millis: (self.now - self.epoch).as_millis() as u64 }
+        Now { instant: self.now, unix_millis: START + (self.now - self.epoch).as_millis() as u64 }
     }
 
     pub fn sidecar(&mut self, name: &str) -> Result<&mut Sidecar> {

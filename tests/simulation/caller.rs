@@ -10,7 +10,8 @@ use sidelock::internals::engine::{
 use crate::{
     checker::roughly,
     sidecar::Process,
-    world::{BUSY_TIME, Event, Time, World, millis},
+    tickets::Rank,
+    world::{Event, Time, World, millis},
 };
 
 /// `a/b` nests under `a`, and must not block it.
@@ -34,6 +35,8 @@ pub struct Caller {
     state: State,
     job: Option<Job>,
     spent: Vec<Spent>,
+    /// The handle of a hold that ran out, which it unlocks all the same, as the clients do.
+    lapsed: Option<(Handle, Terms)>,
     /// Calls with such a handle or to the wrong sidecar, and whether a grant would be a violation.
     stray_calls: Vec<(CallId, bool)>,
 }
@@ -63,7 +66,7 @@ enum State {
 
 struct Work {
     handle: Handle,
-    /// The token of its ticket, which an unfair grant does not have.
+    rank: Rank,
     token: i64,
     valid_until: Time,
     done_at: Time,
@@ -93,12 +96,18 @@ impl Caller {
             state: State::Idle,
             job: None,
             spent: Vec::new(),
+            lapsed: None,
             stray_calls: Vec::new(),
         }
     }
 
     pub fn is_idle(&self) -> bool {
         matches!(self.state, State::Idle)
+    }
+
+    /// A restore may bring back the keys of the spent handles that it has just sent.
+    pub fn excuse_stray_calls(&mut self) {
+        self.stray_calls.iter_mut().for_each(|(_, must_fail)| *must_fail = false);
     }
 
     /// Its open `Lock` or `Hold` call.
@@ -124,8 +133,9 @@ impl World {
         }
         let retries = self.rng.bool();
         match self.callers[caller].state {
-            State::Idle if self.now > BUSY_TIME => {}
+            State::Idle if self.now > self.busy_until => {}
             State::Idle => {
+                self.unlock_lapsed(caller);
                 self.replay_spent_handle(caller);
                 self.callers[caller].job = Some(self.new_job());
                 self.ask(caller);
@@ -168,19 +178,21 @@ impl World {
                 self.on_lock_answer(caller, call, answer)
             }
             (State::Holding(work), answer) if work.call == Some(call) => {
-                let (token, new_min_hold) = (work.token, work.new_min_hold.take());
+                let (rank, new_min_hold) = (work.rank, work.new_min_hold.take());
+                let is_adopted_turn =
+                    job.request.terms.unfair && self.checker.was_adopted(work.token);
                 let is_open =
                     job.streaming && matches!(answer, Answer::Granted(_) | Answer::Renewed(_));
                 if !is_open {
                     work.call = None;
                     self.hang_up(call, true);
-                    self.checker.note_stream_end(token, caller);
+                    self.checker.note_stream_end(rank, caller);
                 }
                 match answer {
                     Answer::Granted(grant) | Answer::Renewed(grant) => {
                         if new_min_hold.is_some() {
                             self.checker.note_extension(
-                                token,
+                                rank,
                                 job.request.terms,
                                 new_min_hold,
                                 true,
@@ -190,11 +202,16 @@ impl World {
                     }
                     Answer::Failed(Error::Lost(loss)) => {
                         self.check_loss(sidecar, &job, loss);
-                        let unlocks = loss == Loss::Recalled && self.chance(0.7);
-                        if unlocks {
+                        let is_asked_to = matches!(loss, Loss::Recalled | Loss::Restored);
+                        let unlocks = is_asked_to && self.chance(0.7);
+                        if unlocks && loss == Loss::Recalled {
                             self.count("schedule: a recalled holder unlocks");
                         }
                         self.stop_work(caller, unlocks);
+                    }
+                    // It may not be extended until its handle is known to be the turn's last.
+                    Answer::Failed(Error::Invalid { .. }) if is_adopted_turn => {
+                        self.wake_caller(caller, millis(20));
                     }
                     Answer::Failed(error @ Error::Invalid { .. }) => {
                         panic!("a good handle got: {error}")
@@ -208,7 +225,7 @@ impl World {
                 let freed_by = is_confirmed.then(|| self.process(sidecar));
                 self.callers[caller].spent.last_mut().unwrap().freed_by = freed_by;
                 let key_may_stay = !is_confirmed || job.request.terms.unfair;
-                if key_may_stay && self.now < BUSY_TIME && self.chance(0.7) {
+                if key_may_stay && self.now < self.busy_until && self.chance(0.7) {
                     self.replay_spent_handle(caller);
                     // The same `request_id` and `reentry_key` again, while the key may still be there.
                     self.callers[caller].state = State::Asking(None);
@@ -330,8 +347,9 @@ impl World {
                 };
                 let (handle, call) = (grant.handle.parse().unwrap(), job.streaming.then_some(call));
                 self.callers[caller].state = State::Holding(Work {
+                    rank: self.tickets.of_handle(&handle).rank,
                     handle,
-                    token: self.ticket_of(&grant),
+                    token: grant.token,
                     valid_until,
                     done_at: self.now + work,
                     call,
@@ -357,12 +375,12 @@ impl World {
         let (now, valid_until, streaming) =
             (self.now, self.true_time(sidecar, grant.valid_until), self.job(caller).streaming);
         let work = self.work_of(caller);
-        let token = work.token;
-        assert_eq!(grant.token, work.handle.inner_token.unwrap_or(token), "a token changed");
+        let rank = work.rank;
+        assert_eq!(grant.token, work.token, "a token changed");
         work.valid_until = work.valid_until.max(valid_until);
         // Even if the app has stopped by its own timer, it was told this validity.
         if valid_until > now {
-            self.check_renewal(caller, token, valid_until, streaming.then_some(sidecar));
+            self.check_renewal(caller, rank, valid_until, streaming.then_some(sidecar));
         }
         self.plan_work(caller);
     }
@@ -384,6 +402,8 @@ impl World {
             if call.is_none() || !job.streaming {
                 self.check_loss(own, &job, Loss::Unconfirmed);
             }
+            let unlocks = call.is_none() && self.rng.bool();
+            self.callers[caller].lapsed = unlocks.then_some((handle, job.request.terms));
             return self.stop_work(caller, false);
         }
         if now >= done_at {
@@ -428,9 +448,9 @@ impl World {
         let min_hold = self.rng.choice([None, None, Some(0), Some(500), Some(3500)]).unwrap();
         let may_have_one = request.reentry_key.is_none() && !request.terms.unfair;
         let min_hold = min_hold.filter(|_| may_have_one).map(millis);
-        let (end, token) = (min_hold.map(|it| self.now + roughly(it)), self.work_of(caller).token);
+        let (end, rank) = (min_hold.map(|it| self.now + roughly(it)), self.work_of(caller).rank);
         self.work_of(caller).new_min_hold = end;
-        self.checker.note_extension(token, request.terms, end, false);
+        self.checker.note_extension(rank, request.terms, end, false);
         Extension { ttl: ttl.map(millis), min_hold }
     }
 
@@ -442,16 +462,16 @@ impl World {
         let (job, sidecar) = (self.job(caller).clone(), self.callers[caller].sidecar);
         self.callers[caller].spent.push(Spent { handle: work.handle.clone(), freed_by: None });
         if unlocks {
-            self.checker.note_unlock(work.token, Some(caller));
+            self.checker.note_unlock(work.rank, Some(caller));
             if let Some(call) = self.call(caller, sidecar, Call::Unlock(work.handle)) {
                 self.callers[caller].state = State::Unlocking(call);
                 return;
             }
         } else if let Some(call) = work.call {
             self.hang_up(call, true);
-            self.checker.note_stream_end(work.token, caller);
+            self.checker.note_stream_end(work.rank, caller);
             if job.request.release_on_disconnect {
-                self.checker.note_disconnect(work.token, caller, self.now);
+                self.checker.note_disconnect(work.rank, caller, self.now);
             }
         }
         self.rest(caller);
@@ -463,6 +483,16 @@ impl World {
         self.wake_caller(caller, pause);
     }
 
+    fn unlock_lapsed(&mut self, caller: usize) {
+        let Some((handle, terms)) = self.callers[caller].lapsed.take() else { return };
+        if terms.lock_delay.is_zero() {
+            self.checker.note_unlock(self.tickets.of_handle(&handle).rank, Some(caller));
+        } else {
+            self.count("schedule: a hold with a lock_delay is unlocked after it ran out");
+        }
+        self.call_astray(caller, self.callers[caller].sidecar, Call::Unlock(handle), false);
+    }
+
     fn replay_spent_handle(&mut self, caller: usize) {
         if !self.chance(0.3) {
             return;
@@ -472,9 +502,14 @@ impl World {
         let Some(Spent { handle, freed_by: Some(process) }) = choice.cloned() else { return };
         let record = self.etcd.model.records().get(&handle.keys[0]);
         let key_stays = record.is_some_and(|record| record.created == handle.created);
-        if key_stays && handle.inner_token.is_some() && process == self.process(sidecar) {
+        let is_upset = self.checker.is_upset(self.tickets.of_handle(&handle).rank);
+        if key_stays
+            && handle.inner_token.is_some()
+            && process == self.process(sidecar)
+            && !is_upset
+        {
             self.count("schedule: an old handle meets a later hold of its turn");
-        } else if key_stays || self.checker.was_removed(&handle.keys, handle.created * 1000) {
+        } else if key_stays || self.checker.was_removed(self.tickets.of_handle(&handle).rank) {
             // A restart may have forgotten that it was unlocked. To say so again must do no harm.
             if handle.inner_token.is_some() {
                 self.count("schedule: an old unfair Unlock is replayed after a restart");

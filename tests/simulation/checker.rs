@@ -12,44 +12,44 @@ use sidelock::internals::{
         CallId, Error, Grant, LockRequest, Loss,
         format::{Handle, Label, Mode, Terms, queue_of},
     },
-    store::{Key, Record, Revision},
+    store::{Key, Record},
 };
 
 use crate::{
     caller::Job,
+    fencing::Granted,
     network::children,
     sidecar::Process,
+    tickets::{Rank, Ticket},
     world::{Event, Time, World, millis},
 };
 
 #[derive(Default)]
 pub struct Checker {
+    /// `min_hold`, `max_hold` and `lock_delay` rest on them once a sidecar is gone.
+    pub trusts_wall_clocks: bool,
     /// One for each handle that reached its app, until its keys are gone and it has run out.
     holds: Vec<Hold>,
-    /// Every ticket that was granted: its first key, and when.
-    granted: BTreeMap<i64, (Key, Time)>,
-    unlocked: BTreeSet<i64>,
-    /// For each queue and mode, the highest token granted.
-    highest: BTreeMap<Key, Vec<(Mode, i64)>>,
-    /// Keys that an operator removed, and whether their tickets can still be granted in good faith.
-    removed: BTreeMap<(Key, Revision), bool>,
+    /// When each ticket was first granted.
+    granted: BTreeMap<Rank, Time>,
+    unlocked: BTreeSet<Rank>,
+    /// Tickets that an operator removed, and whether they can still be granted in good faith.
+    removed: BTreeMap<Rank, bool>,
+    /// Tickets that a restore has removed, changed or brought back.
+    upset: BTreeSet<Rank>,
     last_revoke: Option<Time>,
-    recalled: BTreeSet<i64>,
+    recalled: BTreeSet<Rank>,
+    /// By token.
     adopted: BTreeSet<i64>,
-    /// Tickets that were sent new durations.
-    extended: BTreeSet<i64>,
+    has_extended: bool,
     /// When a `min_hold` ends that is no longer the request's.
-    min_hold_ends: BTreeMap<i64, Time>,
-    /// The tokens of the tickets whose keys have gone.
-    former: BTreeMap<(Key, Revision), i64>,
-    /// The tokens that unfair tickets have given, by the ticket's own.
-    turns: BTreeMap<i64, Turn>,
+    min_hold_ends: BTreeMap<Rank, Time>,
+    turns: BTreeMap<Rank, Turn>,
 }
 
 struct Turn {
     latest: i64,
-    /// In Unix milliseconds, by its sidecar's clock.
-    began: u64,
+    began: Time,
     process: Process,
 }
 
@@ -58,8 +58,7 @@ const LONGEST_TURN: Duration = Duration::from_millis(60);
 
 struct Hold {
     caller: Option<usize>,
-    /// That of its ticket.
-    token: i64,
+    rank: Rank,
     inner_token: Option<i64>,
     keys: Vec<Key>,
     terms: Terms,
@@ -71,24 +70,28 @@ struct Hold {
 }
 
 impl Checker {
-    pub fn has_granted(&self, record: &Record) -> bool {
-        self.granted.contains_key(&token(record))
+    pub fn new() -> Self {
+        Self { trusts_wall_clocks: true, ..Self::default() }
     }
 
-    pub fn note_unlock(&mut self, token: i64, caller: Option<usize>) {
+    pub fn has_granted(&self, rank: Rank) -> bool {
+        self.granted.contains_key(&rank)
+    }
+
+    pub fn note_unlock(&mut self, rank: Rank, caller: Option<usize>) {
         // Nobody may be granted past an unfair ticket, whatever its holders have said.
-        if !self.turns.contains_key(&token) {
-            self.unlocked.insert(token);
+        if !self.turns.contains_key(&rank) {
+            self.unlocked.insert(rank);
         }
-        self.update(token, caller, |hold| (hold.is_unlocked, hold.stream) = (true, None));
+        self.update(rank, caller, |hold| (hold.is_unlocked, hold.stream) = (true, None));
     }
 
-    pub fn note_stream_end(&mut self, token: i64, caller: usize) {
-        self.update(token, Some(caller), |hold| hold.stream = None);
+    pub fn note_stream_end(&mut self, rank: Rank, caller: usize) {
+        self.update(rank, Some(caller), |hold| hold.stream = None);
     }
 
-    pub fn note_disconnect(&mut self, token: i64, caller: usize, now: Time) {
-        self.update(token, Some(caller), |hold| hold.valid_until = hold.valid_until.min(now));
+    pub fn note_disconnect(&mut self, rank: Rank, caller: usize, now: Time) {
+        self.update(rank, Some(caller), |hold| hold.valid_until = hold.valid_until.min(now));
     }
 
     pub fn note_revoke(&mut self, now: Time) {
@@ -98,41 +101,46 @@ impl Checker {
     /// Until it is answered, either the old or the new `min_hold` may count.
     pub fn note_extension(
         &mut self,
-        token: i64,
+        rank: Rank,
         terms: Terms,
         new: Option<Time>,
         is_answered: bool,
     ) {
-        self.extended.insert(token);
+        self.has_extended = true;
         if let Some(new) = new {
-            let old = self.min_hold_end(token, terms);
-            self.min_hold_ends.insert(token, if is_answered { new } else { new.min(old) });
+            let old = self.min_hold_end(rank, terms);
+            self.min_hold_ends.insert(rank, if is_answered { new } else { new.min(old) });
         }
     }
 
-    fn note_highest(&mut self, queue: Key, mode: Mode, token: i64) {
-        let highest = self.highest.entry(queue).or_default();
-        match highest.iter_mut().find(|(held, _)| *held == mode) {
-            Some((_, highest)) => *highest = token.max(*highest),
-            None => highest.push((mode, token)),
-        }
+    fn min_hold_end(&self, rank: Rank, terms: Terms) -> Time {
+        let asked = || self.granted[&rank] + roughly(terms.min_hold);
+        self.min_hold_ends.get(&rank).copied().unwrap_or_else(asked)
     }
 
-    fn min_hold_end(&self, token: i64, terms: Terms) -> Time {
-        let asked = || self.granted[&token].1 + roughly(terms.min_hold);
-        self.min_hold_ends.get(&token).copied().unwrap_or_else(asked)
-    }
-
-    fn update(&mut self, token: i64, caller: Option<usize>, change: impl Fn(&mut Hold)) {
+    fn update(&mut self, rank: Rank, caller: Option<usize>, change: impl Fn(&mut Hold)) {
         if let Some(hold) =
-            self.holds.iter_mut().rfind(|hold| (hold.token, hold.caller) == (token, caller))
+            self.holds.iter_mut().rfind(|hold| (hold.rank, hold.caller) == (rank, caller))
         {
             change(hold);
         }
     }
 
-    pub fn was_removed(&self, keys: &[Key], token: i64) -> bool {
-        keys.iter().any(|key| self.removed.contains_key(&(key.clone(), token / 1000)))
+    pub fn was_adopted(&self, token: i64) -> bool {
+        self.adopted.contains(&token)
+    }
+
+    pub fn note_upset(&mut self, rank: Rank) {
+        self.upset.insert(rank);
+    }
+
+    pub fn is_upset(&self, rank: Rank) -> bool {
+        self.upset.contains(&rank)
+    }
+
+    /// Whether its key was taken from it, which no lock can prevent.
+    pub fn was_removed(&self, rank: Rank) -> bool {
+        self.removed.contains_key(&rank) || self.is_upset(rank)
     }
 }
 
@@ -155,48 +163,47 @@ impl World {
         {
             self.count("schedule: a request_id takes over a ticket of an earlier process");
         }
-        let ticket = self.ticket_of(grant);
-        self.check_place(&handle.keys, ticket, terms.mode);
+        let Ticket { rank, mode, token: own, .. } = *self.tickets.of_handle(&handle);
+        let (token, is_repeat) = (grant.token, self.checker.has_granted(rank));
+        self.check_place(&handle.keys, rank, mode);
         assert_eq!(handle.inner_token.is_some(), terms.unfair);
         if terms.unfair {
-            self.check_turn(sidecar, ticket, &handle, grant.token);
+            let own = own.unwrap();
+            assert!(own < token && token / 1000 == own / 1000, "fencing: {token} is not {own}'s");
+            self.check_turn(sidecar, rank, token);
         } else {
-            assert_eq!(grant.token, ticket, "fencing: a fair grant has not its ticket's token");
+            assert_eq!(Some(token), own, "fencing: a fair grant has not its ticket's token");
         }
-    }
-
-    /// The token of the key behind a grant.
-    pub fn ticket_of(&self, grant: &Grant) -> i64 {
-        let Handle { keys, created, .. } = grant.handle.parse().unwrap();
-        let record = self.etcd.model.records().get(&keys[0]).filter(|it| it.created == created);
-        record.map_or_else(|| self.checker.former[&(keys[0].clone(), created)], token)
+        for key in
+            handle.keys.iter().filter(|_| !self.checker.was_removed(rank)).collect::<Vec<_>>()
+        {
+            self.check_token(queue_of(key), Granted { token, mode, rank }, is_repeat);
+        }
     }
 
     /// Fencing and fairness within an unfair ticket. A retry may get the latest token again.
-    fn check_turn(&mut self, sidecar: usize, ticket: i64, handle: &Handle, token: i64) {
-        assert!(
-            ticket < token && token / 1000 == handle.created,
-            "fencing: {token} is not {ticket}'s"
-        );
-        let process = self.process(sidecar);
-        let first = Turn { latest: token, began: handle.granted_at, process };
-        let turn = self.checker.turns.entry(ticket).or_insert(first);
+    fn check_turn(&mut self, sidecar: usize, rank: Rank, token: i64) {
+        let (process, now) = (self.process(sidecar), self.now);
+        if self.checker.is_upset(rank) {
+            return;
+        }
+        let turn =
+            self.checker.turns.entry(rank).or_insert(Turn { latest: token, began: now, process });
         // Once a handle has had its hold adopted, a retry finds that hold as it would any other.
         let is_retry = token == turn.latest && self.checker.adopted.contains(&token);
-        assert!(turn.process == process || is_retry, "{ticket} is granted by a second process");
+        assert!(turn.process == process || is_retry, "{rank} is granted by a second process");
         assert!(turn.latest <= token, "fencing: {token} is granted after {}", turn.latest);
         if std::mem::replace(&mut turn.latest, token) < token {
-            let length = millis(handle.granted_at - turn.began);
-            assert!(length <= LONGEST_TURN, "order: the turn of {ticket} lasts {length:?}");
+            let length = now - turn.began;
+            assert!(length <= LONGEST_TURN, "order: the turn of {rank} lasts {length:?}");
             self.count("schedule: an unfair ticket is granted again");
-        }
-        if !self.checker.was_removed(&handle.keys, ticket) {
-            self.checker.note_highest(queue_of(&handle.keys[0]), Mode::Exclusive, token);
         }
     }
 
     pub fn check_new_hold(&mut self, caller: usize, sidecar: usize, job: &Job, grant: &Grant) {
-        let Handle { keys, inner_token, .. } = grant.handle.parse().unwrap();
+        let handle: Handle = grant.handle.parse().unwrap();
+        let rank = self.tickets.of_handle(&handle).rank;
+        let Handle { keys, inner_token, .. } = handle;
         self.count(match job.request.terms.mode {
             _ if job.request.value.is_some() => "holds: leader",
             _ if inner_token.is_some() => "holds: unfair",
@@ -207,7 +214,7 @@ impl World {
         });
         self.add_hold(Hold {
             caller: Some(caller),
-            token: self.ticket_of(grant),
+            rank,
             inner_token,
             keys,
             terms: job.request.terms,
@@ -220,12 +227,12 @@ impl World {
 
     pub fn check_foreign_grant(&mut self, record: &Record, until: Time) {
         self.count("holds: other etcd clients");
-        let (keys, token, terms) =
-            (vec![record.key.clone()], token(record), Terms::plain(Duration::ZERO));
-        self.check_place(&keys, token, terms.mode);
+        let (keys, rank, terms) =
+            (vec![record.key.clone()], self.tickets.of(record).rank, Terms::plain(Duration::ZERO));
+        self.check_place(&keys, rank, terms.mode);
         self.add_hold(Hold {
             caller: None,
-            token,
+            rank,
             inner_token: None,
             keys,
             terms,
@@ -239,7 +246,7 @@ impl World {
     pub fn check_renewal(
         &mut self,
         caller: usize,
-        token: i64,
+        rank: Rank,
         valid_until: Time,
         stream: Option<usize>,
     ) {
@@ -247,87 +254,80 @@ impl World {
             .checker
             .holds
             .iter()
-            .rposition(|hold| (hold.token, hold.caller) == (token, Some(caller)));
+            .rposition(|hold| (hold.rank, hold.caller) == (rank, Some(caller)));
         let mut hold = self.checker.holds.remove(index.unwrap());
         (hold.valid_until, hold.stream) = (hold.valid_until.max(valid_until), stream);
         self.add_hold(hold);
     }
 
-    fn check_place(&mut self, keys: &[Key], token: i64, mode: Mode) {
-        if let Some(first) = self.checker.granted.get(&token).map(|(key, _)| key) {
-            return assert_eq!(*first, keys[0], "fencing: two tickets have the token {token}");
-        }
-        self.checker.granted.insert(token, (keys[0].clone(), self.now));
-        for key in keys {
-            let may_be_granted = self.checker.removed.get(&(key.clone(), token / 1000));
-            assert_ne!(
-                may_be_granted,
-                Some(&false),
-                "notice: {token} is granted though its key went while it waited"
-            );
-        }
-        if self.checker.was_removed(keys, token) {
+    fn check_place(&mut self, keys: &[Key], rank: Rank, mode: Mode) {
+        if self.checker.has_granted(rank) {
             return;
         }
-        for queue in keys.iter().map(queue_of) {
-            let ahead = children(self.etcd.model.records(), &queue).filter(|record| {
-                self::token(record) < token && !self.checker.unlocked.contains(&self::token(record))
-            });
-            let ahead: Vec<Mode> = ahead.map(self::mode).collect();
-            assert!(may_join(&ahead, mode), "order: {token} is granted as {mode:?} past {ahead:?}");
-
-            let highest = self.checker.highest.entry(queue.clone()).or_default();
-            for (held, earlier) in
-                highest.iter().filter(|(held, _)| *held != mode || mode == Mode::Exclusive)
-            {
-                assert!(*earlier < token, "fencing: {token} is granted after {earlier} ({held:?})");
-            }
-            self.checker.note_highest(queue, mode, token);
+        self.checker.granted.insert(rank, self.now);
+        assert!(
+            self.checker.removed.get(&rank) != Some(&false) || self.checker.is_upset(rank),
+            "notice: {rank} is granted though its key went while it waited"
+        );
+        for queue in keys.iter().map(queue_of).filter(|_| !self.checker.was_removed(rank)) {
+            let ahead = self.ahead_of(rank, children(self.etcd.model.records(), &queue));
+            let ahead: Vec<Mode> = ahead.map(|ticket| ticket.mode).collect();
+            assert!(may_join(&ahead, mode), "order: {rank} is granted as {mode:?} past {ahead:?}");
         }
+    }
+
+    /// The tickets in `queue` that the one of that rank has to reckon with.
+    fn ahead_of<'a>(
+        &self,
+        rank: Rank,
+        queue: impl Iterator<Item = &'a Record>,
+    ) -> impl Iterator<Item = &Ticket> {
+        let Checker { unlocked, upset, .. } = &self.checker;
+        let tickets = queue.map(|record| self.tickets.of(record));
+        tickets.filter(move |it| {
+            it.rank < rank && !unlocked.contains(&it.rank) && !upset.contains(&it.rank)
+        })
     }
 
     /// Exclusion and notice, for a hold that begins or is extended.
     fn add_hold(&mut self, new: Hold) {
         let (now, checker) = (self.now, &self.checker);
-        if let Some(max_hold) = new.terms.max_hold {
+        if let Some(max_hold) = new.terms.max_hold.filter(|_| checker.trusts_wall_clocks) {
             assert!(
                 roughly(new.valid_until.saturating_sub(new.since)) <= max_hold,
                 "{} outlives its max_hold",
-                new.token
+                new.rank
             );
         }
-        if !checker.was_removed(&new.keys, new.token) {
+        if !checker.was_removed(new.rank) {
             for key in &new.keys {
                 let record = self.etcd.model.records().get(key);
                 assert_eq!(
-                    record.map(token),
-                    Some(new.token),
+                    record.map(|record| self.tickets.of(record).rank),
+                    Some(new.rank),
                     "exclusion: a hold is valid without its key"
                 );
                 let queue = queue_of(key);
                 let mut live = BTreeMap::new();
                 for other in &checker.holds {
-                    let is_rival = (other.token, other.inner_token) != (new.token, new.inner_token)
+                    let is_rival = (other.rank, other.inner_token) != (new.rank, new.inner_token)
                         && other.keys.iter().any(|key| queue_of(key) == queue);
-                    if !is_rival
-                        || other.is_unlocked
-                        || checker.was_removed(&other.keys, other.token)
-                    {
+                    if !is_rival || other.is_unlocked || checker.was_removed(other.rank) {
                         continue;
                     }
                     let is_untold =
                         other.stream.is_some_and(|sidecar| self.sidecars[sidecar].is_running(now));
                     if other.valid_until > now {
-                        live.insert(other.token, other.terms.mode);
+                        live.insert(other.rank, other.terms.mode);
                     } else if is_untold && !may_join(&[other.terms.mode], new.terms.mode) {
-                        panic!("notice: {} starts before {} is told", new.token, other.token);
+                        panic!("notice: {} starts before {} is told", new.rank, other.rank);
                     }
                 }
                 let modes: Vec<Mode> = live.values().copied().collect();
                 assert!(
                     may_join(&modes, new.terms.mode),
                     "exclusion: {} is live beside {live:?}",
-                    new.token
+                    new.rank
                 );
             }
         }
@@ -337,54 +337,49 @@ impl World {
 
     /// `queue` is the key's queue just before it went.
     pub fn check_removal(&mut self, record: &Record, queue: &[Record], by_operator: bool) {
-        let (now, removed) = (self.now, token(record));
-        self.checker.former.insert((record.key.clone(), record.created), removed);
+        let Ticket { rank, mode, ref sidecar, .. } = *self.tickets.of(record);
+        let (now, checker) = (self.now, &self.checker);
         if by_operator {
             // A hand-off trusts a lease that it shares, and a grant can always race with a removal.
-            let ahead = queue.iter().filter(|other| {
-                token(other) < removed && !self.checker.unlocked.contains(&token(other))
-            });
-            let sidecar = |record| Label::of(record).map(|label| label.sidecar);
-            let may_hand_off = ahead.clone().any(|other| sidecar(other) == sidecar(record));
-            let was_clear = may_join(&ahead.map(mode).collect::<Vec<_>>(), mode(record));
-            self.checker
-                .removed
-                .insert((record.key.clone(), record.created), was_clear || may_hand_off);
+            let ahead: Vec<&Ticket> = self.ahead_of(rank, queue.iter()).collect();
+            let may_hand_off = ahead.iter().any(|other| other.sidecar == *sidecar);
+            let was_clear = may_join(&Vec::from_iter(ahead.iter().map(|it| it.mode)), mode);
+            *self.checker.removed.entry(rank).or_insert(true) &= was_clear || may_hand_off;
             return self.expect_notice(record);
         }
-        for hold in self.checker.holds.iter().filter(|hold| hold.token == removed) {
-            if !self.checker.was_removed(&hold.keys, removed) {
+        for hold in checker.holds.iter().filter(|it| it.rank == rank && !checker.was_removed(rank))
+        {
+            assert!(
+                hold.is_unlocked || hold.valid_until <= now,
+                "exclusion: the key of the live hold {rank} goes"
+            );
+            if checker.trusts_wall_clocks && !checker.recalled.contains(&rank) {
                 assert!(
-                    hold.is_unlocked || hold.valid_until <= now,
-                    "exclusion: the key of the live hold {removed} goes"
-                );
-                assert!(
-                    now >= self.checker.min_hold_end(removed, hold.terms)
-                        || self.checker.recalled.contains(&removed),
-                    "{removed} goes before its min_hold"
+                    now >= checker.min_hold_end(rank, hold.terms),
+                    "{rank} goes before its min_hold"
                 );
                 let is_delayed =
                     now.saturating_sub(hold.valid_until) >= roughly(hold.terms.lock_delay);
                 assert!(
-                    self.checker.unlocked.contains(&removed) || is_delayed,
-                    "{removed} goes before its lock_delay"
+                    checker.unlocked.contains(&rank) || is_delayed,
+                    "{rank} goes before its lock_delay"
                 );
             }
         }
     }
 
     pub fn note_recall(&mut self, record: &Record) {
-        self.checker.recalled.insert(token(record));
+        self.checker.recalled.insert(self.tickets.of(record).rank);
         self.expect_notice(record);
     }
 
     pub fn note_adoption(&mut self, token: i64) {
         self.count("adoptions");
         self.checker.adopted.insert(token);
-        if self.checker.turns.iter().any(|(ticket, it)| *ticket < token && token <= it.latest) {
+        if self.checker.turns.values().any(|turn| turn.latest == token) {
             self.count("schedule: an unfair hold is adopted");
-        } else if self.checker.extended.contains(&token) {
-            self.count("schedule: a hold with new durations is adopted");
+        } else if self.checker.has_extended {
+            self.count("schedule: a hold is adopted after an Extend");
         }
     }
 
@@ -432,6 +427,9 @@ impl World {
                 let wait = job.request.wait.expect("a call without a limit gave up");
                 assert!(self.now - job.began >= roughly(wait), "a wait was cut short");
             }
+            Error::Invalid { field: "reentry_key", .. } if job.request.reentry_key.is_some() => {
+                self.count("schedule: a call would wait for its own hold");
+            }
             _ => assert!(
                 !self.is_untroubled_since(sidecar, job.began),
                 "a healthy sidecar said: {error}"
@@ -448,7 +446,9 @@ impl World {
             .filter(|record| record.created == handle.created);
         let is_passed = |record: &Record| {
             let is_live_successor = |hold: &&Hold| {
-                hold.token > token(record) && hold.valid_until > self.now && !hold.is_unlocked
+                hold.rank > self.tickets.of(record).rank
+                    && hold.valid_until > self.now
+                    && !hold.is_unlocked
             };
             self.checker.holds.iter().filter(is_live_successor).any(|hold| {
                 hold.caller != Some(caller)
@@ -477,14 +477,6 @@ fn may_join(others: &[Mode], mode: Mode) -> bool {
         Mode::Semaphore { limit } => limit as usize,
     };
     others.len() < room && others.iter().all(|other| *other == mode)
-}
-
-fn token(record: &Record) -> i64 {
-    record.created * 1000 + Label::of(record).map_or(0, |label| i64::from(label.place))
-}
-
-fn mode(record: &Record) -> Mode {
-    Label::of(record).map_or(Mode::Exclusive, |label| label.terms.mode)
 }
 
 /// The least that a drifting clock with a millisecond's grain can make of a duration.

@@ -7,7 +7,7 @@ use sidelock::internals::{
     store::{Request, Write},
 };
 
-use crate::world::{BUSY_TIME, Event, Time, World, millis};
+use crate::world::{Event, Time, World, millis};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -26,6 +26,14 @@ pub enum Fault {
     DeleteKey,
     RevokeLease,
     Recall,
+    Snapshot,
+    /// Each with the length of the outage.
+    StopEtcd(Duration),
+    Restore(Duration),
+    Surge,
+    LoseMember,
+    BreakClock(usize),
+    MendClock(usize),
 }
 
 impl World {
@@ -46,12 +54,20 @@ impl World {
             |_| Fault::RevokeLease,
         ];
         for kind in kinds {
-            let times = if self.chance(0.3) { self.rng.u32(1..=3) } else { 0 };
-            for _ in 0..times {
-                let (sidecar, delay) =
-                    (self.rng.usize(..self.sidecars.len()), BUSY_TIME.mul_f64(self.rng.f64()));
-                self.after(delay, Event::Fault(kind(sidecar)));
-            }
+            self.plan_fault(0.3, kind);
+        }
+        // These excuse some of the checks, so they are rarer.
+        for kind in [Fault::BreakClock, |_| Fault::Surge, |_| Fault::LoseMember] {
+            self.plan_fault(0.1, kind);
+        }
+    }
+
+    fn plan_fault(&mut self, chance: f64, kind: fn(usize) -> Fault) {
+        let times = if self.chance(chance) { self.rng.u32(1..=3) } else { 0 };
+        for _ in 0..times {
+            let sidecar = self.rng.usize(..self.sidecars.len());
+            let delay = self.busy_until.mul_f64(self.rng.f64());
+            self.after(delay, Event::Fault(kind(sidecar)));
         }
     }
 
@@ -68,6 +84,19 @@ impl World {
             Fault::FreezeLeader => return self.freeze_leader(),
             Fault::DeleteKey | Fault::RevokeLease | Fault::Recall => {
                 return self.act_as_operator(fault);
+            }
+            Fault::Snapshot => return self.take_snapshot(),
+            Fault::Restore(outage) => return self.restore(outage),
+            Fault::StopEtcd(outage) => {
+                extend(&mut self.etcd.leaderless_until, self.now + outage);
+                return (0..self.sidecars.len()).for_each(|sidecar| self.trouble(sidecar, outage));
+            }
+            Fault::Surge => return self.surge(),
+            Fault::LoseMember => return self.lose_member(),
+            Fault::MendClock(sidecar) => return self.mend_clock(sidecar),
+            Fault::BreakClock(sidecar) => {
+                self.break_clock(sidecar, length);
+                ("fault: wrong clock", Some(sidecar))
             }
             Fault::ShutDown(sidecar) => {
                 self.deliver(self.process(sidecar), Input::Stop);
@@ -117,7 +146,7 @@ impl World {
     }
 
     fn act_as_operator(&mut self, fault: Fault) {
-        let leased = self.etcd.model.records().values().filter(|record| record.lease != 0);
+        let leased = self.keys().filter(|record| record.lease != 0);
         let Some(record) = self.rng.choice(leased.cloned().collect::<Vec<_>>()) else { return };
         if let Fault::DeleteKey = fault {
             self.count("fault: operator deletes a key");

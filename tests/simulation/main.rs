@@ -5,25 +5,35 @@
 
 mod caller;
 mod checker;
+mod clocks;
+mod endpoints;
 mod faults;
+mod fencing;
 mod network;
+mod restores;
 mod sidecar;
 mod thaws;
+mod tickets;
 mod world;
 
 use std::{
     collections::BTreeMap,
     panic::catch_unwind,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     thread,
 };
 
 use world::{Tally, World};
 
 const QUICK_SEEDS: u64 = 600;
+/// A long run goes on after a failure, so that it finds more than one.
+const MOST_FAILURES: usize = 20;
 
 /// Schedules that break simpler designs. A run that misses one proves too little.
-const MUST_REACH: [&str; 22] = [
+const MUST_REACH: [&str; 29] = [
     "schedule: a write from before a restart lands after adoption",
     "schedule: a handed-off key whose delete was lost meets its request_id",
     "schedule: a handle reaches a second live sidecar",
@@ -38,14 +48,21 @@ const MUST_REACH: [&str; 22] = [
     "schedule: a thawed leader revokes a lease that it knew",
     "schedule: a lease is granted in one term and answered in the next",
     "schedule: a move of unknown outcome lands",
-    "schedule: an overdue key is deleted by another sidecar",
+    "keys swept",
     "schedule: a waiter reads only the keys near it",
     "schedule: a recalled holder unlocks",
-    "schedule: a hold with new durations is adopted",
+    "schedule: a hold is adopted after an Extend",
     "schedule: an unfair ticket is granted again",
     "schedule: an old handle meets a later hold of its turn",
     "schedule: an old unfair Unlock is replayed after a restart",
     "schedule: an unfair hold is adopted",
+    "schedule: a hold with a lock_delay is unlocked after it ran out",
+    "schedule: tokens have to rise across a restore",
+    "schedule: a running sidecar sees a restore",
+    "schedule: a gate is shut",
+    "schedule: a call would wait for its own hold",
+    "schedule: a clock is ignored",
+    "schedule: only a stray endpoint answers",
 ];
 
 #[test]
@@ -56,18 +73,21 @@ fn the_promises_hold_under_faults() {
 
     let progress = indicatif::ProgressBar::new(count);
     let next = AtomicU64::new(first);
+    let failed = Mutex::new(Vec::new());
     let run_seeds = || {
         let mut total = Tally::new();
         loop {
             let seed = next.fetch_add(1, Ordering::Relaxed);
-            if seed >= first + count {
+            if seed >= first + count || failed.lock().unwrap().len() >= MOST_FAILURES {
                 return total;
             }
-            let Ok(tally) = catch_unwind(|| World::new(seed, count == 1).run()) else {
-                next.store(first + count, Ordering::Relaxed);
-                panic!("seed {seed} failed; replay it with `scripts/simulate --seed {seed}`");
-            };
-            add(&mut total, tally);
+            match catch_unwind(|| World::new(seed, count == 1).run()) {
+                Ok(tally) => add(&mut total, tally),
+                Err(_) => {
+                    println!("seed {seed} failed; replay it with `scripts/simulate --seed {seed}`");
+                    failed.lock().unwrap().push(seed);
+                }
+            }
             progress.inc(1);
         }
     };
@@ -80,6 +100,8 @@ fn the_promises_hold_under_faults() {
     progress.finish_and_clear();
 
     total.iter().for_each(|(what, times)| println!("{times:>12}  {what}"));
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     if count >= QUICK_SEEDS {
         let missed: Vec<_> = MUST_REACH.iter().filter(|what| !total.contains_key(*what)).collect();
         assert!(missed.is_empty(), "never reached: {missed:#?}");

@@ -8,14 +8,15 @@ use sidelock::internals::{
         format::{is_child, queue_of},
     },
     store::{
-        Key, LeaseId, Order, Outcome, Record, Reply, Request, Revision, StoreError, WatchCommand,
+        Key, Order, Outcome, Record, Reply, Request, Revision, StoreError, WatchCommand,
         WatchEvent, WatchTarget, Write, Written, memory::Model,
     },
 };
 
 use crate::{
+    endpoints::{Destination, Stray},
     sidecar::{PREFIX, Process},
-    world::{BUSY_TIME, Event, Time, World, millis},
+    world::{Event, Time, World, millis},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,8 +34,7 @@ pub struct Etcd {
     published: BTreeMap<Key, Record>,
     /// Who wrote each revision.
     pub writers: BTreeMap<Revision, Process>,
-    /// Which sidecar was granted each lease, and when.
-    pub grants: BTreeMap<LeaseId, (usize, Time)>,
+    pub stray: Option<Stray>,
     /// How likely the leader is to freeze just after it has granted a lease.
     frailty: f64,
 }
@@ -45,6 +45,14 @@ impl Etcd {
             Self { frailty: rng.choice([0.0, 0.0, 0.0, 0.1]).unwrap(), ..Self::default() };
         etcd.model.set_max_operations(rng.choice([128, 128, 128, 5]).unwrap());
         etcd
+    }
+
+    /// Returns the model that it had.
+    pub fn replace(&mut self, model: Model) -> Model {
+        self.published = model.records().clone();
+        self.published.retain(|key, _| is_ticket(key));
+        (self.laggard, self.old_leader) = (model.clone(), None);
+        std::mem::replace(&mut self.model, model)
     }
 }
 
@@ -63,6 +71,9 @@ impl World {
         request: Request,
         is_last_breath: bool,
     ) {
+        if self.destination(process.sidecar) != Some(Destination::Etcd) {
+            return self.send_astray(process, id, &request);
+        }
         let sidecar = &self.sidecars[process.sidecar];
         let is_cut_off = self.now < sidecar.cut_off_until.max(self.etcd.leaderless_until);
         let is_faulty =
@@ -107,6 +118,22 @@ impl World {
         self.after(slow, Event::Input(process, Input::Reply(id, Err(error))));
     }
 
+    fn send_astray(&mut self, process: Process, id: RequestId, request: &Request) {
+        let result = match (self.destination(process.sidecar), &mut self.etcd.stray) {
+            (Some(Destination::Stray), Some(stray)) => {
+                stray.model.apply(self.epoch + self.now, request)
+            }
+            _ => Err(StoreError::Unavailable("no endpoint is of its cluster".into())),
+        };
+        self.trouble(process.sidecar, millis(0));
+        self.after(millis(1), Event::Input(process, Input::Reply(id, result)));
+    }
+
+    /// The keys of all tickets.
+    pub fn keys(&self) -> impl Iterator<Item = &Record> {
+        self.etcd.model.records().values().filter(|record| is_ticket(&record.key))
+    }
+
     pub fn apply(&mut self, process: Process, id: RequestId, request: &Request, fate: Fate) {
         let next_revision = self.etcd.model.header().revision + 1;
         self.note_doubtful_moves(request, fate);
@@ -118,16 +145,21 @@ impl World {
             self.note_what_lands(process, request, reply);
         }
         self.publish(false);
-        if let Request::GrantLease { id, .. } = request {
-            self.etcd.grants.insert(*id, (process.sidecar, self.now));
-            if let Ok(reply) = &mut result
-                && self.now < BUSY_TIME
-                && self.chance(self.etcd.frailty)
-            {
-                self.freeze_leader();
-                if std::mem::replace(&mut reply.header, self.etcd.model.header()) != reply.header {
-                    self.count("schedule: a lease is granted in one term and answered in the next");
-                }
+        if let Fate::Unanswered = fate
+            && self.is_just_restored()
+        {
+            let created = self.keys().filter(|record| record.created == next_revision);
+            for rank in created.map(|record| self.tickets.of(record).rank).collect::<Vec<_>>() {
+                self.checker.note_upset(rank);
+            }
+        }
+        if let (Request::GrantLease { .. }, Ok(reply)) = (request, &mut result)
+            && self.now < self.busy_until
+            && self.chance(self.etcd.frailty)
+        {
+            self.freeze_leader();
+            if std::mem::replace(&mut reply.header, self.etcd.model.header()) != reply.header {
+                self.count("schedule: a lease is granted in one term and answered in the next");
             }
         }
         if let Fate::Answered { after } = fate {
@@ -192,10 +224,14 @@ impl World {
                     let record = self.etcd.published.remove(key).unwrap();
                     self.check_removal(&record, &queue, by_operator);
                 }
-                WatchEvent::Written { key, .. } => {
-                    self.etcd.published.insert(key.clone(), self.etcd.model.records()[key].clone());
+                WatchEvent::Written { key, .. } if is_ticket(key) => {
+                    let record = self.etcd.model.records()[key].clone();
+                    if record.created == record.modified {
+                        self.tickets.add(&record);
+                    }
+                    self.etcd.published.insert(key.clone(), record);
                 }
-                WatchEvent::Started { .. } => {}
+                WatchEvent::Written { .. } | WatchEvent::Started { .. } => {}
             }
             for sidecar in 0..self.sidecars.len() {
                 if self.sidecars[sidecar].watches.cover(&change) {
@@ -228,7 +264,7 @@ impl World {
         }
     }
 
-    fn send_watch_event(&mut self, process: Process, event: WatchEvent) {
+    pub fn send_watch_event(&mut self, process: Process, event: WatchEvent) {
         let is_dropped = self.now < self.sidecars[process.sidecar].flaky_until && self.chance(0.2);
         let event = match event {
             // etcd has had such bugs. Only the backing read finds this one.
@@ -259,7 +295,7 @@ impl World {
     pub fn step_foreigner(&mut self, key: Option<Key>) {
         let mut pause = self.some_time(millis(400)) + millis(20);
         let next = match key.and_then(|key| self.etcd.model.records().get(&key).cloned()) {
-            None if self.now > BUSY_TIME => return,
+            None if self.now > self.busy_until => return,
             None => {
                 let key = Key::from(format!("{PREFIX}a/{:x}", self.next_serial()));
                 self.write_directly(
@@ -268,8 +304,8 @@ impl World {
                 );
                 Some(key)
             }
-            Some(own) if self.checker.has_granted(&own) => {
-                self.checker.note_unlock(own.created * 1000, None);
+            Some(own) if self.checker.has_granted(self.tickets.of(&own).rank) => {
+                self.checker.note_unlock(self.tickets.of(&own).rank, None);
                 self.write_directly(
                     Write::Delete { key: own.key, if_modified: own.modified },
                     false,
@@ -315,6 +351,13 @@ impl World {
         match (request, &reply.outcome) {
             (Request::Commit { writes, .. }, Outcome::Committed { writes: results, .. }) => {
                 for (write, result) in writes.iter().zip(results) {
+                    match (write, result) {
+                        (Write::Gate { .. }, Written::Skipped(_)) => {
+                            self.count("schedule: a gate is shut")
+                        }
+                        (Write::Gate { .. }, Written::Applied) => self.count("gates passed"),
+                        _ => {}
+                    }
                     let (
                         Write::Replace { if_modified, .. } | Write::Delete { if_modified, .. },
                         Written::Skipped(Some(record)),
@@ -370,6 +413,10 @@ impl World {
             _ => {}
         }
     }
+}
+
+fn is_ticket(key: &Key) -> bool {
+    key[PREFIX.len()..].contains(&b'/')
 }
 
 pub fn children<'a>(

@@ -1,16 +1,17 @@
 //! The engine as a process that has its own clock, and can be paused, killed and restarted.
 
-use std::{
-    mem,
-    time::{Duration, Instant},
-};
+use std::{mem, time::Duration};
 
 use sidelock::internals::{
-    engine::{Answer, Config, Effect, Engine, Error, Input, Loss, Now, Report, format::Layout},
+    engine::{Answer, Config, Effect, Engine, Error, Input, Loss, Report, format::Layout},
     store::{Request, memory::Watches},
 };
 
-use crate::world::{BUSY_TIME, Event, Time, World, millis};
+use crate::{
+    clocks::Clock,
+    endpoints::Connection,
+    world::{Event, Time, World, millis},
+};
 
 pub const PREFIX: &str = "p/";
 
@@ -25,9 +26,9 @@ pub struct Process {
 pub struct Sidecar {
     pub life: u32,
     engine: Option<Engine>,
-    clock_speed: f64,
-    /// Nearly all that is allowed for, so that a key is soon overdue by this clock.
-    wall_clock_lead: Duration,
+    pub clock: Clock,
+    has_read_clock: bool,
+    pub connection: Connection,
     page_size: usize,
     /// How likely it is to be killed just as it sends a write.
     fragility: f64,
@@ -42,15 +43,12 @@ pub struct Sidecar {
     pub cut_off_until: Time,
     /// The end of the last fault that touched it.
     pub troubled_until: Time,
-    /// When it last said that it trusts a former leader's leases again.
-    pub outlived_term_at: Option<Time>,
 }
 
 impl Sidecar {
-    pub fn new(rng: &mut fastrand::Rng) -> Self {
+    pub fn new(rng: &mut fastrand::Rng, clock_lead: Duration) -> Self {
         Self {
-            clock_speed: 0.9985 + rng.f64() * 0.003,
-            wall_clock_lead: millis(rng.choice([0, 299_950]).unwrap()),
+            clock: Clock::new(rng, clock_lead),
             page_size: rng.choice([1, 2, 3, 1024, 1024]).unwrap(),
             fragility: rng.choice([0.0, 0.0, 0.01, 0.05]).unwrap(),
             ..Self::default()
@@ -79,14 +77,12 @@ impl World {
         self.process(process.sidecar) == process && self.sidecars[process.sidecar].is_up()
     }
 
-    pub fn true_time(&self, sidecar: usize, local: Instant) -> Time {
-        (local - self.epoch).div_f64(self.sidecars[sidecar].clock_speed)
-    }
-
     pub fn start_sidecar(&mut self, sidecar: usize) {
         let config = Config {
             history: true,
+            has_offset: true,
             id: format!("sidecar-{sidecar}").into(),
+            machine: 0,
             layout: Layout::new(PREFIX),
             max_tickets: 1000,
             max_waiters: 100,
@@ -104,7 +100,7 @@ impl World {
             state.life += 1;
             (state.wake, state.paused_until) = (None, Time::ZERO);
             state.backlog.clear();
-            state.watches = Watches::default();
+            (state.watches, state.connection, state.has_read_clock) = Default::default();
             self.trouble(sidecar, downtime);
             self.after(downtime, Event::Start(sidecar));
             self.count("fault: sidecar killed");
@@ -139,6 +135,10 @@ impl World {
             let resume = state.paused_until;
             return self.wake_by(process, resume);
         }
+        if !state.has_read_clock {
+            self.sidecars[sidecar].has_read_clock = self.note_first_reading(sidecar);
+        }
+        let state = &mut self.sidecars[sidecar];
         let engine = state.engine.as_mut().unwrap();
         mem::take(&mut state.backlog).into_iter().for_each(|input| engine.handle(now, input));
         let (effects, wake, has_stopped) =
@@ -154,7 +154,7 @@ impl World {
         let hands_off =
             effects.iter().any(|effect| matches!(effect, Effect::Report(Report::HandedOff)));
         let risk = self.sidecars[sidecar].fragility * if hands_off { 20.0 } else { 1.0 };
-        let dies = writes && self.now < BUSY_TIME && self.chance(risk);
+        let dies = writes && self.now < self.busy_until && self.chance(risk);
         for effect in effects {
             self.trace(format_args!("sidecar {sidecar}: {effect:?}"));
             match effect {
@@ -163,11 +163,10 @@ impl World {
                 Effect::Watch(command) => self.send_watch_command(process, command),
                 Effect::Report(Report::HandedOff) => self.count("local hand-offs"),
                 Effect::Report(Report::Adopted { token, .. }) => self.note_adoption(token),
-                Effect::Report(Report::LeasesOutlivedTerm) => {
-                    self.sidecars[sidecar].outlived_term_at = Some(self.now);
-                }
-                Effect::Report(Report::Swept { .. }) => {
-                    self.count("schedule: an overdue key is deleted by another sidecar");
+                Effect::Report(Report::ClockIgnored) => self.count("schedule: a clock is ignored"),
+                Effect::Report(Report::Swept { .. }) => self.count("keys swept"),
+                Effect::Report(Report::Restored) if self.restores.latest.is_some() => {
+                    self.count("schedule: a running sidecar sees a restore");
                 }
                 Effect::Report(Report::Restored | Report::Lost { loss: Loss::TakenOver, .. }) => {
                     panic!("a false alarm: {effect:?}")
@@ -189,11 +188,5 @@ impl World {
             *wake = Some(moment);
             self.after(moment - self.now, Event::Wake(process));
         }
-    }
-
-    fn clock(&self, sidecar: usize) -> Now {
-        let local = self.now.mul_f64(self.sidecars[sidecar].clock_speed);
-        let wall = self.now + self.sidecars[sidecar].wall_clock_lead;
-        Now { instant: self.epoch + local, unix_millis: wall.as_millis() as u64 }
     }
 }

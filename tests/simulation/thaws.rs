@@ -23,17 +23,8 @@ impl World {
     pub fn thaw_leader(&mut self, known: Vec<(LeaseId, Instant)>) {
         let now = self.epoch + self.now;
         for (id, _) in known.into_iter().filter(|(_, expires)| *expires <= now) {
-            if self.etcd.model.apply(now, &Request::RevokeLease { id }).is_err() {
-                continue;
-            }
-            // The stated exception: keys could not leave in time, and the sidecar has said so.
-            let (sidecar, granted) = self.etcd.grants[&id];
-            let is_excused = self.sidecars[sidecar].outlived_term_at > Some(granted);
-            self.publish(is_excused);
-            if is_excused {
-                self.checker.note_revoke(self.now);
-                self.count("thaws that met a lease which was trusted again");
-            } else {
+            if self.etcd.model.apply(now, &Request::RevokeLease { id }).is_ok() {
+                self.publish(false);
                 self.count("schedule: a thawed leader revokes a lease that it knew");
             }
         }

@@ -14,16 +14,17 @@ use crate::{
     caller::{Caller, Workload},
     checker::Checker,
     faults::Fault,
+    fencing::Fencing,
     network::{Etcd, Fate},
+    restores::Restores,
     sidecar::{Process, Sidecar},
+    tickets::Tickets,
 };
 
 /// True time since the run began. Each sidecar's clock drifts from it.
 pub type Time = Duration;
 pub type Tally = BTreeMap<&'static str, u64>;
 
-/// How long faults and new calls go on.
-pub const BUSY_TIME: Time = Duration::from_secs(8);
 /// Enough for every caller to have its turn behind dead holders with the longest `ttl`.
 const FINISH_TIME: Time = Duration::from_secs(400);
 const MAX_EVENTS: u64 = 1_000_000;
@@ -32,6 +33,8 @@ pub struct World {
     pub rng: fastrand::Rng,
     pub now: Time,
     pub epoch: Instant,
+    /// Faults and new calls go on until then.
+    pub busy_until: Time,
     pub etcd: Etcd,
     pub sidecars: Vec<Sidecar>,
     pub workload: Workload,
@@ -39,6 +42,9 @@ pub struct World {
     /// The caller and the sidecar of each open call.
     pub calls: BTreeMap<CallId, (usize, usize)>,
     pub checker: Checker,
+    pub fencing: Fencing,
+    pub tickets: Tickets,
+    pub restores: Restores,
     pub is_traced: bool,
     events: BTreeMap<(Time, u64), Event>,
     serial: u64,
@@ -68,28 +74,45 @@ pub enum Event {
     },
 }
 
+impl Event {
+    pub fn is_watch_event(&self) -> bool {
+        matches!(self, Self::Input(_, Input::Watch(_)))
+    }
+}
+
 impl World {
     pub fn new(seed: u64, is_traced: bool) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
+        let has_restores = rng.f64() < 0.15;
+        // Nearly all that is allowed for, so that a key is soon overdue by such a clock.
+        let clock_lead = millis(if has_restores && rng.u8(..10) > 0 { 300 } else { 299_950 });
         let sidecars: Vec<Sidecar> =
-            (0..rng.usize(1..=3)).map(|_| Sidecar::new(&mut rng)).collect();
+            (0..rng.usize(1..=3)).map(|_| Sidecar::new(&mut rng, clock_lead)).collect();
         let callers =
             (0..rng.usize(2..=8)).map(|_| Caller::new(rng.usize(..sidecars.len()))).collect();
-        Self {
+        let mut world = Self {
             workload: Workload::new(&mut rng),
             etcd: Etcd::new(&mut rng),
             rng,
             now: Time::ZERO,
             epoch: Instant::now(),
+            busy_until: Duration::from_secs(8),
             sidecars,
             callers,
             calls: BTreeMap::new(),
-            checker: Checker::default(),
+            checker: Checker::new(),
+            fencing: Fencing::default(),
+            tickets: Tickets::default(),
+            restores: Restores::default(),
             is_traced,
             events: BTreeMap::new(),
             serial: 0,
             tally: Tally::new(),
+        };
+        if has_restores {
+            world.plan_restores();
         }
+        world
     }
 
     pub fn run(mut self) -> Tally {
@@ -101,8 +124,9 @@ impl World {
         }
         self.plan_faults();
 
-        let is_done =
-            |world: &Self| world.now > BUSY_TIME && world.callers.iter().all(Caller::is_idle);
+        let is_done = |world: &Self| {
+            world.now > world.busy_until && world.callers.iter().all(Caller::is_idle)
+        };
         assert!(self.run_until(FINISH_TIME, is_done), "progress: a call never ended");
         self.check_for_orphans();
         // Leases idle for half a minute, which is too slow to wait for on every seed.
@@ -122,11 +146,10 @@ impl World {
     fn check_for_orphans(&mut self) {
         let quiet_since = self.now.max(self.last_trouble());
         let is_clean = |world: &Self| {
-            world.etcd.model.records().is_empty()
-                && world.now > quiet_since + Duration::from_secs(3)
+            world.keys().next().is_none() && world.now > quiet_since + Duration::from_secs(3)
         };
         if !self.run_until(quiet_since + Duration::from_secs(14), is_clean) {
-            for record in self.etcd.model.records().values() {
+            for record in self.keys() {
                 let is_long_or_foreign =
                     Label::of(record).is_none_or(|label| label.terms.ttl.as_secs() > 30);
                 assert!(is_long_or_foreign, "no orphans: {record:?} stays");
@@ -170,6 +193,10 @@ impl World {
     pub fn after(&mut self, delay: Duration, event: Event) {
         let serial = self.next_serial();
         self.events.insert((self.now + delay, serial), event);
+    }
+
+    pub fn cancel(&mut self, is_void: impl Fn(&Event) -> bool) {
+        self.events.retain(|_, event| !is_void(event));
     }
 
     pub fn next_serial(&mut self) -> u64 {

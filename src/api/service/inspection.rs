@@ -151,10 +151,9 @@ fn summary(queue: &Queue) -> proto::LockSummary {
 }
 
 fn page(queue: &Queue, after_token: i64) -> proto::Queue {
-    let later = queue.tickets.iter().filter(|ticket| ticket.token() > after_token);
     proto::Queue {
         name: queue.name.clone(),
-        tickets: later.take(MAX_PAGE_SIZE).map(Into::into).collect(),
+        tickets: queue.after(after_token).iter().take(MAX_PAGE_SIZE).map(Into::into).collect(),
         length: queue.tickets.len() as u32,
         limits_disagree: queue.limits_disagree(),
     }
@@ -174,6 +173,7 @@ impl From<&Ticket> for proto::Ticket {
         };
         let foreign = Self {
             fencing_token: ticket.token(),
+            create_revision: ticket.record.created,
             state: state.into(),
             // Clipped, so that a full page fits the 4 MiB that gRPC clients accept.
             note: clip(&String::from_utf8_lossy(&ticket.value()), parse::MAX_NOTE_BYTES).to_owned(),

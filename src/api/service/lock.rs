@@ -80,7 +80,7 @@ impl From<Grant> for proto::Grant {
     /// Reads the clocks, so convert a grant only as it is sent.
     fn from(grant: Grant) -> Self {
         // In this order, a pause between the two readings can only shorten the validity.
-        let (wall_clock, now) = (SystemTime::now(), Instant::now());
+        let (wall_clock, now) = (SystemTime::now(), crate::time::now());
         let valid_for = grant.valid_until.saturating_duration_since(now);
         Self {
             handle: grant.handle,

@@ -7,7 +7,7 @@ use std::{
 
 use super::activity::Activity;
 use crate::{
-    cli::ticket::{self, time},
+    cli::ticket::{self, Rank, rank, time},
     engine::format::{Mode, admits},
     proto::{self, Ticket, TicketState},
 };
@@ -44,7 +44,7 @@ impl Line {
     }
 
     pub fn has(&self, stay: &Stay) -> bool {
-        self.find(stay.ticket.fencing_token, &stay.key).is_ok()
+        self.find(rank(&stay.ticket), &stay.key).is_ok()
     }
 
     /// Those that linger count too.
@@ -75,7 +75,7 @@ impl Line {
 
     pub(super) fn put(&mut self, key: String, ticket: Ticket, at: SystemTime, is_news: bool) {
         self.activity.advance(self.waiters(), at);
-        match self.find(ticket.fencing_token, &key) {
+        match self.find(rank(&ticket), &key) {
             Ok(index) => self.stays[index].update(ticket, index < self.admitted, at),
             Err(index) => {
                 // A listing comes in the order of keys, so those behind may have seemed to hold.
@@ -93,22 +93,22 @@ impl Line {
 
     pub(super) fn remove(
         &mut self,
-        token: i64,
+        rank: Rank,
         key: &str,
         at: SystemTime,
         is_news: bool,
     ) -> Option<Stay> {
         self.activity.advance(self.waiters(), at);
-        let index = self.find(token, key).ok()?;
+        let index = self.find(rank, key).ok()?;
         let stay = self.stays.remove(index)?;
         self.admitted -= usize::from(index < self.admitted);
         self.admit(is_news.then_some(at));
         Some(*stay)
     }
 
-    /// Other clients' keys can share a token.
-    fn find(&self, token: i64, key: &str) -> Result<usize, usize> {
-        self.stays.binary_search_by_key(&(token, key), |it| (it.ticket.fencing_token, &it.key))
+    /// Other clients' keys can share a rank.
+    fn find(&self, wanted: Rank, key: &str) -> Result<usize, usize> {
+        self.stays.binary_search_by_key(&(wanted, key), |it| (rank(&it.ticket), &it.key))
     }
 
     /// `seen_at` is `None` for grants that came before the feed did.

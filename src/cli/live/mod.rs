@@ -17,7 +17,7 @@ use std::{
 pub use feed::feed;
 pub use line::{Line, Stay};
 
-use super::ticket::time;
+use super::ticket::{Rank, rank, time};
 use crate::{
     client::Error,
     proto::{TicketChange, WatchTicketsResponse},
@@ -27,8 +27,8 @@ pub struct Board {
     window: Duration,
     /// A line stays while it has tickets, or activity within the window.
     lines: HashMap<String, Line>,
-    /// The token of the ticket at each key.
-    tokens: HashMap<String, i64>,
+    /// Of the ticket at each key.
+    ranks: HashMap<String, Rank>,
     /// When the copy was first whole.
     since: Option<SystemTime>,
     now: SystemTime,
@@ -60,7 +60,7 @@ impl Board {
         Self {
             window,
             lines: HashMap::new(),
-            tokens: HashMap::new(),
+            ranks: HashMap::new(),
             since: None,
             now: SystemTime::UNIX_EPOCH,
             swept: SystemTime::UNIX_EPOCH,
@@ -80,7 +80,7 @@ impl Board {
         };
         if message.restart {
             self.lines.values_mut().for_each(|line| line.forget_tickets(self.now));
-            self.tokens.clear();
+            self.ranks.clear();
             self.is_listing = true;
         }
         let departures = message.changes.into_iter().filter_map(|it| self.change(it)).collect();
@@ -131,15 +131,15 @@ impl Board {
     fn change(&mut self, change: TicketChange) -> Option<Departure> {
         let TicketChange { name, key, ticket, change_time } = change;
         let at = time(change_time).unwrap_or(self.now);
-        let token = ticket.as_ref().map(|ticket| ticket.fencing_token);
-        let former = match token {
-            Some(token) => self.tokens.insert(key.clone(), token),
-            None => self.tokens.remove(&key),
+        let rank = ticket.as_ref().map(rank);
+        let former = match rank {
+            Some(rank) => self.ranks.insert(key.clone(), rank),
+            None => self.ranks.remove(&key),
         };
         let line = self.lines.entry(name.clone()).or_insert_with(|| Line::new(self.window, at));
         let is_news = !self.is_listing;
-        let gone = former.filter(|_| former != token);
-        let stay = gone.and_then(|token| line.remove(token, &key, at, is_news));
+        let gone = former.filter(|_| former != rank);
+        let stay = gone.and_then(|rank| line.remove(rank, &key, at, is_news));
         if let Some(ticket) = ticket {
             line.put(key, ticket, at, is_news);
         }

@@ -5,6 +5,7 @@ mod backend;
 mod descriptors;
 mod flags;
 mod listener;
+mod machine;
 mod prefix;
 mod unix;
 
@@ -51,11 +52,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let config = Config {
         id: args.id(&api_listeners[0].address).into(),
+        machine: machine::fingerprint(),
         layout: Layout::new(&args.prefix),
         max_tickets: args.max_tickets(),
         max_waiters: args.max_waiters,
         page_size: PAGE_SIZE,
         history: args.logs.history,
+        has_offset: !args.dev,
     };
     let version = env!("CARGO_PKG_VERSION");
     let max_tickets = config.max_tickets;

@@ -1,7 +1,7 @@
 //! A transaction in the making.
 
 use crate::{
-    engine::ids::TicketId,
+    engine::{format::offset::Block, ids::TicketId, tokens::Numbering},
     store::{Key, Range, Request, Write},
 };
 
@@ -32,6 +32,8 @@ pub struct Draft {
     /// The queues that the transaction reads after its writes, to spare a second round trip.
     peeks: Vec<Range>,
     places: u16,
+    /// Set with the first enqueue, unless tokens are plain revisions.
+    numbering: Option<Numbering>,
     /// The queues that no further ticket may join in this transaction.
     reserved: Vec<Key>,
 }
@@ -40,6 +42,7 @@ pub struct Draft {
 pub struct Job {
     pub ticket: TicketId,
     pub keys: Vec<Key>,
+    pub is_enqueue: bool,
     pub is_delete: bool,
     /// Whether its reply may bring a caller back with another write.
     pub has_caller: bool,
@@ -61,6 +64,7 @@ impl Draft {
             bytes: 0,
             peeks: Vec::new(),
             places: 0,
+            numbering: None,
             reserved: Vec::new(),
         }
     }
@@ -76,7 +80,13 @@ impl Draft {
     /// Whether a write to each of `queues` fits. The first job always does.
     pub fn has_room_for(&self, queues: &[Key], is_enqueue: bool) -> bool {
         let peeks = queues.iter().filter(|queue| is_enqueue && self.would_peek(queue)).count();
-        self.is_empty() || self.size() + queues.len() + peeks <= self.room
+        let gate = usize::from(is_enqueue && self.places == 0);
+        self.is_empty() || self.size() + queues.len() + peeks + gate <= self.room
+    }
+
+    pub fn deletes(&self, key: &Key) -> bool {
+        let mut latest_first = self.writes.iter().rev();
+        latest_first.any(|write| matches!(write, Write::Delete { .. }) && write.key() == key)
     }
 
     pub fn has_reserved(&self, queues: &[Key]) -> bool {
@@ -93,8 +103,15 @@ impl Draft {
         self.places - 1
     }
 
+    /// The offset of its new tickets. The first one decides.
+    pub fn offset(&mut self, numbering: impl FnOnce() -> Option<Numbering>) -> i64 {
+        self.numbering = self.numbering.take().or_else(numbering);
+        self.numbering.as_ref().map_or(0, |numbering| numbering.block.offset)
+    }
+
     pub fn add(&mut self, ticket: TicketId, writes: impl Iterator<Item = Write>) {
-        let mut job = Job { ticket, keys: Vec::new(), is_delete: true, has_caller: true };
+        let mut job =
+            Job { ticket, keys: Vec::new(), is_enqueue: false, is_delete: true, has_caller: true };
         for write in writes {
             // A conditional write names its key three times.
             self.bytes += 3 * write.key().len();
@@ -102,6 +119,7 @@ impl Draft {
                 self.bytes += value.len();
                 job.is_delete = false;
             }
+            job.is_enqueue = matches!(write, Write::Put { .. });
             job.keys.push(write.key().clone());
             self.writes.push(write);
         }
@@ -125,13 +143,16 @@ impl Draft {
     }
 
     pub(super) fn size(&self) -> usize {
-        (self.writes.len() + self.peeks.len()).max(self.bytes / BYTES_PER_OPERATION)
+        let operations = self.writes.len() + self.peeks.len() + self.numbering.iter().len();
+        operations.max(self.bytes / BYTES_PER_OPERATION)
     }
 
-    /// The request, its jobs and the queues that it peeks at.
-    pub(super) fn finish(self) -> (Request, Vec<Job>, Vec<Key>) {
+    /// The request, its jobs, the queues that it peeks at, and the block if it ends with a gate.
+    pub(super) fn finish(mut self) -> (Request, Vec<Job>, Vec<Key>, Option<Block>) {
+        let (block, gate) = self.numbering.map(|it| (it.block, it.gate)).unzip();
+        self.writes.extend(gate);
         let peeked = self.peeks.iter().map(|range| range.start.clone()).collect();
-        (Request::Commit { writes: self.writes, reads: self.peeks }, self.jobs, peeked)
+        (Request::Commit { writes: self.writes, reads: self.peeks }, self.jobs, peeked, block)
     }
 
     fn would_peek(&self, queue: &Key) -> bool {

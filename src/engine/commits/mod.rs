@@ -16,6 +16,7 @@ pub use draft::{Draft, Job, Lane};
 use super::{
     call::Error,
     contact::refusal,
+    format::offset::Block,
     ids::{Ids, TicketId},
     throttle::{Flight, Throttle},
     timers::earliest,
@@ -43,12 +44,19 @@ pub struct Commits {
 pub struct Batch {
     jobs: Vec<Job>,
     peeks: Vec<Key>,
+    block: Option<Block>,
     flight: Flight,
 }
 
 pub enum BatchOutcome {
-    /// Each job with the results of its writes, and each peek with its page.
-    Committed { revision: Revision, jobs: Vec<(Job, Vec<Written>)>, peeks: Vec<(Key, Page)> },
+    /// Each job with the results of its writes, each peek with its page, and the block of its
+    /// enqueues with the result of their gate.
+    Committed {
+        revision: Revision,
+        jobs: Vec<(Job, Vec<Written>)>,
+        peeks: Vec<(Key, Page)>,
+        gate: Option<(Block, Written)>,
+    },
     /// `bulky` are the queues of which at least one was too large to peek at.
     Failed { jobs: Vec<Job>, failure: Failure, bulky: Vec<Key> },
 }
@@ -151,8 +159,8 @@ impl Commits {
             return None;
         }
         let flight = self.throttle.begin(draft.size(), now);
-        let (request, jobs, peeks) = draft.finish();
-        let batch = Batch { jobs, peeks, flight };
+        let (request, jobs, peeks, block) = draft.finish();
+        let batch = Batch { jobs, peeks, block, flight };
         self.releasing += usize::from(batch.only_deletes());
         self.last_sent = now;
         Some((request, batch))
@@ -190,6 +198,7 @@ impl Commits {
                     revision: header.revision,
                     jobs: batch.jobs.into_iter().map(with_results).collect(),
                     peeks: batch.peeks.into_iter().zip(pages).collect(),
+                    gate: batch.block.zip(writes.next()),
                 }
             }
             Ok(_) => unreachable!("a store answers a commit with its results"),

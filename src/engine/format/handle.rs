@@ -3,7 +3,7 @@ use std::str::FromStr;
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use prost::Message;
 
-use super::{Digest, Hasher, Label, MAX_NAMES, proof, queue_of};
+use super::{Digest, Hasher, Label, MAX_NAMES, Tag, proof, queue_of};
 use crate::store::{Key, Revision};
 
 const PREFIX: &str = "h1_";
@@ -22,11 +22,15 @@ pub struct Handle {
     pub claim: Digest,
     /// What a call must share with the hold to re-enter it.
     pub reentry: Option<Digest>,
+    /// The hash of its `reentry_key` alone.
+    pub reentry_key: Option<Digest>,
     /// Set for a hold of an unfair ticket.
     pub inner_token: Option<i64>,
     /// Milliseconds since the Unix epoch, from which `min_hold` and `max_hold` count.
     pub granted_at: u64,
     pub release_on_disconnect: bool,
+    /// It was granted before the key of an unlocked hold ahead of it was deleted.
+    pub was_handed_off: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +54,10 @@ impl Handle {
         label.proof == self.proof() && label.terms.unfair == self.inner_token.is_some()
     }
 
+    pub fn tag(&self) -> Tag {
+        Tag::of(self.claim, self.inner_token)
+    }
+
     /// Not `Display`, so that a handle cannot slip into a log line.
     pub fn to_text(&self) -> String {
         let mut bytes = Packed {
@@ -62,6 +70,8 @@ impl Handle {
             claim: (self.reentry.is_some() || self.inner_token.is_some())
                 .then(|| self.claim.0.into()),
             inner_token: self.inner_token,
+            reentry_key: self.reentry_key.map(|key| key.0.into()),
+            was_handed_off: self.was_handed_off,
         }
         .encode_to_vec();
         bytes.extend(checksum(&bytes));
@@ -99,6 +109,8 @@ impl Handle {
             secret,
             claim,
             reentry,
+            reentry_key: packed.reentry_key.and_then(|key| Digest::from_slice(&key)),
+            was_handed_off: packed.was_handed_off,
             inner_token: packed.inner_token,
             granted_at: packed.granted_at,
             release_on_disconnect: packed.release_on_disconnect,
@@ -145,4 +157,8 @@ struct Packed {
     claim: Option<Vec<u8>>,
     #[prost(int64, optional, tag = "8")]
     inner_token: Option<i64>,
+    #[prost(bytes = "vec", optional, tag = "9")]
+    reentry_key: Option<Vec<u8>>,
+    #[prost(bool, tag = "10")]
+    was_handed_off: bool,
 }

@@ -4,19 +4,26 @@ use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{
+    Digest, Tag,
+    offset::{PLACES_PER_REVISION, token},
+};
 use crate::store::{Record, Revision};
 
 const VERSION: u32 = 1;
-const PLACES_PER_REVISION: u16 = 1000;
 
 /// Who is asking and for what: the value of a lock's key, or the end of a candidate's key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Label {
     /// The `--id` of the only sidecar that may renew, adopt or unlock the key.
     pub sidecar: Arc<str>,
+    /// Set if the call had a `request_id`. Only a process on that machine takes a retry for it, in
+    /// case two sidecars have the same id.
+    pub machine: Option<u32>,
     /// The order among the tickets of one transaction.
     pub place: u16,
+    /// What makes a token of the create revision. Unset in version 1, where it is zero.
+    pub offset: Option<i64>,
     pub proof: Digest,
     /// Milliseconds since the Unix epoch.
     pub asked_at: u64,
@@ -26,6 +33,8 @@ pub struct Label {
     pub owner: String,
     pub other_names: u8,
     pub reentrant: bool,
+    /// The handles that may be in use, sorted. See [`Self::open_handles`].
+    pub handles: Option<Vec<Tag>>,
     /// The hold is over, and the key stays only for `min_hold` or `lock_delay`.
     pub ended: bool,
     pub candidate: bool,
@@ -61,8 +70,9 @@ pub enum Mode {
     },
 }
 
-/// A ticket's rank in every queue that it stands in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A ticket's rank in every queue that it stands in. Its token is no rank, because other clients'
+/// keys have no offset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub created: Revision,
     pub place: u16,
@@ -84,25 +94,6 @@ impl Position {
     /// A key without a label counts as the first of its revision.
     pub fn of(record: &Record, label: Option<&Label>) -> Self {
         Self { created: record.created, place: label.map_or(0, |label| label.place) }
-    }
-
-    pub fn of_token(token: i64) -> Self {
-        let places = i64::from(PLACES_PER_REVISION);
-        Self { created: token.div_euclid(places), place: token.rem_euclid(places) as u16 }
-    }
-
-    pub fn token(self) -> i64 {
-        self.created.saturating_mul(PLACES_PER_REVISION.into()).saturating_add(self.place.into())
-    }
-
-    /// The highest token of its revision.
-    pub fn last_token(self) -> i64 {
-        Self { place: PLACES_PER_REVISION - 1, ..self }.token()
-    }
-
-    /// Whether an unfair ticket here has `token` to give to one of its holds.
-    pub fn reserves(self, token: i64) -> bool {
-        self.token() < token && token <= self.last_token()
     }
 }
 
@@ -140,6 +131,20 @@ impl Label {
         }
     }
 
+    /// The token of a ticket with this label.
+    pub fn token(&self, created: Revision) -> i64 {
+        token(created, self.offset.unwrap_or(0), self.place)
+    }
+
+    /// The handles that may be in use, unless the label cannot tell. `secret` is the ticket's.
+    ///
+    /// Without a list there is only the first handle. But an unfair ticket lists a hold only once it
+    /// has lasted, and version 1 lists nothing.
+    pub fn open_handles(&self, secret: Digest) -> Option<Vec<Tag>> {
+        let is_silent = self.terms.unfair || self.reentrant && self.offset.is_none();
+        self.handles.clone().or_else(|| (!is_silent).then(|| vec![Tag::of(secret, None)]))
+    }
+
     pub fn to_value(&self) -> Bytes {
         let json = serde_json::to_vec(&Stored::from(self)).expect("a label has no map keys");
         json.into_boxed_slice().into()
@@ -157,7 +162,9 @@ impl Label {
         let millis = |count: u32| Duration::from_millis(count.into());
         Some(Self {
             sidecar: stored.id.into(),
+            machine: stored.machine,
             place: stored.place,
+            offset: stored.offset.map(i64::try_from).transpose().ok()?,
             proof: Digest::from_text(&stored.proof)?,
             asked_at: stored.at,
             terms: Terms {
@@ -178,6 +185,7 @@ impl Label {
             owner: stored.owner,
             other_names: stored.other_names,
             reentrant: stored.reentrant,
+            handles: stored.handles.and_then(|text| Tag::list_from_text(&text)),
             ended: stored.ended,
             candidate,
             granted_at: stored.granted,
@@ -230,6 +238,12 @@ struct Stored {
     recalled: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     unfair: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    offset: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    handles: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    machine: Option<u32>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -276,6 +290,9 @@ impl From<&Label> for Stored {
             recallable: label.recallable,
             recalled: label.recalled,
             unfair: label.terms.unfair,
+            offset: label.offset.map(i64::unsigned_abs),
+            handles: label.handles.as_deref().map(Tag::list_to_text),
+            machine: label.machine,
         }
     }
 }

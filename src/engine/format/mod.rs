@@ -15,4 +15,4 @@ pub use key::{Layout, is_child, queue_of};
 pub use label::{Label, Mode, Position, Terms, admits};
 pub use name::{LockName, MAX_NAME_BYTES, MAX_NAMES};
 pub use owner::{CHILD_OF, MAX_OWNER_BYTES, eldest_of};
-pub use secret::{Digest, Hasher, proof};
+pub use secret::{Digest, Hasher, Tag, proof};

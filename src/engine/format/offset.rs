@@ -14,6 +14,9 @@ pub const PLACES_PER_REVISION: u16 = 1000;
 /// Two seconds of the clock.
 pub const BLOCK_SIZE: i64 = 2000 * NUMBERS_PER_MILLISECOND;
 
+/// Every token with an offset is higher, and no etcd gets that far by writing.
+pub const LOWEST_TOKEN: i64 = 1_700_000_000_000_000;
+
 const NUMBERS_PER_MILLISECOND: i64 = 4;
 /// Makes tokens last until 2083, and still puts them above those of `--dev`, whose numbers are
 /// plain Unix milliseconds.

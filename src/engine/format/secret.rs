@@ -7,6 +7,10 @@ use sha2::{Digest as _, Sha256};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 16]);
 
+/// Stands for one handle in a label, without revealing it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tag([u8; 6]);
+
 /// Hashes a list of fields, each with its length, so that no two lists hash alike.
 pub struct Hasher(Sha256);
 
@@ -35,6 +39,25 @@ impl Digest {
 
     pub fn from_slice(bytes: &[u8]) -> Option<Self> {
         bytes.try_into().ok().map(Self)
+    }
+}
+
+impl Tag {
+    /// Holds of one unfair ticket may share a `request_id`, but never a token.
+    pub fn of(claim: Digest, inner_token: Option<i64>) -> Self {
+        let token = inner_token.map(i64::to_be_bytes);
+        let digest = Hasher::new("tag").field(claim.0).fields(token).finish();
+        Self(std::array::from_fn(|index| digest.0[index]))
+    }
+
+    pub fn list_to_text(tags: &[Self]) -> String {
+        URL_SAFE_NO_PAD.encode(Vec::from_iter(tags.iter().flat_map(|tag| tag.0)))
+    }
+
+    pub fn list_from_text(text: &str) -> Option<Vec<Self>> {
+        let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (tags, []) = bytes.as_chunks() else { return None };
+        Some(tags.iter().copied().map(Self).collect())
     }
 }
 

@@ -18,8 +18,6 @@ const IDLE_LIFE: Duration = Duration::from_secs(30);
 const TIMED_INTAKE: Duration = Duration::from_millis(500);
 /// A lease with this many doubtful enqueues takes no new tickets, so that it ends and they with it.
 const MAX_DOUBTFUL: usize = 256;
-/// The longest that keys get to leave a former leader's lease, before it is renewed after all.
-const TIME_TO_MOVE: Duration = Duration::from_secs(1);
 
 pub struct Lease {
     plan: Plan,
@@ -43,10 +41,12 @@ enum Life {
 struct Granted {
     /// The Raft term of the leader that granted it.
     term: u64,
+    /// That leader has been replaced.
+    is_outlived: bool,
     safe_until: Instant,
+    /// Later than `safe_until` once it is outlived: it lasts this long unless that leader thaws.
+    renewed_until: Instant,
     is_renewing: bool,
-    /// Set once that leader has been replaced: the moment from which renewals count again.
-    trusted_from: Option<Instant>,
 }
 
 struct Use {
@@ -84,7 +84,7 @@ impl Lease {
 
     /// Whether the leader that granted it has been replaced, so that its keys should leave.
     pub fn is_outlived(&self) -> bool {
-        self.granted().is_some_and(|granted| granted.trusted_from.is_some())
+        self.granted().is_some_and(|granted| granted.is_outlived)
     }
 
     /// Whether no new key may be named after it.
@@ -116,22 +116,17 @@ impl Lease {
     }
 
     pub fn is_kept_alive(&self) -> bool {
-        !self.plan.is_timed() || self.has_live_user()
-    }
-
-    pub fn has_live_user(&self) -> bool {
-        self.users.values().any(|user| user.is_live)
+        !self.plan.is_timed() || self.users.values().any(|user| user.is_live)
     }
 
     /// When to renew it, unless it is left to run out or a renewal is under way.
     pub fn renew_at(&self, now: Instant) -> Option<Instant> {
         let granted = self.granted().filter(|granted| !granted.is_renewing)?;
-        let due = match self.parked.is_empty() {
-            true if !self.is_kept_alive() => return None,
-            true => granted.safe_until.checked_sub(self.plan.renewal_lead()).unwrap_or(now),
-            false => now,
-        };
-        Some(due).max(granted.trusted_from)
+        if !self.parked.is_empty() && !granted.is_outlived {
+            return Some(now);
+        }
+        let due = granted.renewed_until.checked_sub(self.plan.renewal_lead()).unwrap_or(now);
+        self.is_kept_alive().then_some(due)
     }
 
     /// When to revoke it, if nobody uses it.
@@ -186,8 +181,13 @@ impl Lease {
         length: Duration,
     ) -> BTreeSet<TicketId> {
         let safe_until = sent + safe_part_of(length);
-        self.life =
-            Life::Granted(Granted { term, safe_until, is_renewing: false, trusted_from: None });
+        self.life = Life::Granted(Granted {
+            term,
+            is_outlived: false,
+            safe_until,
+            renewed_until: safe_until,
+            is_renewing: false,
+        });
         mem::take(&mut self.parked)
     }
 
@@ -197,36 +197,28 @@ impl Lease {
         }
     }
 
-    /// Extends the safe deadline and returns the tickets that were waiting for that, unless the
-    /// renewal does not count.
+    /// Extends the safe deadline, and returns the tickets that were waiting for that.
     ///
     /// A leader that was frozen revokes, when it thaws, the leases that have run out by its own
-    /// clock, whatever its successor has renewed. So only its own renewals count.
-    pub fn confirm_renewal(
-        &mut self,
-        sent: Instant,
-        length: Duration,
-    ) -> Option<BTreeSet<TicketId>> {
-        let Life::Granted(granted) = &mut self.life else { return None };
-        if granted.trusted_from.is_some_and(|trusted_from| sent < trusted_from) {
-            return None;
+    /// clock, whatever its successor has renewed. So a later leader's renewals keep the waiters'
+    /// places, but no promise rests on them.
+    pub fn confirm_renewal(&mut self, sent: Instant, length: Duration) -> BTreeSet<TicketId> {
+        let Life::Granted(granted) = &mut self.life else { return BTreeSet::new() };
+        granted.renewed_until = granted.renewed_until.max(sent + safe_part_of(length));
+        if granted.is_outlived {
+            return BTreeSet::new();
         }
-        granted.safe_until = granted.safe_until.max(sent + safe_part_of(length));
-        Some(mem::take(&mut self.parked))
+        granted.safe_until = granted.renewed_until;
+        mem::take(&mut self.parked)
     }
 
     /// Takes in the term that etcd is in, and returns true if the lease has just outlived its own.
-    pub fn enter_term(&mut self, term: u64, now: Instant) -> bool {
+    pub fn enter_term(&mut self, term: u64) -> bool {
         let Life::Granted(granted) = &mut self.life else { return false };
-        if granted.term == term || granted.trusted_from.is_some() {
+        if granted.term == term || granted.is_outlived {
             return false;
         }
-        // Losing a hold for certain is worse than risking a thaw, so half of what is left of the
-        // lease stays for renewing it.
-        let left = granted.safe_until.checked_duration_since(now);
-        let time_to_move = left.map_or(TIME_TO_MOVE, |left| TIME_TO_MOVE.min(left / 2));
-        granted.trusted_from = Some(now + time_to_move);
-        self.is_closed = true;
+        (granted.is_outlived, self.is_closed) = (true, true);
         true
     }
 

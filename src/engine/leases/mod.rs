@@ -5,7 +5,7 @@ mod lease;
 mod plan;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
     time::{Duration, Instant},
 };
@@ -16,8 +16,7 @@ pub use plan::{MARGIN, Plan};
 use super::{
     call::Error,
     contact::refusal,
-    ids::{Ids, TicketId},
-    messages::{Outbox, Report},
+    ids::{Ids, LeaseIds, TicketId},
     throttle::{Flight, Throttle},
     timers::{Timers, earliest},
 };
@@ -32,8 +31,8 @@ pub struct Leases {
     live: BTreeMap<LeaseId, Lease>,
     /// The lease that new tickets of each plan join. Keeping to one lets them hand off.
     filling: BTreeMap<Plan, LeaseId>,
-    /// Leases from before a restore of etcd. Keys on them are never adopted.
-    disowned: HashSet<LeaseId>,
+    /// Those that a ticket has left.
+    with_departure: BTreeSet<LeaseId>,
 
     to_grant: VecDeque<LeaseId>,
     /// When each lease is to be renewed or revoked.
@@ -44,13 +43,12 @@ pub struct Leases {
     revoking: usize,
     /// A lease has vanished. A restore looks just like that, and only a read tells them apart.
     suspects_restore: bool,
-    /// The last term for which [`Report::LeasesOutlivedTerm`] was made.
-    reported_term: Option<u64>,
     is_stopping: bool,
 
     news: VecDeque<(TicketId, LeaseNews)>,
+    /// What a confirmation reads.
     probe: Key,
-    ids: Ids,
+    ids: LeaseIds,
 }
 
 /// A request in flight.
@@ -76,7 +74,7 @@ impl Leases {
         Self {
             live: BTreeMap::new(),
             filling: BTreeMap::new(),
-            disowned: HashSet::new(),
+            with_departure: BTreeSet::new(),
             to_grant: VecDeque::new(),
             chores: Timers::default(),
             confirmations: Confirmations::default(),
@@ -84,11 +82,10 @@ impl Leases {
             renewing: Throttle::new(ids),
             revoking: 0,
             suspects_restore: false,
-            reported_term: None,
             is_stopping: false,
             news: VecDeque::new(),
             probe,
-            ids: ids.fork(),
+            ids: LeaseIds::new(ids),
         }
     }
 
@@ -110,8 +107,14 @@ impl Leases {
         self.get(id).is_some_and(|lease| lease.is_safe_at(moment))
     }
 
-    pub fn is_disowned(&self, id: LeaseId) -> bool {
-        self.disowned.contains(&id)
+    /// Of every lease that this process has had or will have.
+    pub fn ids(&self) -> LeaseIds {
+        self.ids
+    }
+
+    /// The first lease after `id` that a ticket has left.
+    pub fn next_with_departure(&self, id: LeaseId) -> Option<LeaseId> {
+        self.with_departure.range(id + 1..).next().copied()
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -148,6 +151,7 @@ impl Leases {
 
     pub fn leave(&mut self, id: LeaseId, ticket: TicketId, now: Instant) {
         self.change(id, now, |lease| lease.leave(ticket, now));
+        self.with_departure.extend(self.get(id).and_then(Lease::safe_until).map(|_| id));
     }
 
     /// Returns true if the lease is safe at `moment`. Otherwise it is renewed, and the ticket
@@ -176,23 +180,21 @@ impl Leases {
             self.filling.remove(&lease.plan());
         }
         self.chores.set(id, None);
+        self.with_departure.remove(&id);
         self.news.extend(lease.dependants().map(|ticket| (ticket, LeaseNews::Gone(id))));
     }
 
     /// From now on nothing is renewed, and each lease is revoked as soon as it is unused.
     pub fn stop(&mut self, now: Instant) {
         self.is_stopping = true;
-        for id in self.live.keys().copied().collect::<Vec<_>>() {
-            self.close(id, now);
-        }
+        self.close_all(now);
     }
 
-    /// Drops every lease without a revoke, because holders may still be working.
-    pub fn disown_all(&mut self) {
-        let mut disowned = mem::take(&mut self.disowned);
-        disowned.extend(self.live.keys());
-        let fresh = Self::new(self.probe.clone(), &mut self.ids);
-        *self = Self { disowned, is_stopping: self.is_stopping, ..fresh };
+    /// etcd was restored or replaced. Each lease is revoked once its tickets have gone, and takes
+    /// along any key that came back.
+    pub fn start_over(&mut self, now: Instant) {
+        self.close_all(now);
+        self.confirmations.doubt_term();
     }
 
     /// Lets grants go at once, whatever has failed before.
@@ -235,13 +237,7 @@ impl Leases {
         requests
     }
 
-    pub fn finish(
-        &mut self,
-        step: LeaseStep,
-        result: Result<Reply, StoreError>,
-        outbox: &mut Outbox,
-        now: Instant,
-    ) {
+    pub fn finish(&mut self, step: LeaseStep, result: Result<Reply, StoreError>, now: Instant) {
         let error = result.as_ref().err();
         match step {
             // If it failed, the lease runs out by itself.
@@ -256,7 +252,7 @@ impl Leases {
             }
             LeaseStep::Confirm { renewals, flight } => {
                 self.renewing.finish_or_pause(flight, error, now);
-                self.finish_confirmation(renewals, result, outbox, now);
+                self.finish_confirmation(renewals, result, now);
             }
         }
     }
@@ -284,9 +280,7 @@ impl Leases {
     }
 
     fn is_worth_renewing(&self, lease: &Lease, now: Instant) -> bool {
-        // An early renewal of an outlived lease would not count.
-        let window = if lease.is_outlived() { Duration::ZERO } else { RENEWAL_WINDOW };
-        !self.is_stopping && lease.renew_at(now).is_some_and(|due| due <= now + window)
+        !self.is_stopping && lease.renew_at(now).is_some_and(|due| due <= now + RENEWAL_WINDOW)
     }
 
     fn finish_grant(
@@ -303,7 +297,7 @@ impl Leases {
                 let mut parked = BTreeSet::new();
                 self.change(id, now, |lease| {
                     parked = lease.confirm_grant(term, sent, ttl);
-                    if lease.enter_term(current, now) {
+                    if lease.enter_term(current) {
                         parked.extend(lease.users());
                     }
                 });
@@ -353,7 +347,6 @@ impl Leases {
         &mut self,
         renewals: Vec<Renewal>,
         result: Result<Reply, StoreError>,
-        outbox: &mut Outbox,
         now: Instant,
     ) {
         let term = result.as_ref().ok().map(|reply| reply.header.term);
@@ -367,19 +360,14 @@ impl Leases {
             self.renewing.pause(now);
         }
         for renewal in renewals {
-            let (mut parked, mut is_a_risk) = (None, false);
+            let mut parked = BTreeSet::new();
             self.change(renewal.lease, now, |lease| {
                 lease.set_renewing(false);
                 if term == Some(renewal.term) {
                     parked = lease.confirm_renewal(renewal.sent, renewal.length);
-                    is_a_risk = lease.is_outlived() && lease.has_live_user();
                 }
             });
-            let Some(parked) = parked else { continue };
             self.tell(parked, &LeaseNews::Changed);
-            if is_a_risk && mem::replace(&mut self.reported_term, term) != term {
-                outbox.report(Report::LeasesOutlivedTerm);
-            }
         }
         if let Some(refusal) = result.as_ref().err().and_then(refusal) {
             mem::take(&mut self.to_grant)
@@ -388,12 +376,18 @@ impl Leases {
         }
     }
 
+    fn close_all(&mut self, now: Instant) {
+        for id in self.live.keys().copied().collect::<Vec<_>>() {
+            self.close(id, now);
+        }
+    }
+
     /// Has every key leave the leases of earlier terms.
     fn enter_term(&mut self, term: u64, now: Instant) {
         for id in self.live.keys().copied().collect::<Vec<_>>() {
             let mut movers = Vec::new();
             self.change(id, now, |lease| {
-                if lease.enter_term(term, now) {
+                if lease.enter_term(term) {
                     movers.extend(lease.users());
                 }
             });
@@ -420,8 +414,8 @@ impl Leases {
     }
 
     fn add(&mut self, plan: Plan, now: Instant) -> LeaseId {
-        // Chosen here, so that keys can be named after it. Zero would mean no lease.
-        let id = (self.ids.next_secret().to_u64() >> 1).max(1) as LeaseId;
+        // Chosen here, so that keys can be named after it.
+        let id = self.ids.next();
         self.live.insert(id, Lease::new(plan, now));
         if self.is_stopping {
             self.close(id, now);

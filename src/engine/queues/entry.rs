@@ -1,6 +1,6 @@
 //! One key in a queue, and whose it is.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use crate::{
     engine::{
@@ -42,7 +42,7 @@ pub struct Peer {
     pub lease: LeaseId,
     pub modified: Revision,
     /// Its delete has been asked for.
-    pub is_swept: bool,
+    is_swept: bool,
 }
 
 impl Entry {
@@ -89,6 +89,12 @@ impl Entry {
             Occupant::Peer(peer) => *peer.label.sidecar == *id,
             Occupant::Stranger => false,
         }
+    }
+
+    /// Returns the key and its mod revision, unless its delete has been asked for already.
+    pub fn begin_sweep(&mut self) -> Option<(Key, Revision)> {
+        let Occupant::Peer(peer) = &mut self.occupant else { return None };
+        (!mem::replace(&mut peer.is_swept, true)).then(|| (self.key.clone(), peer.modified))
     }
 
     /// Takes in a later value of the same key. Its position and mode never change.

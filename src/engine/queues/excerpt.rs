@@ -4,11 +4,8 @@ use std::ops::RangeInclusive;
 
 use crate::{
     engine::{format::is_child, scan::Scan},
-    store::{Key, Page, Record, Revision},
+    store::{Key, MAX_EVENT_VALUE_BYTES, Page, Record, Revision},
 };
-
-/// No label is this long, and of other values the engine needs nothing.
-const MAX_VALUE_BYTES: usize = 16 << 10;
 
 /// Which part of a queue to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +70,9 @@ impl Excerpt {
 
 /// Keeps other clients' large values from piling up in a read of many pages.
 pub fn drop_large_values(page: &mut Page) {
-    for record in page.records.iter_mut().filter(|record| record.value.len() > MAX_VALUE_BYTES) {
+    for record in
+        page.records.iter_mut().filter(|record| record.value.len() > MAX_EVENT_VALUE_BYTES)
+    {
         record.value = Key::new();
     }
 }

@@ -2,6 +2,7 @@
 
 mod entry;
 mod excerpt;
+mod passed;
 mod queue;
 mod scans;
 mod slots;
@@ -23,7 +24,7 @@ pub use view::View;
 use super::{
     checks::{Checks, Sighting},
     format::{Label, Layout, Mode, Position, queue_of},
-    ids::{Ids, TicketId},
+    ids::{Ids, LeaseIds, TicketId},
     messages::{Config, Now},
     timers::earliest,
     watches::{Interest, Watches},
@@ -41,10 +42,11 @@ pub struct Queues {
     scans: Scans,
     sweeps: Sweeps,
     config: Config,
+    own_leases: LeaseIds,
 }
 
 impl Queues {
-    pub fn new(config: &Config, ids: &mut Ids) -> Self {
+    pub fn new(config: &Config, own_leases: LeaseIds, ids: &mut Ids) -> Self {
         Self {
             by_name: HashMap::new(),
             owners: HashMap::new(),
@@ -52,6 +54,7 @@ impl Queues {
             scans: Scans::new(config.page_size, ids),
             sweeps: Sweeps::new(ids),
             config: config.clone(),
+            own_leases,
         }
     }
 
@@ -149,6 +152,23 @@ impl Queues {
         self.queue_mut(name).pass_front();
     }
 
+    /// Has the keys deleted that an earlier process had passed to grant the adopted hold there.
+    pub fn clear_passed_keys(&mut self, name: &Key, position: Position, mode: Mode) {
+        self.touch(name.clone()).passed().get_or_insert_default().add_successor(position, mode);
+    }
+
+    /// Returns true if the ticket's write has to wait for the delete of a key that it has passed.
+    pub fn hold_back(
+        &mut self,
+        key: &Key,
+        ticket: TicketId,
+        position: Position,
+        is_deleted_along: impl Fn(&Key) -> bool,
+    ) -> bool {
+        let passed = self.queue_mut(&queue_of(key)).passed().as_mut();
+        passed.is_some_and(|passed| passed.hold_back(ticket, position, is_deleted_along))
+    }
+
     /// Has the queue advanced in this flush.
     pub fn wake(&mut self, name: &Key) {
         self.touched.insert(name.clone());
@@ -167,7 +187,7 @@ impl Queues {
         now: Now,
     ) -> Vec<TicketId> {
         let Some(queue) = self.by_name.get_mut(name) else { return Vec::new() };
-        let needs = queue.advance(now.unix_millis);
+        let needs = queue.advance(&self.config.id, now.unix_millis);
         if queue.own_keys() == 0 {
             self.by_name.remove(name);
         }
@@ -184,6 +204,13 @@ impl Queues {
     /// Takes in what another's key held.
     pub fn observe(&mut self, sighting: &Sighting) {
         let name = queue_of(&sighting.key);
+        if let Some(record) = &sighting.record
+            && self.own_leases.contains(record.lease)
+            && !self.owners.contains_key(&record.key)
+            && Label::of(record).is_some()
+        {
+            self.sweeps.add(record.key.clone(), record.modified);
+        }
         // Searching the queue for each of our own keys would be quadratic. But an earlier user of
         // the same key may still have an entry, which is watched once it is in the way.
         if let Some(queue) = self.by_name.get_mut(&name)
@@ -265,15 +292,21 @@ impl Queues {
         earliest([self.scans.next_wake(now), self.sweeps.next_wake(now)])
     }
 
-    /// Forgets the reads under way, and all that earlier ones have taught.
-    pub fn forget_reads(&mut self, ids: &mut Ids) {
-        self.scans = Scans::new(self.config.page_size, ids);
-        self.sweeps = Sweeps::new(ids);
+    pub fn forget_what_is_gone(&mut self) {
+        self.scans.forget_what_is_gone();
+    }
+
+    /// Forgets all that was read, since etcd was restored.
+    pub fn start_over(&mut self) {
+        self.by_name.values_mut().for_each(|queue| queue.start_over());
+        self.touched.extend(self.by_name.keys().cloned());
+        self.scans.start_over();
+        self.sweeps.start_over();
     }
 
     fn absorb(&mut self, excerpt: Excerpt) -> Vec<Sighting> {
         let Some(queue) = self.by_name.get_mut(&excerpt.queue) else { return Vec::new() };
-        let gone = queue.absorb(&excerpt, &self.config.id).into_iter();
+        let gone = queue.absorb(&excerpt, &self.config.id, self.own_leases).into_iter();
         let gone = gone.map(|key| Sighting { key, record: None, revision: excerpt.last_revision });
         let own =
             excerpt.records.into_iter().filter(|record| self.owners.contains_key(&record.key));

@@ -11,13 +11,14 @@ use std::{
 use super::{
     entry::{Entry, Local, Occupant},
     excerpt::{Excerpt, Scope},
+    passed::Passed,
     slots::Slots,
     view::View,
 };
 use crate::{
     engine::{
         format::{Mode, Position},
-        ids::TicketId,
+        ids::{LeaseIds, TicketId},
     },
     store::{Key, MAX_OPERATIONS, Record, Revision},
 };
@@ -46,6 +47,8 @@ pub struct Queue {
     has_inheritance: bool,
     /// A waiter may have such an entry, anywhere in the queue.
     seeks_twin: bool,
+    /// Most queues never have a hand-off.
+    passed: Option<Box<Passed>>,
 }
 
 /// How much the entries ahead of the first waiter can be trusted to be still there.
@@ -75,7 +78,7 @@ pub struct Needs {
     pub checks: Vec<Key>,
     pub watch: Vec<Key>,
     pub unwatch: Vec<Key>,
-    /// Overdue keys, each with its mod revision.
+    /// Keys to delete, each with its mod revision.
     pub sweeps: Vec<(Key, Revision)>,
     pub scan: bool,
 }
@@ -91,6 +94,11 @@ impl Queue {
 
     pub fn has_inheritance(&self) -> bool {
         self.has_inheritance
+    }
+
+    /// Whether a hand-off has passed a key that may still exist.
+    pub fn has_passed_keys(&self) -> bool {
+        self.passed.as_deref().is_some_and(Passed::has_keys)
     }
 
     pub fn has_waiter(&self) -> bool {
@@ -126,6 +134,9 @@ impl Queue {
 
     /// The smallest read that tells the first waiter what it still has to know.
     pub fn wanted_scan(&self) -> Option<Scope> {
+        if self.last_successor().is_some_and(|it| !self.view.is_complete_for(it)) {
+            return Some(Scope::Whole);
+        }
         let (first, mode) = self.first_waiter?;
         let has_front = match self.freshness {
             Freshness::Rereading { has_front } => has_front,
@@ -149,6 +160,16 @@ impl Queue {
         &mut self.slots
     }
 
+    pub(super) fn passed(&mut self) -> &mut Option<Box<Passed>> {
+        &mut self.passed
+    }
+
+    /// Forgets all that was read, since etcd was restored. Our own tickets have ended.
+    pub(super) fn start_over(&mut self) {
+        let Self { slots, own_keys, watched, .. } = mem::take(self);
+        *self = Self { slots, own_keys, watched, ..Self::default() };
+    }
+
     pub(super) fn add_own_key(&mut self) {
         self.own_keys += 1;
     }
@@ -162,6 +183,7 @@ impl Queue {
     ) {
         self.own_keys -= 1;
         let Some(position) = position else { return };
+        self.passed.iter_mut().for_each(|passed| passed.remove(position));
         if let Some(revision) = gone_by {
             self.view.remove(position, key, revision);
         } else if let Some(occupant) = self.view.occupant_mut(position, key) {
@@ -171,6 +193,7 @@ impl Queue {
 
     #[must_use]
     pub(super) fn seat(&mut self, position: Position, key: &Key, mode: Mode, local: Local) -> bool {
+        self.has_inheritance |= local.is_adopted;
         self.view.seat(position, key, mode, local)
     }
 
@@ -195,6 +218,7 @@ impl Queue {
             self.view.entries().front().map(|it| (it.position, it.key.clone()))
         {
             self.view.remove(position, &key, 0);
+            self.passed.get_or_insert_default().add_key(position, key);
         }
     }
 
@@ -212,13 +236,14 @@ impl Queue {
         record: Option<&Record>,
         revision: Revision,
     ) -> bool {
-        let Some((first, _)) = self.first_waiter else { return false };
-        if self.view.observe(key, record, revision, first) {
+        let first = self.first_waiter.map(|(first, _)| first);
+        let Some(limit) = first.max(self.last_successor()) else { return false };
+        if self.view.observe(key, record, revision, limit) {
             self.doubt();
             return true;
         }
         // It may have become overdue since the last look.
-        self.is_sweeping || self.watched.contains(key)
+        self.is_sweeping || self.last_successor().is_some() || self.watched.contains(key)
     }
 
     /// A read of single keys has come back. True if the queue was waiting for one.
@@ -235,10 +260,15 @@ impl Queue {
     }
 
     /// Takes in a read, and returns this sidecar's keys that it shows as gone.
-    pub(super) fn absorb(&mut self, excerpt: &Excerpt, own_id: &str) -> Vec<Key> {
-        let own_gone = self
-            .view
-            .absorb(excerpt, |entry| self.has_inheritance |= entry.is_inherited_by(own_id));
+    pub(super) fn absorb(
+        &mut self,
+        excerpt: &Excerpt,
+        own_id: &str,
+        own_leases: LeaseIds,
+    ) -> Vec<Key> {
+        let own_gone = self.view.absorb(excerpt, own_leases, |entry| {
+            self.has_inheritance |= entry.is_inherited_by(own_id);
+        });
         if let Scope::Near(newest) = excerpt.scope {
             self.near = Some(newest);
         }
@@ -252,8 +282,14 @@ impl Queue {
     }
 
     /// Admits whoever can be, and arranges to hear when the first waiter's turn may have come.
-    pub(super) fn advance(&mut self, unix_millis: u64) -> Needs {
+    pub(super) fn advance(&mut self, own_id: &str, unix_millis: u64) -> Needs {
         let mut needs = Needs::default();
+        if let Some(passed) = &mut self.passed {
+            needs.tickets = passed.take_held_back();
+            if passed.has_front(&self.view, own_id) {
+                needs.sweeps.extend(self.view.entries_mut(1).filter_map(Entry::begin_sweep));
+            }
+        }
         while let Some(entry) = self.view.admit_next() {
             needs.tickets.extend(entry.local().map(|local| local.ticket));
         }
@@ -290,6 +326,10 @@ impl Queue {
             || !self.needs_whole() && self.view.front_blocks(position, mode)
     }
 
+    fn last_successor(&self) -> Option<Position> {
+        self.passed.as_deref()?.last_successor()
+    }
+
     fn needs_whole(&self) -> bool {
         self.has_inheritance || self.seeks_twin || self.own_keys > MANY_OWN_KEYS
     }
@@ -308,14 +348,10 @@ impl Queue {
 
     fn sweep(&mut self, ahead: usize, unix_millis: u64, needs: &mut Needs) {
         self.is_sweeping = false;
-        for (key, occupant) in self.view.occupants_mut(ahead) {
-            if let Occupant::Peer(peer) = occupant
-                && peer.is_overdue(unix_millis)
-            {
+        for entry in self.view.entries_mut(ahead) {
+            if entry.peer().is_some_and(|peer| peer.is_overdue(unix_millis)) {
                 self.is_sweeping = true;
-                if !mem::replace(&mut peer.is_swept, true) {
-                    needs.sweeps.push((key.clone(), peer.modified));
-                }
+                needs.sweeps.extend(entry.begin_sweep());
             }
         }
     }

@@ -93,6 +93,18 @@ impl Scans {
         (!page.more).then(|| Excerpt::of_page(Scope::Whole, queue, page, revision))
     }
 
+    /// A restore may have given out again the revisions that a read would leave out.
+    pub fn forget_what_is_gone(&mut self) {
+        self.hints.values_mut().flat_map(|hint| &mut hint.gone_through).for_each(|gone| *gone = 0);
+    }
+
+    /// Drops the reads that are half done.
+    pub fn start_over(&mut self) {
+        self.wanted.clear();
+        self.unfinished.clear();
+        self.forget_what_is_gone();
+    }
+
     pub fn avoid_peeks(&mut self, queue: &Key, now: Instant) {
         self.hint_mut(queue, now);
     }

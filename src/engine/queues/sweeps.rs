@@ -1,4 +1,5 @@
-//! Deletes other sidecars' keys whose `min_hold` or `lock_delay` is long over.
+//! Deletes keys that are no ticket's: those whose `min_hold` or `lock_delay` is long over, those
+//! that an earlier process had handed off, and our own that a restore has brought back.
 
 use std::{collections::VecDeque, time::Instant};
 
@@ -14,7 +15,7 @@ use crate::{
 const MAX_IN_FLIGHT: usize = 16;
 
 pub struct Sweeps {
-    /// Each key with the mod revision at which it was overdue.
+    /// Each key with the mod revision at which it was found.
     backlog: VecDeque<(Key, Revision)>,
     throttle: Throttle,
 }
@@ -40,6 +41,10 @@ impl Sweeps {
 
     pub fn next_wake(&self, now: Instant) -> Option<Instant> {
         self.throttle.paused_until(now)
+    }
+
+    pub fn start_over(&mut self) {
+        self.backlog.clear();
     }
 
     pub fn add(&mut self, key: Key, modified: Revision) {

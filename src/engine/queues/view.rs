@@ -11,7 +11,10 @@ use super::{
     excerpt::Excerpt,
 };
 use crate::{
-    engine::format::{Mode, Position, admits},
+    engine::{
+        format::{Mode, Position, admits},
+        ids::LeaseIds,
+    },
     store::{Key, Record, Revision},
 };
 
@@ -148,8 +151,9 @@ impl View {
         Some(&mut self.entries[index].occupant)
     }
 
-    pub fn occupants_mut(&mut self, count: usize) -> impl Iterator<Item = (&Key, &mut Occupant)> {
-        self.entries.range_mut(..count).map(|entry| (&entry.key, &mut entry.occupant))
+    /// The first `count`.
+    pub fn entries_mut(&mut self, count: usize) -> impl Iterator<Item = &mut Entry> {
+        self.entries.range_mut(..count)
     }
 
     pub fn remove(&mut self, position: Position, key: &Key, revision: Revision) {
@@ -189,11 +193,18 @@ impl View {
 
     /// Takes in a read, and returns this sidecar's keys that it shows as gone. `on_new` sees each
     /// entry that it adds.
-    pub fn absorb(&mut self, excerpt: &Excerpt, mut on_new: impl FnMut(&Entry)) -> Vec<Key> {
+    pub fn absorb(
+        &mut self,
+        excerpt: &Excerpt,
+        own_leases: LeaseIds,
+        mut on_new: impl FnMut(&Entry),
+    ) -> Vec<Key> {
         let records = &excerpt.records;
         let mut is_known = vec![false; records.len()];
         let mut own_gone = Vec::new();
         let (mut index, mut admitted_gone) = (0, 0);
+        // The newest entry that remains of those that the view is complete for.
+        let (mut anchor, mut is_anchor_seen) = (0, false);
         self.entries.retain_mut(|entry| {
             let found = records.binary_search_by(|record| record.key.cmp(&entry.key)).ok();
             let found = found.filter(|found| records[*found].created == entry.position.created);
@@ -205,16 +216,34 @@ impl View {
             if is_gone && entry.is_local() {
                 own_gone.push(entry.key.clone());
             }
+            if !is_gone && entry.position.created <= self.complete_through {
+                is_anchor_seen =
+                    found.is_some() || is_anchor_seen && anchor == entry.position.created;
+                anchor = entry.position.created;
+            }
             admitted_gone += usize::from(is_gone && index < self.admitted);
             index += 1;
             !is_gone
         });
         self.admitted -= admitted_gone;
 
-        // An older key without an entry is known to have left, or was handed off.
-        let news = self.complete_through + 1..=excerpt.first_revision;
+        // An older key without an entry has left, or was handed off. But after a restore, revisions
+        // are used again, and only a key that is still there shows that ours are etcd's.
+        let known_through = self.complete_through;
+        let (from, through) = (*excerpt.covers.start(), *excerpt.covers.end());
+        if known_through < through {
+            self.complete_through = anchor;
+        }
+        let is_news = |record: &Record| {
+            let after = if own_leases.contains(record.lease) {
+                known_through
+            } else {
+                self.complete_through
+            };
+            (after + 1..=excerpt.first_revision).contains(&record.created)
+        };
         for (record, is_known) in records.iter().zip(is_known) {
-            if !is_known && news.contains(&record.created) {
+            if !is_known && is_news(record) {
                 let entry = Entry::of(record);
                 on_new(&entry);
                 self.entries.push_back(entry);
@@ -223,8 +252,7 @@ impl View {
         let entries = self.entries.make_contiguous();
         entries.sort_by(|a, b| (a.position, &a.key).cmp(&(b.position, &b.key)));
 
-        let (from, through) = (*excerpt.covers.start(), *excerpt.covers.end());
-        if from <= self.complete_through + 1 {
+        if from == 0 || is_anchor_seen {
             self.complete_through = self.complete_through.max(through);
         }
         if from == 0 && excerpt.first_revision >= self.front.revision {

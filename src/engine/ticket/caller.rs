@@ -26,6 +26,8 @@ pub struct Arrival {
     pub caller: Caller,
     /// The same for every call that may re-enter the same hold.
     pub reentry: Option<Digest>,
+    /// The hash of its `reentry_key` alone.
+    pub reentry_key: Option<Digest>,
     pub asked: Instant,
     pub wait: Option<Duration>,
 }
@@ -44,7 +46,9 @@ impl Arrival {
         let claim = claim_id(request, reentry).unwrap_or_else(|| cx.ids.next_secret());
         let release_on_disconnect = request.release_on_disconnect;
         let caller = Caller { call, claim, streaming, release_on_disconnect };
-        Self { caller, reentry, asked: cx.now, wait: request.wait }
+        let reentry_key =
+            request.reentry_key.as_ref().map(|key| Hasher::new("reentry key").field(key).finish());
+        Self { caller, reentry, reentry_key, asked: cx.now, wait: request.wait }
     }
 
     /// When its `wait` ends.

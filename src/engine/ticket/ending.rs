@@ -10,7 +10,7 @@ use crate::engine::{
     call::{Answer, CallId},
     contact::PATIENCE,
     context::Context,
-    format::Digest,
+    format::Tag,
     timers::Alarm,
 };
 
@@ -53,9 +53,9 @@ impl Ending {
 
     /// For an `Unlock` after the end. That holder has stopped, so the keys need not wait out its
     /// validity. `lock_delay` stays, unless the holder has only done as it was asked.
-    pub fn unlock_late(&mut self, call: CallId, claim: Digest, keys: &Keys, now: Instant) {
+    pub fn unlock_late(&mut self, call: CallId, handle: Tag, keys: &Keys, now: Instant) {
         if !keys.terms().lingers() || keys.label().recalled {
-            self.linger.excuse(claim);
+            self.linger.excuse(handle);
         }
         self.unlocks.push(Unlock { call, was_held: false, deadline: now + PATIENCE });
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::engine::{
-    format::{Digest, Terms},
+    format::{Digest, Label, Tag},
     leases::MARGIN,
 };
 
@@ -12,27 +12,33 @@ pub struct Linger {
     /// Nothing cuts this short.
     floor: Option<Instant>,
     min_hold: Option<Instant>,
-    /// Holders that may still be working, each with the time by which it has stopped.
-    claims: Vec<(Digest, Instant)>,
+    /// Handles whose holders may still be working, each with the time by which that has stopped.
+    handles: Vec<(Tag, Instant)>,
 }
 
 /// What an earlier process may have promised for the same keys.
 pub struct Inheritance {
     /// All of it has run out by then.
     until: Instant,
-    /// The claims that have ended since. Any other may be one of the earlier process's.
-    ended_claims: Vec<Digest>,
+    handles: Handles,
+}
+
+/// The handles that may still turn up.
+enum Handles {
+    Listed(Vec<Tag>),
+    /// The label does not tell, so any may that has not ended since.
+    AllBut(Vec<Tag>),
 }
 
 impl Linger {
     /// An operator's recall overrides `min_hold`.
     pub fn until(&self, is_recalled: bool) -> Option<Instant> {
-        let claims = self.claims.iter().map(|(_, until)| *until).max();
-        claims.max(self.floor).max(self.min_hold.filter(|_| !is_recalled))
+        let handles = self.handles.iter().map(|(_, until)| *until).max();
+        handles.max(self.floor).max(self.min_hold.filter(|_| !is_recalled))
     }
 
-    pub fn keep_until(&mut self, moment: Instant) {
-        self.floor = self.floor.max(Some(moment));
+    pub fn handles(&self) -> &[(Tag, Instant)] {
+        &self.handles
     }
 
     /// Replaces the earlier one.
@@ -44,52 +50,64 @@ impl Linger {
         self.min_hold.is_some()
     }
 
-    pub fn keep_for(&mut self, claim: Digest, until: Instant, now: Instant) {
-        self.claims.retain(|(_, until)| now < *until);
-        self.claims.push((claim, until));
+    pub fn keep_for(&mut self, handle: Tag, until: Instant, now: Instant) {
+        self.handles.retain(|(_, until)| now < *until);
+        self.handles.push((handle, until));
     }
 
-    /// The claim's holder has said that it has stopped.
-    pub fn excuse(&mut self, claim: Digest) {
-        self.claims.retain(|(id, _)| *id != claim);
+    /// The handle's holder has said that it has stopped.
+    pub fn excuse(&mut self, handle: Tag) {
+        self.handles.retain(|(tag, _)| *tag != handle);
     }
 
-    /// `sole_claim` is unset for keys that may have had several handles.
-    pub fn keep_for_heirs(
-        &mut self,
-        inheritance: &Inheritance,
-        sole_claim: Option<Digest>,
-        lock_delay: Duration,
-    ) {
+    /// For the handles that have not turned up.
+    pub fn keep_for_heirs(&mut self, inheritance: &Inheritance, lock_delay: Duration) {
         let until = inheritance.until + lock_delay;
-        match sole_claim {
-            Some(claim) => self.claims.push((claim, until)),
-            None => self.keep_until(until),
+        match &inheritance.handles {
+            Handles::Listed(tags) => self.handles.extend(tags.iter().map(|tag| (*tag, until))),
+            Handles::AllBut(_) => self.floor = self.floor.max(Some(until)),
         }
     }
 }
 
 impl Inheritance {
-    pub fn new(terms: Terms, now: Instant) -> Self {
-        Self { until: now + terms.ttl + MARGIN, ended_claims: Vec::new() }
+    /// `secret` is the ticket's.
+    pub fn new(label: &Label, secret: Digest, now: Instant) -> Self {
+        let handles =
+            label.open_handles(secret).map_or(Handles::AllBut(Vec::new()), Handles::Listed);
+        Self { until: now + label.terms.ttl + MARGIN, handles }
     }
 
     pub fn until(&self) -> Instant {
         self.until
     }
 
-    /// Whether a handle of the earlier process may still turn up.
-    pub fn expects_claims(&self, may_be_several: bool, now: Instant) -> bool {
-        now < self.until && (may_be_several || self.ended_claims.is_empty())
+    /// The handles that may still turn up, unless any may.
+    pub fn expected(&self, now: Instant) -> Option<&[Tag]> {
+        match &self.handles {
+            _ if self.until <= now => Some(&[]),
+            Handles::Listed(tags) => Some(tags),
+            Handles::AllBut(_) => None,
+        }
     }
 
-    pub fn has_ended(&self, claim: Digest) -> bool {
-        self.ended_claims.contains(&claim)
+    pub fn expects_any(&self, now: Instant) -> bool {
+        self.expected(now) != Some(&[])
     }
 
-    pub fn note_end(&mut self, claim: Digest, now: Instant) {
-        if now < self.until {
-            self.ended_claims.push(claim);
+    pub fn expects(&self, handle: Tag, now: Instant) -> bool {
+        now < self.until
+            && match &self.handles {
+                Handles::Listed(tags) => tags.contains(&handle),
+                Handles::AllBut(ended) => !ended.contains(&handle),
+            }
+    }
+
+    pub fn note_end(&mut self, handle: Tag, now: Instant) {
+        match &mut self.handles {
+            Handles::Listed(tags) => tags.retain(|tag| *tag != handle),
+            Handles::AllBut(ended) if now < self.until => ended.push(handle),
+            Handles::AllBut(_) => {}
         }
     }
 }

@@ -74,9 +74,12 @@ impl Ticket {
             request.names.iter().map(|name| cx.config.layout.queue(name)).collect();
         let turn = request.terms.unfair.then(|| Box::new(Turn::new(cx.ids.next_secret())));
         let secret = turn.as_ref().map_or(caller.claim, |turn| turn.secret());
+        let may_have_twin = request.request_id.is_some() && turn.is_none();
         let label = Label {
             sidecar: cx.config.id.clone(),
+            machine: may_have_twin.then_some(cx.config.machine),
             place: 0,
+            offset: None,
             proof: proof(secret, reentry, queues.iter().map(|queue| &queue[..])),
             asked_at: cx.unix_millis,
             terms: request.terms,
@@ -84,6 +87,7 @@ impl Ticket {
             owner: request.owner,
             other_names: (queues.len() - 1) as u8,
             reentrant: reentry.is_some(),
+            handles: None,
             ended: false,
             candidate: request.value.is_some(),
             granted_at: None,
@@ -97,7 +101,6 @@ impl Ticket {
         if turn.is_some() {
             cx.rotas.join(id, queues[0].clone(), request.terms, cx.now);
         }
-        let may_have_twin = request.request_id.is_some() && turn.is_none();
         Self {
             phase: Phase::Waiting(Waiter::new(arrival, may_have_twin)),
             keys: Keys::new(id, queues, Contents::new(label, request.value)),
@@ -105,7 +108,7 @@ impl Ticket {
         }
     }
 
-    /// Takes on a hold of an earlier process. Keys ahead of it do not matter: the handle shows
+    /// Takes on a hold of an earlier process. Keys ahead of it do not block it: the handle shows
     /// that it was granted, and after a hand-off its predecessor's key may still be there.
     pub fn adopt(
         handle: &Handle,
@@ -114,18 +117,22 @@ impl Ticket {
         seen: Revision,
         cx: &mut Context,
     ) -> Self {
-        let (position, terms) = (Position::of(&records[0], Some(&label)), label.terms);
+        let position = Position::of(&records[0], Some(&label));
         let queues: Vec<Key> = handle.keys.iter().map(queue_of).collect();
         let proposal = label.candidate.then(|| records[0].value.clone());
-        let mut keys = Keys::new(cx.ids.next_serial(), queues, Contents::new(label, proposal));
+        let mut keys =
+            Keys::new(cx.ids.next_serial(), queues, Contents::new(label.clone(), proposal));
         keys.stop_waiting(cx);
         let heirloom = |Record { key, lease, modified, .. }| Heirloom { key, lease, modified };
         let heirlooms = records.into_iter().map(heirloom).collect();
-        let mishap = keys.inherit(heirlooms, position, terms, seen, cx);
+        let mishap = keys.inherit(heirlooms, position, &label, seen, cx);
 
         let turn = handle.inner_token.map(|token| Box::new(Turn::adopted(handle.secret, token)));
         let mut ticket = Self { phase: Phase::Held(Hold::adopt(handle, &keys, cx)), keys, turn };
         ticket.suffer(mishap, cx);
+        if label.recalled {
+            ticket.lose(Loss::Recalled, cx);
+        }
         ticket
     }
 
@@ -204,25 +211,27 @@ impl Ticket {
     pub fn serve(&mut self, presentation: Presentation, cx: &mut Context) {
         if self.waiter().is_some_and(Waiter::is_inherited) {
             // The handle shows that the earlier process had granted it.
-            self.grant(Some(presentation.handle.granted_at), cx);
+            self.grant(Some(&presentation.handle), cx);
         }
         self.expire(cx);
-        let (call, claim) = (presentation.call, presentation.handle.claim);
+        let (call, tag) = (presentation.call, presentation.handle.tag());
         let is_unlock = matches!(presentation.intent, Intent::Unlock);
         let is_current = self.follow_turn(&presentation, cx);
         match &mut self.phase {
-            Phase::Held(hold) if is_current && hold.admits(claim, cx.now) => {
+            Phase::Held(hold) if is_current && hold.admits(tag, cx.now) => {
                 hold.serve(presentation, &mut self.keys, cx);
                 if is_unlock {
                     self.finish_unlock(call, cx);
                 }
             }
             Phase::Ended(ending) if is_current && is_unlock => {
-                ending.unlock_late(call, claim, &self.keys, cx.now);
+                ending.unlock_late(call, tag, &self.keys, cx.now);
                 self.turn.iter_mut().for_each(|turn| turn.note_unlock());
             }
             _ => {
-                let loss = cx.directory.loss_of(&presentation.handle).unwrap_or(Loss::Ended);
+                let recall = self.keys.label().recalled.then_some(Loss::Recalled);
+                let loss =
+                    cx.directory.loss_of(&presentation.handle).or(recall).unwrap_or(Loss::Ended);
                 cx.outbox.answer(call, presentation.refusal(Error::Lost(loss)));
             }
         }
@@ -349,19 +358,24 @@ impl Ticket {
         self.keys.vouch(revision);
     }
 
-    /// Makes a hold of a waiter, and its call the first claim.
-    fn grant(&mut self, granted_earlier_at: Option<u64>, cx: &mut Context) {
+    /// Makes a hold of a waiter, and its call the first claim. With a `handle`, an earlier process
+    /// had granted it.
+    fn grant(&mut self, handle: Option<&Handle>, cx: &mut Context) {
         let Phase::Waiting(waiter) = &mut self.phase else { return };
-        let Arrival { caller, reentry, asked, .. } = *waiter.arrival();
-        let granted_at = granted_earlier_at.unwrap_or(cx.unix_millis);
-        let waited = granted_earlier_at.is_none().then(|| cx.now - asked);
+        let Arrival { caller, reentry, reentry_key, asked, .. } = *waiter.arrival();
+        let waited = handle.is_none().then(|| cx.now - asked);
         if let Some(waited) = waited {
             cx.outbox.report(Report::Granted { waited, is_unfair: self.turn.is_some() });
         }
-        let origin = match &mut self.turn {
-            Some(turn) => turn.begin_hold(self.keys.held_position(), granted_at, cx.now),
-            None => Origin { secret: caller.claim, reentry, inner_token: None, granted_at },
-        };
+        let has_passed_keys = |name| cx.queues.get(name).has_passed_keys();
+        let origin = handle.map(Origin::of).unwrap_or_else(|| Origin {
+            secret: self.turn.as_ref().map_or(caller.claim, |turn| turn.secret()),
+            reentry,
+            reentry_key,
+            inner_token: self.turn.as_mut().map(|it| it.begin_hold(self.keys.held_token(), cx.now)),
+            granted_at: cx.unix_millis,
+            was_handed_off: self.keys.queues().iter().any(has_passed_keys),
+        });
         // An unfair ticket's label tells of the call that queued it.
         let is_misdated = waiter.was_blocked() || self.turn.is_some();
         let needs_stamp = is_misdated && !self.keys.label().candidate;
@@ -374,7 +388,7 @@ impl Ticket {
 
     fn swap_keys(&mut self, twin: Twin, cx: &mut Context) -> Box<Self> {
         let duplicate = Self::discard(self.keys.split_off(cx));
-        let mishap = self.keys.inherit(twin.keys, twin.position, twin.terms, 0, cx);
+        let mishap = self.keys.inherit(twin.keys, twin.position, &twin.label, 0, cx);
         self.suffer(mishap, cx);
         duplicate
     }

@@ -10,7 +10,6 @@ use crate::{
         checks::Sighting,
         commits::{Blame, Draft, Failure, Job, Lane},
         context::Context,
-        format::Position,
         leases::LeaseNews,
         messages::Report,
     },
@@ -60,10 +59,12 @@ impl Ticket {
         }
     }
 
-    /// etcd was restored or replaced.
+    /// etcd was restored or replaced. A call that had no place yet has lost nothing.
     pub fn start_over(&mut self, cx: &mut Context) {
-        self.keys.forget_write();
-        self.suffer([Mishap::Left(Loss::Restored)], cx);
+        if self.keys.position().is_some() {
+            self.lose(Loss::Restored, cx);
+        }
+        self.keys.start_over(cx);
     }
 
     pub(super) fn suffer(&mut self, mishaps: impl IntoIterator<Item = Mishap>, cx: &mut Context) {
@@ -91,11 +92,11 @@ impl Ticket {
     }
 
     /// Ends it, and tells whoever relies on its keys.
-    fn lose(&mut self, loss: Loss, cx: &mut Context) {
+    pub(super) fn lose(&mut self, loss: Loss, cx: &mut Context) {
         match &mut self.phase {
             Phase::Waiting(_) => {
                 let name = cx.name_of(&self.keys.queues()[0]);
-                let token = self.keys.position().map(Position::token);
+                let token = self.keys.token();
                 cx.outbox.report(Report::Lost { name, token, loss });
                 self.fail_waiter(Error::Lost(loss), cx);
             }

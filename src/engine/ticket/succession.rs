@@ -65,7 +65,7 @@ impl Ticket {
     pub(super) fn rest(&mut self, cx: &mut Context) {
         let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
         turn.note_unlock();
-        let until = turn.rests_until(self.keys.held_position(), cx.now);
+        let until = turn.rests_until(self.keys.held_token(), cx.now);
         self.phase = Phase::Resting(Rest::new(until, hold.finish(&self.keys, cx)));
     }
 
@@ -73,7 +73,8 @@ impl Ticket {
     pub(super) fn follow_turn(&mut self, presentation: &Presentation, cx: &mut Context) -> bool {
         let Presentation { handle, intent, .. } = presentation;
         let (Some(turn), Some(token)) = (&mut self.turn, handle.inner_token) else { return true };
-        if turn.is_current(token).is_none() && !matches!(self.phase, Phase::Ended(_)) {
+        let may_be_later = turn.is_current(token).is_none() && self.keys.label().handles.is_none();
+        if may_be_later && !matches!(self.phase, Phase::Ended(_)) {
             // The earlier process granted this token, so the adopted one had been unlocked.
             if let Phase::Held(hold) = &mut self.phase {
                 hold.lose(Loss::Ended, &self.keys, cx);

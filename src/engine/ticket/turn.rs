@@ -5,8 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::hold::Origin;
-use crate::engine::format::{Digest, Position};
+use crate::engine::format::{Digest, offset::tokens_after};
 
 /// A turn ends at the first `Unlock` after this long, so that no other pod starves.
 const LENGTH: Duration = Duration::from_millis(50);
@@ -47,15 +46,14 @@ impl Turn {
         self.secret
     }
 
-    /// The hold's token is never the ticket's own, which other sidecars would confirm for the
-    /// whole turn.
-    pub fn begin_hold(&mut self, position: Position, granted_at: u64, now: Instant) -> Origin {
+    /// Returns the hold's token. It is never the ticket's `own`, which other sidecars would confirm
+    /// for the whole turn.
+    pub fn begin_hold(&mut self, own: i64, now: Instant) -> i64 {
         if self.course == Course::Queuing {
             self.course = Course::Running { until: now + LENGTH };
         }
-        self.latest = Some(self.latest.unwrap_or(position.token()) + 1);
         self.is_unlocked = false;
-        Origin { secret: self.secret, reentry: None, inner_token: self.latest, granted_at }
+        *self.latest.insert(self.latest.unwrap_or(own) + 1)
     }
 
     pub fn note_unlock(&mut self) {
@@ -63,9 +61,9 @@ impl Turn {
     }
 
     /// `None` unless it has time and a token left for another hold.
-    pub fn rests_until(&self, position: Position, now: Instant) -> Option<Instant> {
+    pub fn rests_until(&self, own: i64, now: Instant) -> Option<Instant> {
         let has_time = matches!(self.course, Course::Running { until } if now < until);
-        let has_token = self.latest < Some(position.last_token());
+        let has_token = self.latest < Some(*tokens_after(own).end());
         (has_time && has_token).then(|| now + REST)
     }
 
@@ -93,10 +91,9 @@ mod tests {
     #[test]
     fn a_turn_ends_with_the_last_token_of_its_revision() {
         let (mut turn, now) = (Turn::new(Digest([0; 16])), Instant::now());
-        let position = Position { created: 7, place: 997 };
         for (token, goes_on) in [(7998, true), (7999, false)] {
-            assert_eq!(turn.begin_hold(position, 0, now).inner_token, Some(token));
-            assert_eq!(turn.rests_until(position, now).is_some(), goes_on);
+            assert_eq!(turn.begin_hold(7997, now), token);
+            assert_eq!(turn.rests_until(7997, now).is_some(), goes_on);
         }
     }
 }

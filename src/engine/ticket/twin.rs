@@ -5,15 +5,15 @@
 use super::keys::{Heirloom, Keys};
 use crate::engine::{
     context::Context,
-    format::{Position, Terms},
+    format::{Label, Position},
     queues::{Entry, Peer},
 };
 
 pub struct Twin {
     pub keys: Vec<Heirloom>,
     pub position: Position,
-    /// As its label has them, since it may have been given new durations.
-    pub terms: Terms,
+    /// Which may have been given new durations.
+    pub label: Box<Label>,
     pub may_have_been_granted: bool,
 }
 
@@ -24,9 +24,9 @@ impl Twin {
         let is_twin = |entry: &Entry, peer: &Peer| {
             peer.label.proof == keys.label().proof
                 && peer.label.sidecar == cx.config.id
+                && peer.label.machine.is_none_or(|machine| machine == cx.config.machine)
                 && !(peer.label.ended || peer.label.recalled)
-                && cx.leases.get(peer.lease).is_none()
-                && !cx.leases.is_disowned(peer.lease)
+                && !cx.leases.ids().contains(peer.lease)
                 && cx.queues.owner_of(&entry.key).is_none()
         };
         let in_each = queues().map(|queue| {
@@ -37,7 +37,7 @@ impl Twin {
                 .rfind(|(it, peer)| is_twin(it, peer))
         });
         let found: Vec<(&Entry, &Peer)> = in_each.collect::<Option<_>>()?;
-        let (position, terms) = (found[0].0.position, found[0].1.label.terms);
+        let (position, label) = (found[0].0.position, &found[0].1.label);
         if found.iter().any(|(entry, _)| entry.position != position) {
             return None;
         }
@@ -50,8 +50,16 @@ impl Twin {
         });
         // If it was unlocked and handed off and its delete was lost, its successor may be working.
         let entries = queues().flat_map(|queue| queue.view().entries());
-        let mut behind = entries.filter(|entry| entry.position > position);
-        if !was_never_granted && keys.may_hand_off() && behind.any(is_inherited) {
+        let behind = entries.filter(|entry| entry.position > position);
+        if !was_never_granted && keys.may_hand_off() && behind.clone().any(is_inherited) {
+            return None;
+        }
+        // If its number fell outside its block, the earlier process was about to delete it.
+        let peers = behind.filter_map(|entry| Some((&entry.peer()?.label, entry.position.created)));
+        let mut tokens =
+            peers.filter(|(it, _)| it.offset.is_some()).map(|(it, created)| it.token(created));
+        let token = label.token(position.created);
+        if keys.token() < Some(token) || tokens.any(|later| later < token) {
             return None;
         }
         let heirloom = |(entry, peer): (&Entry, &Peer)| Heirloom {
@@ -60,6 +68,11 @@ impl Twin {
             modified: peer.modified,
         };
         let keys = found.into_iter().map(heirloom).collect();
-        Some(Self { keys, position, terms, may_have_been_granted: !was_never_granted })
+        Some(Self {
+            keys,
+            position,
+            label: Box::new(label.clone()),
+            may_have_been_granted: !was_never_granted,
+        })
     }
 }

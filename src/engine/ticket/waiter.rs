@@ -136,9 +136,10 @@ impl Waiter {
         }
     }
 
-    /// Whether it cannot go on without a write. A move off a former leader's lease can wait.
+    /// Whether it cannot go on without a write. It can wait on a former leader's lease, but not hold.
     pub fn needs_write(&self, keys: &Keys, cx: &Context) -> bool {
         !keys.are_on(self.plan(keys), &cx.leases)
+            || self.is_confirming() && keys.have_to_leave(&cx.leases)
     }
 
     /// A retry with the same `request_id` takes the place of the earlier call.
@@ -154,7 +155,8 @@ impl Waiter {
 
     pub fn inherit(&mut self, twin: &Twin, own_terms: Terms, now: Instant) {
         self.own_terms = Some(Box::new(own_terms));
-        self.inheritance = twin.may_have_been_granted.then(|| Inheritance::new(twin.terms, now));
+        let inheritance = Inheritance::new(&twin.label, self.arrival.caller.claim, now);
+        self.inheritance = twin.may_have_been_granted.then_some(inheritance);
     }
 
     pub fn take_inheritance(&mut self) -> Option<Inheritance> {
@@ -173,8 +175,7 @@ impl Waiter {
     pub fn linger(&self, keys: &Keys, now: Instant) -> Linger {
         let (mut linger, terms) = (Linger::default(), keys.terms());
         if let Some(inheritance) = &self.inheritance {
-            let sole_claim = self.arrival.reentry.is_none().then_some(self.arrival.caller.claim);
-            linger.keep_for_heirs(inheritance, sole_claim, terms.lock_delay);
+            linger.keep_for_heirs(inheritance, terms.lock_delay);
             linger.set_min_hold(now + terms.min_hold);
         }
         linger
@@ -231,6 +232,9 @@ impl Waiter {
         if let Some(Front::Placed(ahead)) = cx.rotas.front(keys.ticket()) {
             let behind = Position { place: ahead.place + 1, ..ahead };
             return self.stay_blocked(&keys.queues()[0], behind, keys, cx, alarm);
+        }
+        if let Some(obstacle) = cx.token_obstacle() {
+            return Verdict::GiveUp(Error::NoToken(obstacle));
         }
         cx.rotas.await_front(keys.ticket());
         self.wait_for_etcd(keys, cx, alarm)

@@ -4,14 +4,14 @@
 //! Playing that forward leaves exactly the owners who would wait for ever. Each of those waits for
 //! another of them, so following the waits leads into a cycle.
 
-use crate::engine::format::{Mode, admits};
+use crate::engine::format::{Mode, Position, admits};
 
 /// A ticket. Owners are numbered from zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub owner: usize,
     pub mode: Mode,
-    pub token: i64,
+    pub position: Position,
 }
 
 /// The ticket at the index `waiter` of a queue waits for the one at `blocker`.
@@ -76,7 +76,7 @@ impl<'a> Standstill<'a> {
             let stuck = self.owners.iter().position(|owner| owner.waiting > 0 && !owner.gone)?;
             let mut cycle = self.cycle_behind(stuck);
             let waiter = |step: &Step| self.queues[step.queue][step.waiter];
-            let newest = (0..cycle.len()).max_by_key(|index| waiter(&cycle[*index]).token)?;
+            let newest = (0..cycle.len()).max_by_key(|index| waiter(&cycle[*index]).position)?;
             cycle.rotate_left(newest);
             self.remove(vec![waiter(&cycle[0]).owner]);
             Some(cycle)
@@ -189,11 +189,15 @@ mod tests {
     fn random_queues(random: &mut fastrand::Rng) -> Vec<Vec<Claim>> {
         let usual: Vec<Mode> = (0..random.usize(1..5)).map(|_| MODES[random.usize(..6)]).collect();
         let mut queues = vec![Vec::new(); usual.len()];
-        for token in 0..random.i64(1..12) {
+        for created in 0..random.i64(1..12) {
             let count = if random.u8(..6) == 0 { 2 } else { 1 };
             let names = random.choose_multiple(0..queues.len(), count);
             let mode = if random.u8(..4) == 0 { MODES[random.usize(..6)] } else { usual[names[0]] };
-            let claim = Claim { owner: random.usize(..OWNERS), mode, token };
+            let claim = Claim {
+                owner: random.usize(..OWNERS),
+                mode,
+                position: Position { created, place: 0 },
+            };
             names.into_iter().for_each(|name| queues[name].push(claim));
         }
         queues
@@ -230,7 +234,11 @@ mod tests {
 
     #[test]
     fn a_deep_queue_behind_a_cycle_is_no_part_of_it() {
-        let claim = |owner| Claim { owner, mode: Mode::Exclusive, token: owner as i64 };
+        let claim = |owner| Claim {
+            owner,
+            mode: Mode::Exclusive,
+            position: Position { created: owner as i64, place: 0 },
+        };
         let deep = (2..100_000).chain([1]).map(claim);
         let queues = [[claim(0)].into_iter().chain(deep).collect(), vec![claim(1), claim(0)]];
 

@@ -18,7 +18,7 @@ pub use lookout::Lookout;
 
 use super::{Error, Inspector, Queue, State, Ticket};
 use crate::{
-    engine::format::{CHILD_OF, Mode, queue_of},
+    engine::format::{CHILD_OF, Mode, Position, queue_of},
     store::Key,
 };
 use cycles::{Claim, Standstill};
@@ -93,7 +93,7 @@ impl Inspector {
         for (key, earlier) in suspects {
             let mut queue = self.whole(key).await?;
             queue.tickets.retain(|ticket| {
-                earlier.binary_search_by_key(&ticket.token(), |claim| claim.token).is_ok()
+                earlier.binary_search_by_key(&ticket.position(), |claim| claim.position).is_ok()
             });
             queues.push(queue);
         }
@@ -140,14 +140,14 @@ impl Owners {
             };
             let next = self.0.len();
             let owner = *self.0.entry(identity).or_insert(next);
-            Claim { owner, mode: ticket.mode(), token: ticket.token() }
+            Claim { owner, mode: ticket.mode(), position: ticket.position() }
         };
         tickets.iter().map(claim).collect()
     }
 
     /// A parent waits for its child, just as if the two stood in a queue. These are those queues.
     fn family_ties(&self) -> Vec<Vec<Claim>> {
-        let claim = |owner| Claim { owner, mode: Mode::Exclusive, token: 0 };
+        let claim = |owner| Claim { owner, mode: Mode::Exclusive, position: Position::default() };
         let mut ties = Vec::new();
         for ((sidecar, identity), &child) in &self.0 {
             let Identity::Named(name) = identity else { continue };

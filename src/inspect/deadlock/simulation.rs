@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, join_all, ready};
 use prometheus_client::registry::Registry;
 
 use crate::{
-    engine::format::{Digest, Label, Layout, Mode, Position, Terms, queue_of},
+    engine::format::{Digest, Label, Layout, Mode, Terms, queue_of},
     inspect::Inspector,
     store::{
         Key, Outcome, Record, Reply, Request, Store, StoreError, Watcher, Write, memory::Model,
@@ -58,6 +58,9 @@ impl World {
         self.calls += 1;
         let mode = MODES[self.random.usize(..MODES.len())];
         let label = Label {
+            machine: None,
+            offset: None,
+            handles: None,
             // Only the two together tell owners apart.
             sidecar: format!("pod {}", owner % 2).into(),
             owner: format!("task {}", owner / 2),
@@ -102,7 +105,7 @@ impl World {
             self.step(false);
         }
         let waiting = self.tickets.iter().filter_map(|keys| keys.last());
-        waiting.map(|key| Position::of(&self.etcd.records()[key], None).token()).collect()
+        waiting.map(|key| self.etcd.records()[key].created * 1000).collect()
     }
 
     fn write(&mut self, write: Write) {

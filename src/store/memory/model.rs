@@ -252,6 +252,11 @@ impl Model {
         self.max_operations = limit;
     }
 
+    /// As writes to other keys, a restore's bump or another cluster's name would change it.
+    pub fn header_mut(&mut self) -> &mut Header {
+        &mut self.header
+    }
+
     /// A new leader starts every lease afresh.
     pub fn elect(&mut self, now: Instant) {
         self.header.term += 1;

@@ -5,12 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::tenure::{Promise, Tenure};
+use super::tenure::{Origin, Promise, Tenure};
 use crate::engine::{
     call::{Answer, CallId, Error, Grant, Loss},
     contact::PATIENCE,
     context::Context,
-    format::Digest,
+    format::{Digest, Tag},
     messages::Outbox,
     ticket::{
         caller::Caller,
@@ -23,6 +23,9 @@ const MIN_RENEWAL_GAP: Duration = Duration::from_millis(10);
 
 pub struct Claim {
     id: Digest,
+    tag: Tag,
+    /// The version of the label from which a later process would know of its handle.
+    listed_in: Option<Version>,
     release_on_disconnect: bool,
     /// The latest validity sent.
     promise: Option<Promise>,
@@ -70,10 +73,12 @@ pub enum Closing {
 }
 
 impl Claim {
-    pub fn new(id: Digest, release_on_disconnect: bool, sole_call: Option<CallId>) -> Self {
+    pub fn new(caller: Caller, origin: Origin, sole_call: Option<CallId>) -> Self {
         Self {
-            id,
-            release_on_disconnect,
+            id: caller.claim,
+            tag: Tag::of(caller.claim, origin.inner_token),
+            listed_in: origin.reentry.is_none().then_some(0),
+            release_on_disconnect: caller.release_on_disconnect,
             promise: None,
             stream: None,
             errands: Vec::new(),
@@ -83,6 +88,14 @@ impl Claim {
 
     pub fn id(&self) -> Digest {
         self.id
+    }
+
+    pub fn tag(&self) -> Tag {
+        self.tag
+    }
+
+    pub fn note_listing(&mut self, version: Version) {
+        self.listed_in.get_or_insert(version);
     }
 
     pub fn valid_until(&self) -> Option<Instant> {
@@ -182,6 +195,11 @@ impl Claim {
         match errand.task {
             Task::Extend(version) | Task::Proclaim(version)
                 if !keys.contents().has_stored(version) =>
+            {
+                None
+            }
+            Task::Grant { .. }
+                if !self.listed_in.is_some_and(|it| keys.contents().has_stored(it)) =>
             {
                 None
             }

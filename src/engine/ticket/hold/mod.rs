@@ -19,7 +19,7 @@ use crate::engine::{
     commits::Lane,
     context::Context,
     directory::Alias,
-    format::{Digest, Handle, Terms},
+    format::{Digest, Handle, Tag, Terms},
     leases::MARGIN,
     messages::Report,
     timers::Alarm,
@@ -50,6 +50,9 @@ impl Hold {
         let (tenure, mut linger) = (Tenure::new(origin, keys.terms(), cx), Linger::default());
         if inheritance.is_some() {
             linger.set_min_hold(tenure.min_hold_until());
+            if origin.was_handed_off {
+                keys.clear_passed_keys(cx);
+            }
         }
         if let Some(reentry) = origin.reentry {
             cx.directory.add(Alias::Reentry(reentry), keys.ticket());
@@ -60,12 +63,16 @@ impl Hold {
 
     /// Continues a hold of an earlier process.
     pub fn adopt(handle: &Handle, keys: &Keys, cx: &mut Context) -> Self {
-        let Handle { secret, reentry, inner_token, granted_at, .. } = *handle;
-        let origin = Origin { secret, reentry, inner_token, granted_at };
+        let origin = Origin::of(handle);
         let (name, token) = (cx.name_of(&keys.queues()[0]), origin.token(keys));
         cx.outbox.report(Report::Adopted { name, token });
         let journal = Journal::new(origin, None, false, keys, cx);
-        Self::new(origin, Some(Inheritance::new(keys.terms(), cx.now)), journal, keys, cx)
+        let inheritance = Inheritance::new(keys.label(), origin.secret, cx.now);
+        Self::new(origin, Some(inheritance), journal, keys, cx)
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.tenure.origin()
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -74,14 +81,19 @@ impl Hold {
 
     /// Whether somebody holds it, or may yet show that they do.
     pub fn is_claimed(&self, now: Instant) -> bool {
-        !self.claims.is_empty() || self.expected_heirs(now).is_some()
+        !self.claims.is_empty() || self.inheritance.as_ref().is_some_and(|it| it.expects_any(now))
     }
 
-    pub fn admits(&self, claim: Digest, now: Instant) -> bool {
+    /// Whether somebody may be working under it.
+    pub fn is_live(&self, now: Instant) -> bool {
+        self.claims.iter().any(|claim| claim.lapse(now).is_none()) && !self.tenure.is_over(now)
+    }
+
+    pub fn admits(&self, handle: Tag, now: Instant) -> bool {
         // An unfair ticket has several handles, but each of its holds has one.
         let has_room = self.claims.is_empty() || self.tenure.origin().inner_token.is_none();
-        let is_heir = self.expected_heirs(now).is_some_and(|it| !it.has_ended(claim));
-        self.index_of(claim).is_some() || is_heir && has_room
+        let is_heir = self.inheritance.as_ref().is_some_and(|it| it.expects(handle, now));
+        self.claims.iter().any(|claim| claim.tag() == handle) || is_heir && has_room
     }
 
     /// The latest validity that this process has given an open claim.
@@ -148,6 +160,9 @@ impl Hold {
                 keys.propose(value);
                 Ok(Task::Proclaim(keys.contents().version()))
             }
+            (Intent::Extend(_), _) if self.may_be_spent(keys) => Err(Error::invalid_handle(
+                "is of an unfair hold from just before a restart; renew it, and extend it after one ttl",
+            )),
             (Intent::Extend(extension), false) => {
                 let extended = self.tenure.extend(extension, keys, cx);
                 if self.linger.has_min_hold() {
@@ -207,24 +222,25 @@ impl Hold {
 
     pub fn advance(&mut self, keys: &mut Keys, cx: &mut Context, alarm: &mut Alarm) {
         self.expire(keys, cx);
+        self.list_handles(keys, cx.now, alarm);
         self.claims.iter_mut().for_each(|claim| claim.advance(&self.tenure, keys, cx, alarm));
         // A claim whose only call has just failed.
         self.expire(keys, cx);
         if self.is_claimed(cx.now) {
             self.shorten_in_time(keys, alarm);
             self.journal.advance(keys, cx, alarm);
+            self.list_handles(keys, cx.now, alarm);
         }
     }
 
     /// Returns what the keys have to stay for.
     pub fn finish(&mut self, keys: &Keys, cx: &mut Context) -> Linger {
         self.journal.finish(self.last_closing.cause(), keys, cx);
-        let origin = self.tenure.origin();
-        if let Some(reentry) = origin.reentry {
+        if let Some(reentry) = self.origin().reentry {
             cx.directory.remove(Alias::Reentry(reentry), keys.ticket());
         }
         if let Some(inheritance) = &self.inheritance {
-            self.linger.keep_for_heirs(inheritance, origin.sole_claim(), keys.terms().lock_delay);
+            self.linger.keep_for_heirs(inheritance, keys.terms().lock_delay);
         }
         mem::take(&mut self.linger)
     }
@@ -248,9 +264,33 @@ impl Hold {
         }
     }
 
-    fn expected_heirs(&self, now: Instant) -> Option<&Inheritance> {
-        let may_be_several = self.tenure.origin().sole_claim().is_none();
-        self.inheritance.as_deref().filter(|it| it.expects_claims(may_be_several, now))
+    /// Keeps in the label which handles are in use, so that a later process neither waits for a
+    /// spent one nor revives it. A short unfair hold is not worth that write.
+    fn list_handles(&mut self, keys: &mut Keys, now: Instant, alarm: &mut Alarm) {
+        let (origin, label) = (self.origin(), keys.label());
+        let is_lasting_turn =
+            label.terms.unfair && (label.granted_at.is_some() || self.is_inherited());
+        if !(label.reentrant || is_lasting_turn) || self.claims.is_empty() {
+            return;
+        }
+        if let Some(heirs) = self.inheritance.as_ref().map_or(Some(&[][..]), |it| it.expected(now))
+        {
+            let lingering =
+                self.linger.handles().iter().filter(|(_, until)| !alarm.wait_for(*until));
+            let mut tags: Vec<Tag> = self.claims.iter().map(Claim::tag).collect();
+            tags.extend(lingering.map(|(tag, _)| tag).chain(heirs));
+            tags.sort_unstable();
+            tags.dedup();
+            if label.open_handles(origin.secret).as_ref() != Some(&tags) {
+                keys.edit(|label| label.handles = Some(tags));
+            }
+        }
+        self.claims.iter_mut().for_each(|claim| claim.note_listing(keys.contents().version()));
+    }
+
+    /// Whether an earlier process may have unlocked it, and granted a later hold of its turn.
+    fn may_be_spent(&self, keys: &Keys) -> bool {
+        self.is_inherited() && keys.terms().unfair && keys.label().handles.is_none()
     }
 
     fn index_of(&self, claim: Digest) -> Option<usize> {
@@ -266,7 +306,7 @@ impl Hold {
     ) -> usize {
         self.index_of(caller.claim).unwrap_or_else(|| {
             cx.directory.add(Alias::Claim(caller.claim), keys.ticket());
-            self.claims.push(Claim::new(caller.claim, caller.release_on_disconnect, sole_call));
+            self.claims.push(Claim::new(caller, self.tenure.origin(), sole_call));
             self.claims.len() - 1
         })
     }
@@ -294,28 +334,30 @@ impl Hold {
         claim.end_calls(&error, last_word, &mut cx.outbox);
 
         let lock_delay = keys.terms().lock_delay;
-        match closing {
+        // Only the earlier process knew whether it had run out.
+        let may_have_lapsed = self.is_inherited() && claim.valid_until().is_none();
+        let stopped = match closing {
             Closing::NeverTold => return,
-            Closing::Unlocked => {}
-            Closing::Disconnected => self.linger.keep_until(cx.now + lock_delay),
+            Closing::Unlocked => {
+                (may_have_lapsed && !lock_delay.is_zero()).then(|| cx.now + MARGIN)
+            }
+            Closing::Disconnected => Some(cx.now),
             Closing::Lost(loss) => {
                 let name = cx.name_of(&keys.queues()[0]);
-                let token = Some(self.tenure.origin().token(keys));
+                let token = Some(self.origin().token(keys));
                 cx.outbox.report(Report::Lost { name, token, loss });
                 cx.directory.remember_loss(keys.held_position().created, claim.id(), loss);
                 // From now at the earliest, so that the holder hears before a successor starts.
-                let stopped =
-                    claim.valid_until().map_or(cx.now, |until| until.max(cx.now)) + MARGIN;
-                self.linger.keep_for(claim.id(), stopped + lock_delay, cx.now);
+                let told = claim.valid_until().map_or(cx.now, |until| until.max(cx.now)) + MARGIN;
+                Some(told).max(self.inheritance.as_ref().map(|inheritance| inheritance.until()))
             }
+        };
+        if let Some(stopped) = stopped {
+            self.linger.keep_for(claim.tag(), stopped + lock_delay, cx.now);
         }
         self.linger.set_min_hold(self.tenure.min_hold_until());
-        // The only handle has spoken for the earlier process's promises too.
-        if self.tenure.origin().sole_claim().is_some() && !matches!(closing, Closing::Lost(_)) {
-            self.inheritance = None;
-        }
         if let Some(inheritance) = &mut self.inheritance {
-            inheritance.note_end(claim.id(), cx.now);
+            inheritance.note_end(claim.tag(), cx.now);
         }
     }
 }

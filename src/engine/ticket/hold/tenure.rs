@@ -18,10 +18,12 @@ const LONGEST_MIN_HOLD: Duration = Duration::from_millis(u32::MAX as u64);
 pub struct Origin {
     pub secret: Digest,
     pub reentry: Option<Digest>,
+    pub reentry_key: Option<Digest>,
     /// Set for a hold of an unfair ticket.
     pub inner_token: Option<i64>,
     /// The first grant, which may be older than this process, in Unix milliseconds.
     pub granted_at: u64,
+    pub was_handed_off: bool,
 }
 
 pub struct Tenure {
@@ -40,13 +42,15 @@ pub struct Promise {
 }
 
 impl Origin {
-    /// The claim of the only handle that its keys can have, unless they can have several.
-    pub fn sole_claim(&self) -> Option<Digest> {
-        (self.reentry.is_none() && self.inner_token.is_none()).then_some(self.secret)
+    pub fn of(handle: &Handle) -> Self {
+        let Handle {
+            secret, reentry, reentry_key, inner_token, granted_at, was_handed_off, ..
+        } = *handle;
+        Self { secret, reentry, reentry_key, inner_token, granted_at, was_handed_off }
     }
 
     pub fn token(&self, keys: &Keys) -> i64 {
-        self.inner_token.unwrap_or_else(|| keys.held_position().token())
+        self.inner_token.unwrap_or_else(|| keys.held_token())
     }
 
     fn age(&self, cx: &Context) -> Duration {
@@ -102,16 +106,19 @@ impl Tenure {
         keys: &Keys,
     ) -> Grant {
         let created = keys.held_position().created;
-        let Origin { secret, reentry, inner_token, granted_at } = self.origin;
+        let Origin { secret, reentry, reentry_key, inner_token, granted_at, was_handed_off } =
+            self.origin;
         let handle = Handle {
             keys: keys.iter().cloned().collect(),
             created,
             secret,
             claim,
             reentry,
+            reentry_key,
             inner_token,
             granted_at,
             release_on_disconnect,
+            was_handed_off,
         };
         Grant {
             handle: handle.to_text(),

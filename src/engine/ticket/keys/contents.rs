@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::engine::format::{Label, Terms};
+use crate::engine::format::Label;
 
 /// Counts the changes of a value.
 pub type Version = u32;
@@ -72,9 +72,17 @@ impl Contents {
         }
     }
 
-    /// For what goes to etcd with the enqueue, or is there already.
-    pub fn set_place_and_terms(&mut self, place: u16, terms: Terms) {
-        (self.label.place, self.label.terms, self.least_ttl) = (place, terms, terms.ttl);
+    /// For what goes to etcd with the enqueue.
+    pub fn set_place(&mut self, place: u16, offset: i64) {
+        (self.label.place, self.label.offset, self.label.handles) = (place, Some(offset), None);
+        self.least_ttl = self.label.terms.ttl;
+    }
+
+    /// For what the keys of an earlier process have already.
+    pub fn inherit(&mut self, stored: &Label) {
+        let Label { place, offset, terms, .. } = *stored;
+        (self.label.place, self.label.offset, self.label.terms) = (place, offset, terms);
+        (self.label.handles, self.least_ttl) = (stored.handles.clone(), terms.ttl);
     }
 
     /// Keeps an operator's mark, so that no write of ours takes it off.

@@ -45,6 +45,10 @@ impl Keys {
             self.writer.withdraw();
             return Contribution::Withdrawn;
         };
+        if self.is_held_back(draft, cx) {
+            self.writer.withdraw();
+            return Contribution::Made;
+        }
         let is_enqueue = matches!(operation, Operation::Enqueue { .. });
         if is_enqueue && draft.has_reserved(&self.queues) {
             return Contribution::Deferred;
@@ -116,7 +120,7 @@ impl Keys {
         let finding = match (&mut self.state, &sighting.record) {
             (State::Stored(stored), _) => stored.observe(sighting, self.writer.moving_to(), cx),
             (State::Doubtful(named), Some(record)) if named.is_shown_by(record) => {
-                cx.watches.stop(Interest::Doubtful, named.first());
+                named.keys().for_each(|key| cx.watches.stop(Interest::Doubtful, key));
                 self.confirm_enqueue(record.created, cx);
                 Finding::Changed
             }
@@ -139,8 +143,15 @@ impl Keys {
         are_gone.then_some(Mishap::Left(Loss::LeaseGone))
     }
 
+    fn is_held_back(&self, draft: &Draft, cx: &mut Context) -> bool {
+        let Some(position) = self.position().filter(|_| !self.is_waiting) else { return false };
+        self.iter()
+            .any(|key| cx.queues.hold_back(key, self.ticket, position, |it| draft.deletes(it)))
+    }
+
     fn enqueue(&mut self, lease: LeaseId, draft: &mut Draft, cx: &mut Context) {
-        self.contents.set_place_and_terms(draft.take_place(), self.terms());
+        let offset = draft.offset(|| cx.numbering().expect("it was checked with the operation"));
+        self.contents.set_place(draft.take_place(), offset);
         let named = Named::new(&self.queues, lease, self.label(), self.ticket, cx);
         let value = self.contents.value();
         let put = |key: &Key| Write::Put { key: key.clone(), value: value.clone(), lease };
@@ -166,9 +177,12 @@ impl Keys {
 
     fn doubtful_heir(&self, named: Named, cx: &mut Context) -> Self {
         let heir = self.heir(cx);
-        named.keys().for_each(|key| cx.queues.give_key(key, heir.ticket));
-        cx.checks.check_soon(named.first().clone());
-        cx.watches.start(Interest::Doubtful, named.first(), cx.now);
+        // They appear together, but an operator may remove one.
+        for key in named.keys() {
+            cx.queues.give_key(key, heir.ticket);
+            cx.checks.check_soon(key.clone());
+            cx.watches.start(Interest::Doubtful, key, cx.now);
+        }
         let leases = LeaseChoice::doubtful(named.lease(), heir.ticket, &mut cx.leases, cx.now);
         Self { state: State::Doubtful(named), leases, ..heir }
     }
@@ -197,6 +211,8 @@ impl Keys {
                 Some(Mishap::Removed { was_ours: true })
             }
             (Written::Skipped(record), ..) => {
+                // The reply is newer than the keys, even if a restore has given it a lower number.
+                let revision = revision.max(self.position().map_or(0, |it| it.created));
                 match self.observe(&Sighting { key, record, revision }, cx) {
                     Finding::Mishap(mishap) => Some(mishap),
                     Finding::Nothing | Finding::Changed => None,

@@ -21,9 +21,9 @@ use crate::{
     engine::{
         commits::Lane,
         context::Context,
-        format::{Label, Position, Terms},
+        format::{Label, Position, Terms, queue_of},
         ids::TicketId,
-        leases::{Leases, Plan},
+        leases::{Lease, Leases, Plan},
         queues::Local,
         timers::Alarm,
         watches::Interest,
@@ -86,6 +86,15 @@ impl Keys {
 
     pub fn held_position(&self) -> Position {
         self.position().expect("a hold has a place")
+    }
+
+    /// The ticket's own, once the enqueue is confirmed.
+    pub fn token(&self) -> Option<i64> {
+        self.position().map(|position| self.label().token(position.created))
+    }
+
+    pub fn held_token(&self) -> i64 {
+        self.label().token(self.held_position().created)
     }
 
     /// The keys that etcd is known to have had.
@@ -156,6 +165,11 @@ impl Keys {
         self.stored().is_some() && self.possible_leases().all(fits)
     }
 
+    /// Whether one of those is a former leader's.
+    pub fn have_to_leave(&self, leases: &Leases) -> bool {
+        self.possible_leases().filter_map(|id| leases.get(id)).any(Lease::is_outlived)
+    }
+
     /// With repeats.
     pub fn possible_leases(&self) -> impl Iterator<Item = LeaseId> {
         let doubtful = if let State::Doubtful(named) = &self.state { Some(named) } else { None };
@@ -193,11 +207,11 @@ impl Keys {
         &mut self,
         keys: Vec<Heirloom>,
         position: Position,
-        terms: Terms,
+        label: &Label,
         seen: Revision,
         cx: &mut Context,
     ) -> Option<Mishap> {
-        self.contents.set_place_and_terms(position.place, terms);
+        self.contents.inherit(label);
         self.seat(Stored::inherited(keys, position, seen, cx.now), cx)
     }
 
@@ -291,15 +305,27 @@ impl Keys {
             State::Absent => {}
             State::Stored(stored) => stored.disown(cx),
             State::Enqueuing(named) | State::Doubtful(named) => {
-                cx.watches.stop(Interest::Doubtful, named.first());
+                named.keys().for_each(|key| cx.watches.stop(Interest::Doubtful, key));
                 named.release(cx);
             }
         }
     }
 
-    /// For a write whose outcome will never be heard.
-    pub fn forget_write(&mut self) {
-        self.writer = Writer::default();
+    /// etcd was restored, so the revisions that are known of them mean nothing.
+    pub fn start_over(&mut self, cx: &mut Context) {
+        match &mut self.state {
+            State::Stored(stored) => stored.forget_revisions(),
+            // If they appear, an audit finds them.
+            _ => self.disown(cx),
+        }
+    }
+
+    /// Holds their writes back until the keys are gone that an earlier process had passed.
+    pub fn clear_passed_keys(&self, cx: &mut Context) {
+        let Some(stored) = self.stored() else { return };
+        for key in stored.keys() {
+            cx.queues.clear_passed_keys(&queue_of(key), stored.position(), self.terms().mode);
+        }
     }
 
     /// Puts off every write that no call is waiting for.
@@ -324,7 +350,8 @@ impl Keys {
         };
         match (&self.state, goal) {
             (State::Absent, Goal::Live { promised_until, .. }) => {
-                Some((Lane::NewCall, Operation::Enqueue { lease: lease_until(promised_until)? }))
+                let enqueue = Operation::Enqueue { lease: lease_until(promised_until)? };
+                cx.token_obstacle().is_none().then_some((Lane::NewCall, enqueue))
             }
             (State::Absent | State::Enqueuing(_) | State::Doubtful(_), _) => None,
             (State::Stored(stored), _) if stored.is_empty() => None,

@@ -33,11 +33,6 @@ impl Named {
         self.keys.iter().map(|(key, _)| key)
     }
 
-    /// All are written together, so this one stands for the rest.
-    pub fn first(&self) -> &Key {
-        &self.keys[0].0
-    }
-
     /// A stale read may show a slot's earlier user instead.
     pub fn is_shown_by(&self, record: &Record) -> bool {
         record.created > self.floor

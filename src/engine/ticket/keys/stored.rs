@@ -24,6 +24,9 @@ use crate::{
 
 /// A ticket that is gone sooner never pays for a watch on its own keys.
 const MOMENT: Duration = Duration::from_millis(250);
+/// The mod revision of a key since etcd was restored. A write on that condition is skipped, and
+/// so reads the key.
+const UNKNOWN: Revision = 0;
 
 pub struct Stored {
     position: Position,
@@ -153,6 +156,10 @@ impl Stored {
         }
     }
 
+    pub fn forget_revisions(&mut self) {
+        self.keys.iter_mut().for_each(|own| own.modified = UNKNOWN);
+    }
+
     pub fn vouch(&mut self, revision: Revision) {
         self.keys.iter_mut().for_each(|own| own.seen = own.seen.max(revision));
     }
@@ -174,6 +181,9 @@ impl Stored {
             None => self.remove(&sighting.key, sighting.revision, cx),
             Some(record) => {
                 own.seen = own.seen.max(sighting.revision);
+                if record.modified < own.modified && own.modified <= sighting.revision {
+                    cx.contact.note_restore();
+                }
                 if record.modified <= own.modified {
                     return Finding::Nothing;
                 }
@@ -203,7 +213,9 @@ impl Stored {
     pub fn went_with(&self, lease: LeaseId, moving_to: Option<LeaseId>, leases: &Leases) -> bool {
         self.keys.iter().any(|own| {
             let mut possible = own.possible_leases().chain(moving_to);
-            own.lease == lease && possible.all(|other| leases.get(other).is_none())
+            own.modified != UNKNOWN
+                && own.lease == lease
+                && possible.all(|other| leases.get(other).is_none())
         })
     }
 
@@ -245,7 +257,8 @@ impl OwnKey {
         let is_our_move =
             self.may_move_to.contains(&record.lease) || moving_to == Some(record.lease);
         let is_expected = is_our_move || record.lease == self.lease;
-        self.is_ours |= is_our_move;
+        // A restore may have put it back on any lease that it ever had.
+        self.is_ours = is_our_move || self.is_ours && self.modified != UNKNOWN;
         self.settle(record.lease, record.modified);
         // A key that was put without a lease is moved back.
         if self.is_ours && record.lease != 0 && leases.get(record.lease).is_none() {

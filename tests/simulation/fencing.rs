@@ -1,0 +1,73 @@
+//! Checks that tokens rise, and that they keep to the clock.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use sidelock::internals::{engine::format::Mode, store::Key};
+
+use crate::{
+    clocks::START,
+    tickets::Rank,
+    world::{World, millis},
+};
+
+/// The most that a restore may take and still let tokens fall, if all clocks agree.
+const SHORTEST_RESTORE: Duration = Duration::from_secs(5);
+/// How far one block of numbers can take tokens ahead of the clock.
+pub const BLOCK: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Fencing {
+    /// For each queue and mode, the grant with the highest token.
+    highest: BTreeMap<Key, Vec<Granted>>,
+    /// The most by which a sidecar's clock has been ahead, and behind.
+    pub lead: Duration,
+    pub lag: Duration,
+    /// How far bursts of over 4,000 revisions a second may have taken tokens ahead.
+    pub overdraft: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Granted {
+    pub token: i64,
+    pub mode: Mode,
+    pub rank: Rank,
+}
+
+impl World {
+    pub fn check_token(&mut self, queue: Key, new: Granted, is_repeat: bool) {
+        let Fencing { lead, overdraft, .. } = self.fencing;
+        // A clock that is ignored goes on by the monotonic one, which drifts.
+        let latest = START + self.now + lead + overdraft + BLOCK + millis(100);
+        let limit = (latest.as_millis() as i64 * 4 - 5_300_000_000_000) * 1000;
+        assert!(new.token < limit.min(1 << 53), "fencing: {new:?} is ahead of every clock");
+        assert!(new.token > latest.as_millis() as i64 * 1000, "fencing: --dev outranks {new:?}");
+
+        let highest = self.fencing.highest.entry(queue).or_default();
+        for earlier in highest.iter().filter(|it| it.mode != new.mode || it.mode == Mode::Exclusive)
+        {
+            let is_same = (earlier.rank, earlier.token) == (new.rank, new.token);
+            // A key that was handed off is deleted first, unless an operator is quicker.
+            let is_forced = is_repeat && self.checker.was_removed(earlier.rank);
+            assert!(
+                earlier.token < new.token || is_same || is_forced,
+                "fencing: {new:?} is granted after {earlier:?}"
+            );
+        }
+        match highest.iter_mut().find(|it| it.mode == new.mode) {
+            Some(earlier) if earlier.token < new.token => *earlier = new,
+            Some(_) => {}
+            None => highest.push(new),
+        }
+    }
+
+    /// Tokens have to rise across an outage that is longer than the clocks differ.
+    pub fn note_outage(&mut self, length: Duration) {
+        let Fencing { lead, lag, overdraft, .. } = self.fencing;
+        if length < SHORTEST_RESTORE + lead + lag + overdraft {
+            self.fencing.highest.clear();
+            self.count("limit: a restore is quicker than the clocks differ");
+        } else if !self.fencing.highest.is_empty() {
+            self.count("schedule: tokens have to rise across a restore");
+        }
+    }
+}
