@@ -1,21 +1,25 @@
-//! Routes gRPC calls by their full name.
+//! Routes gRPC calls by their full name, and frames their replies.
 
 use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Router,
+    body::{Body, HttpBody},
     extract::Request,
     middleware::{Next, from_fn},
     response::Response,
 };
-use futures_util::{FutureExt, future};
-use http::{Version, header::CONTENT_TYPE};
-use tonic::{Status, service::Routes};
+use bytes::Bytes;
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use http::{HeaderMap, Version, header::CONTENT_TYPE};
+use http_body::Frame;
+use http_body_util::{BodyStream, StreamBody};
+use tonic::{Status, metadata::GRPC_CONTENT_TYPE, service::Routes};
 use tonic_health::ServingStatus;
 use tower::service_fn;
 
 use super::{
-    call::{Encoding, Pipeline, deadline},
+    call::{Deadline, Encoding, Pipeline, Replies, framing},
     method::Method,
     status::{MAX_MESSAGE_BYTES, Refusal},
 };
@@ -29,16 +33,36 @@ pub fn is_grpc<B>(request: &Request<B>) -> bool {
 }
 
 pub async fn router(pipeline: &Arc<Pipeline>) -> Router {
-    let mut router = health_and_reflection().await.layer(from_fn(keep_deadline));
+    let mut router = health_and_reflection().await.layer(from_fn(|request, next| {
+        keep_deadline(request, next).map(|answer| answer.unwrap_or_else(Status::into_http))
+    }));
     for method in Method::all() {
         let pipeline = Arc::clone(pipeline);
         let call = service_fn(move |request| {
             let answer = pipeline.run(method, Encoding::Grpc, request);
-            answer.map(|answer| Ok::<_, Infallible>(answer.unwrap_or_else(Status::into_http)))
+            answer
+                .map(|answer| Ok::<_, Infallible>(answer.map_or_else(Status::into_http, response)))
         });
         router = router.route_service(&method.path, call);
     }
     router.fallback(unknown_method).with_state(())
+}
+
+fn response(replies: Replies) -> Response {
+    let messages = replies.map_ok(|message| Frame::data(framing::frame(&message)));
+    let success = stream::once(async { Err(Status::ok("")) });
+    let mut response = Response::new(body(messages.chain(success)));
+    response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    response
+}
+
+/// The first status becomes the trailers, which end the body.
+fn body(frames: impl Stream<Item = Result<Frame<Bytes>, Status>> + Send + 'static) -> Body {
+    let as_trailers = |status: Status| {
+        let mut trailers = HeaderMap::new();
+        status.add_header(&mut trailers).map(|()| Frame::trailers(trailers))
+    };
+    Body::new(StreamBody::new(frames.map(move |frame| frame.or_else(as_trailers))))
 }
 
 async fn health_and_reflection() -> Router {
@@ -65,12 +89,20 @@ async fn health_and_reflection() -> Router {
     routes.add_service(as_the_api!(v1)).add_service(as_the_api!(v1alpha)).into_axum_router()
 }
 
-async fn keep_deadline(request: Request, next: Next) -> Response {
-    let answer = match deadline::of(request.headers()) {
-        Ok(deadline) => deadline::within(deadline, next.run(request).map(Ok).boxed()),
-        Err(refusal) => future::err(refusal.into()).boxed(),
-    };
-    answer.await.unwrap_or_else(Status::into_http)
+/// For health and reflection, which do not pass the pipeline.
+async fn keep_deadline(request: Request, next: Next) -> Result<Response, Status> {
+    let deadline = Deadline::of(request.headers())?;
+    let call = next.run(request).map(Ok).boxed();
+    let Some(mut deadline) = deadline else { return call.await };
+    let response = deadline.limit_call(call).await?;
+    // A failure has its status in the headers, and no frame may follow them.
+    if response.body().is_end_stream() {
+        return Ok(response);
+    }
+    Ok(response.map(|answer| {
+        let frames = BodyStream::new(answer).map_err(|error| Status::from_error(error.into()));
+        body(deadline.limit_stream(frames.boxed()))
+    }))
 }
 
 async fn unknown_method(request: Request) -> Response {

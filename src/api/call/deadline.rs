@@ -1,42 +1,60 @@
 //! Ends a call at its `grpc-timeout`, also if its caller never cancels it.
 
 use std::{
+    future::poll_fn,
     pin::Pin,
     task::{Context, Poll},
     time::Duration,
 };
 
-use axum::body::Body;
-use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt, stream};
 use http::HeaderMap;
-use http_body::Frame;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tonic::Status;
 
-use super::Answering;
+use super::Replies;
 use crate::api::status::Refusal;
 
-pub fn of(headers: &HeaderMap) -> Result<Option<Instant>, Refusal> {
-    let Some(header) = headers.get("grpc-timeout") else { return Ok(None) };
-    let timeout = header.to_str().ok().and_then(parse).ok_or_else(|| {
-        Refusal::Malformed(format!("has the grpc-timeout {header:?}, not one such as 500m or 30S"))
-    })?;
-    Ok(Instant::now().checked_add(timeout))
-}
+/// Drops the call, or its stream, which has the effect of a cancellation by the caller.
+pub struct Deadline(Pin<Box<Sleep>>);
 
-/// Dropping the call, or its stream, has the effect of a cancellation by the caller.
-pub fn within(deadline: Option<Instant>, mut answer: Answering) -> Answering {
-    let Some(deadline) = deadline else { return answer };
-    Box::pin(async move {
-        let mut timer = Box::pin(sleep_until(deadline));
-        let response = std::future::poll_fn(|context| match has_passed(&mut timer, context) {
+impl Deadline {
+    pub fn of(headers: &HeaderMap) -> Result<Option<Self>, Refusal> {
+        let Some(header) = headers.get("grpc-timeout") else { return Ok(None) };
+        let timeout = header.to_str().ok().and_then(parse).ok_or_else(|| {
+            let problem = format!("has the grpc-timeout {header:?}, not one such as 500m or 30S");
+            Refusal::Malformed(problem)
+        })?;
+        Ok(Instant::now().checked_add(timeout).map(|end| Self(Box::pin(sleep_until(end)))))
+    }
+
+    pub async fn limit_call<T>(
+        &mut self,
+        mut call: impl Future<Output = Result<T, Status>> + Unpin,
+    ) -> Result<T, Status> {
+        poll_fn(|context| match self.has_passed(context) {
             true => Poll::Ready(Err(Refusal::Deadline.into())),
-            false => answer.poll_unpin(context),
-        });
-        let response = response.await?;
-        Ok(response.map(|body| Body::new(TimedBody { body: Some(body), timer })))
-    })
+            false => call.poll_unpin(context),
+        })
+        .await
+    }
+
+    pub fn limit_stream<T: 'static>(mut self, replies: Replies<T>) -> Replies<T> {
+        let mut replies = Some(replies);
+        Box::pin(stream::poll_fn(move |context| {
+            let Some(open) = &mut replies else { return Poll::Ready(None) };
+            if !self.has_passed(context) {
+                return open.poll_next_unpin(context);
+            }
+            replies = None;
+            Poll::Ready(Some(Err(Refusal::Deadline.into())))
+        }))
+    }
+
+    /// Asks the clock too: after a pause of the process, a grant can be ready before the timer fires.
+    fn has_passed(&mut self, context: &mut Context<'_>) -> bool {
+        self.0.poll_unpin(context).is_ready() || Instant::now() >= self.0.deadline()
+    }
 }
 
 fn parse(text: &str) -> Option<Duration> {
@@ -51,39 +69,4 @@ fn parse(text: &str) -> Option<Duration> {
         "n" => Duration::from_nanos(count),
         _ => return None,
     })
-}
-
-/// Asks the clock too: after a pause of the process, a grant can be ready before the timer fires.
-fn has_passed(timer: &mut Pin<Box<Sleep>>, context: &mut Context<'_>) -> bool {
-    timer.poll_unpin(context).is_ready() || Instant::now() >= timer.deadline()
-}
-
-struct TimedBody {
-    /// `None` once the deadline has ended it.
-    body: Option<Body>,
-    timer: Pin<Box<Sleep>>,
-}
-
-impl http_body::Body for TimedBody {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let this = self.get_mut();
-        let Some(body) = &mut this.body else { return Poll::Ready(None) };
-        if !has_passed(&mut this.timer, context) {
-            return Pin::new(body).poll_frame(context);
-        }
-        this.body = None;
-        let mut trailers = HeaderMap::new();
-        let written = Status::from(Refusal::Deadline).add_header(&mut trailers);
-        Poll::Ready(Some(written.map(|()| Frame::trailers(trailers)).map_err(axum::Error::new)))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.as_ref().is_none_or(Body::is_end_stream)
-    }
 }

@@ -1,13 +1,14 @@
 //! Tells metrics and traces how a call ended, which for a stream is long after its answer began.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    task::{Poll, ready},
+};
 
-use axum::body::Body;
-use futures_util::FutureExt;
-use http_body_util::BodyExt;
+use futures_util::{FutureExt, StreamExt, stream};
 use tonic::{Code, Status};
 
-use super::{Answering, framing};
+use super::{Answer, Replies};
 use crate::api::{method::Method, status::error_info};
 
 pub struct CallEnd {
@@ -19,12 +20,12 @@ pub struct CallEnd {
 /// Calls `report` exactly once, also if the caller hangs up.
 pub fn on_end(
     method: &Method,
-    answer: Answering,
+    answer: Answer,
     report: impl FnOnce(CallEnd) + Send + 'static,
-) -> Answering {
+) -> Answer {
     let (mut reporter, streams) = (EndReporter(Some(report)), method.streams);
     Box::pin(answer.map(move |answer| match answer {
-        Ok(response) if streams => Ok(response.map(|body| report_trailers(body, reporter))),
+        Ok(replies) if streams => Ok(report_end_of(replies, reporter)),
         answer => {
             reporter.report(answer.as_ref().err());
             answer
@@ -32,15 +33,22 @@ pub fn on_end(
     }))
 }
 
-fn report_trailers<F: FnOnce(CallEnd) + Send + 'static>(
-    body: Body,
+/// Also sees to it that nothing follows a failure.
+fn report_end_of<F: FnOnce(CallEnd) + Send + 'static>(
+    mut replies: Replies,
     mut reporter: EndReporter<F>,
-) -> Body {
-    Body::new(body.map_frame(move |frame| {
-        if let Some(trailers) = frame.trailers_ref() {
-            reporter.report(framing::failure(trailers).as_ref());
+) -> Replies {
+    Box::pin(stream::poll_fn(move |context| {
+        if reporter.0.is_none() {
+            return Poll::Ready(None);
         }
-        frame
+        let reply = ready!(replies.poll_next_unpin(context));
+        match &reply {
+            Some(Ok(_)) => {}
+            Some(Err(status)) => reporter.report(Some(status)),
+            None => reporter.report(None),
+        }
+        Poll::Ready(reply)
     }))
 }
 

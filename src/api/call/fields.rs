@@ -1,6 +1,9 @@
-//! Refuses what prost would drop in silence, or report without naming the field.
+//! Decodes a request. Refuses what prost would drop in silence, or report without naming the field.
 
-use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
+use prost::{
+    DecodeError, Message,
+    encoding::{DecodeContext, WireType, decode_key, skip_field},
+};
 use prost_reflect::{Kind, MessageDescriptor};
 
 use crate::api::{method::Method, status::Refusal};
@@ -13,11 +16,18 @@ const STRICT_METHODS: [&str; 4] = [
     "sidelock.v1.ElectionService/Campaign",
 ];
 
-pub fn check_fields(method: &Method, message: &[u8]) -> Result<(), Refusal> {
-    check(&method.input, message, STRICT_METHODS.contains(&method.full_name()))
+pub fn decode<T: Message + Default>(method: &Method, message: &[u8]) -> Result<T, Refusal> {
+    let strict = STRICT_METHODS.contains(&method.full_name());
+    let decoded = T::decode(message);
+    // A request that has kept its length has lost no field, so few need a second look.
+    if !decoded.as_ref().is_ok_and(|request| request.encoded_len() == message.len()) {
+        find_fault(&method.input, message, strict)?;
+    }
+    decoded.map_err(|error| malformed(&method.input, &error))
 }
 
-/// Whether the call is about a hold that exists.
+/// Whether the call is about a hold that exists. It only skims, because a request may yet have to
+/// wait for its turn, and a decoded one can take many times the memory.
 pub fn has_handle(method: &Method, mut message: &[u8]) -> bool {
     method.input.get_field_by_name("handle").is_some_and(|handle| {
         std::iter::from_fn(|| (!message.is_empty()).then(|| next_field(&mut message).ok())?)
@@ -25,11 +35,11 @@ pub fn has_handle(method: &Method, mut message: &[u8]) -> bool {
     })
 }
 
-/// Walks the wire format without allocating. No request type contains itself, so the depth is small.
-fn check(message: &MessageDescriptor, mut bytes: &[u8], strict: bool) -> Result<(), Refusal> {
+/// No request type contains itself, so the depth is small.
+fn find_fault(message: &MessageDescriptor, mut bytes: &[u8], strict: bool) -> Result<(), Refusal> {
     while !bytes.is_empty() {
-        let (number, wire_type, payload) = next_field(&mut bytes)
-            .map_err(|error| Refusal::Malformed(format!("is not a {}: {error}", message.name())))?;
+        let (number, wire_type, payload) =
+            next_field(&mut bytes).map_err(|error| malformed(message, &error))?;
         let Some(field) = message.get_field(number) else {
             if strict {
                 return Err(Refusal::UnknownField(format!(
@@ -47,14 +57,18 @@ fn check(message: &MessageDescriptor, mut bytes: &[u8], strict: bool) -> Result<
             Kind::String if str::from_utf8(payload).is_err() => {
                 return Err(Refusal::field(field.name(), "must be UTF-8"));
             }
-            Kind::Message(inner) => check(&inner, payload, strict)?,
+            Kind::Message(inner) => find_fault(&inner, payload, strict)?,
             _ => {}
         }
     }
     Ok(())
 }
 
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, WireType, &'a [u8]), prost::DecodeError> {
+fn malformed(message: &MessageDescriptor, error: &DecodeError) -> Refusal {
+    Refusal::Malformed(format!("is not a {}: {error}", message.name()))
+}
+
+fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, WireType, &'a [u8]), DecodeError> {
     let (number, wire_type) = decode_key(bytes)?;
     let start = *bytes;
     skip_field(wire_type, number, bytes, DecodeContext::default())?;

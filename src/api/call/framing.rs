@@ -4,8 +4,7 @@ use std::io::Read;
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use http::{HeaderMap, HeaderValue};
-use tonic::{Code, Status};
+use http::HeaderValue;
 
 use crate::api::status::{MAX_MESSAGE_BYTES, Refusal};
 
@@ -24,33 +23,18 @@ pub fn only_message(body: Vec<u8>, encoding: Option<&HeaderValue>) -> Result<Vec
         Some(b"gzip") => true,
         Some(other) => return Err(Refusal::UnknownEncoding(String::from_utf8_lossy(other).into())),
     };
-    match split(&body) {
-        Some((PLAIN, message, [])) => Ok(message.to_vec()),
-        Some((COMPRESSED, message, [])) if is_gzip => gunzip(message),
-        Some((COMPRESSED, _, [])) => Err(Refusal::Compression("names no grpc-encoding".to_owned())),
+    match unframe(&body) {
+        Some((PLAIN, message)) => Ok(message.to_vec()),
+        Some((COMPRESSED, message)) if is_gzip => gunzip(message),
+        Some((COMPRESSED, _)) => Err(Refusal::Compression("names no grpc-encoding".to_owned())),
         _ => Err(Refusal::Malformed("must be exactly one gRPC message".to_owned())),
     }
 }
 
-/// The messages of an answer, which is never compressed.
-pub fn messages(mut data: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (_, message, rest) = split(data)?;
-        data = rest;
-        Some(message)
-    })
-}
-
-/// The status in the trailers of an answer, unless it is OK.
-pub fn failure(trailers: &HeaderMap) -> Option<Status> {
-    Status::from_header_map(trailers).filter(|status| status.code() != Code::Ok)
-}
-
-/// The first flag and message, and what follows them.
-fn split(data: &[u8]) -> Option<(u8, &[u8], &[u8])> {
-    let (&[flag, length @ ..], rest) = data.split_first_chunk::<HEADER_BYTES>()?;
-    let (message, rest) = rest.split_at_checked(u32::from_be_bytes(length) as usize)?;
-    Some((flag, message, rest))
+/// The flag and the message, if nothing follows them.
+fn unframe(body: &[u8]) -> Option<(u8, &[u8])> {
+    let (&[flag, length @ ..], message) = body.split_first_chunk::<HEADER_BYTES>()?;
+    (message.len() == u32::from_be_bytes(length) as usize).then_some((flag, message))
 }
 
 fn gunzip(compressed: &[u8]) -> Result<Vec<u8>, Refusal> {

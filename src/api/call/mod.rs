@@ -1,6 +1,6 @@
 //! The steps that every call takes on its way to a service, in gRPC and in JSON alike.
 
-pub mod deadline;
+mod deadline;
 mod ending;
 mod fields;
 pub mod framing;
@@ -10,15 +10,16 @@ mod traces;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{body::Body, extract::Request, response::Response};
-use futures_util::{FutureExt, TryFutureExt, future, future::BoxFuture};
-use http::Uri;
-use http_body_util::BodyExt;
+use axum::extract::Request;
+use futures_util::{FutureExt, StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
+use http::HeaderMap;
 use opentelemetry_sdk::trace::SdkTracer;
 use prometheus_client::registry::Registry;
+use prost::Message;
 use tokio::time::timeout;
-use tonic::Status;
+use tonic::{Extensions, Status, metadata::MetadataMap};
 
+pub use deadline::Deadline;
 pub use traces::{describe_events, describe_grant, describe_span};
 
 use super::{
@@ -40,8 +41,24 @@ const EXTRA_REQUESTS: usize = 1000;
 /// A few milliseconds of work.
 const NEW_CALLS_PER_TURN: usize = 256;
 
-/// A gRPC answer to come.
-pub type Answering = BoxFuture<'static, Result<Response, Status>>;
+/// The replies to a call, by default as encoded messages. Only a stream has more than one.
+pub type Replies<T = Vec<u8>> = BoxStream<'static, Result<T, Status>>;
+type Answer = BoxFuture<'static, Result<Replies, Status>>;
+
+/// A request that has arrived whole, and whose turn has come.
+pub struct Call {
+    pub method: &'static Method,
+    headers: HeaderMap,
+    message: Vec<u8>,
+}
+
+impl Call {
+    pub fn decode<T: Message + Default>(self) -> Result<tonic::Request<T>, Refusal> {
+        let message = fields::decode(self.method, &self.message)?;
+        let headers = MetadataMap::from_headers(self.headers);
+        Ok(tonic::Request::from_parts(headers, Extensions::new(), message))
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Encoding {
@@ -86,20 +103,20 @@ impl Pipeline {
         method: &'static Method,
         encoding: Encoding,
         request: Request,
-    ) -> Answering {
+    ) -> Answer {
         let span = self.spans.as_ref().map(|spans| spans.start(method, request.headers()));
         let deadline = match encoding {
-            Encoding::Grpc => deadline::of(request.headers()),
+            Encoding::Grpc => Deadline::of(request.headers()),
             Encoding::Json => Ok(None),
         };
-        let mut answer = match deadline {
-            Ok(deadline) => {
-                // Boxed apart, so that a call that waits keeps none of what it took to start it.
-                let starting = Box::pin(Arc::clone(self).start(method, encoding, request));
-                deadline::within(deadline, starting.try_flatten().boxed())
-            }
-            Err(refusal) => future::err(refusal.into()).boxed(),
-        };
+        // Boxed apart, so that a call that waits keeps none of what it took to start it.
+        let call = Box::pin(Arc::clone(self).start(method, encoding, request)).try_flatten();
+        let mut answer = async {
+            let Some(mut deadline) = deadline? else { return call.await };
+            let replies = deadline.limit_call(call).await?;
+            Ok(deadline.limit_stream(replies))
+        }
+        .boxed();
         if let Some(span) = span {
             answer = traces::record(span, method, answer);
         }
@@ -107,13 +124,13 @@ impl Pipeline {
         on_end(method, answer, move |end| this.counts.count(method, end))
     }
 
-    /// Reads the request, checks it, and hands it to its service when its turn has come.
+    /// Reads the request, and hands it to its service when its turn has come.
     async fn start(
         self: Arc<Self>,
         method: &'static Method,
         encoding: Encoding,
         request: Request,
-    ) -> Result<Answering, Status> {
+    ) -> Result<Answer, Status> {
         let (mut head, body) = request.into_parts();
         let head_bytes = intake::size_of_head(&head);
         let (most, patience) = match encoding {
@@ -123,12 +140,10 @@ impl Pipeline {
         };
         let body = timeout(patience, self.intake.read(head_bytes, body, most)).await;
         let body = body.map_err(|_| Refusal::Stalled)??;
-        let compression = head.headers.remove("grpc-encoding");
         let message = match encoding {
-            Encoding::Grpc => framing::only_message(body, compression.as_ref())?,
+            Encoding::Grpc => framing::only_message(body, head.headers.get("grpc-encoding"))?,
             Encoding::Json => json::encode(&method.input, &head, &{ body })?,
         };
-        fields::check_fields(method, &message)?;
 
         // Holders first: a call that carries a handle needs no ordinary seat, and waits for no turn.
         let has_handle = fields::has_handle(method, &message);
@@ -138,22 +153,16 @@ impl Pipeline {
             self.intake.keep(head_bytes + message.capacity(), self.turnstile.pass()).await?;
         }
 
-        head.uri = Uri::from_static(&method.path);
-        let request = Request::from_parts(head, framing::frame(&message));
-        let answer = Arc::clone(&self.services).call(method, request);
-        Ok(match on_spare {
-            Some(token) => answer.map_ok(|answer| keep_with(answer, token)).boxed(),
-            None => answer,
-        })
+        let call = Call { method, headers: head.headers, message };
+        let answer = Arc::clone(&self.services).answer(call);
+        Ok(answer.map_ok(|replies| keep_with(replies, on_spare)).boxed())
     }
 }
 
-/// Drops `guard` when the body of `response` is done with.
-fn keep_with(response: Response, guard: impl Send + 'static) -> Response {
-    response.map(|body| {
-        Body::new(body.map_frame(move |frame| {
-            let _ = &guard;
-            frame
-        }))
-    })
+/// Keeps `guard`, if there is one, for as long as `replies`.
+fn keep_with(replies: Replies, guard: Option<impl Send + 'static>) -> Replies {
+    match guard {
+        Some(guard) => replies.inspect(move |_| _ = &guard).boxed(),
+        None => replies,
+    }
 }

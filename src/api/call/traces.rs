@@ -14,7 +14,7 @@ use opentelemetry::{
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tonic::Code;
 
-use super::{Answering, ending::on_end};
+use super::{Answer, ending::on_end};
 use crate::{
     api::method::Method,
     driver::HoldEvent,
@@ -86,7 +86,7 @@ impl Spans {
 }
 
 /// Runs a call in its span, and ends the span with it.
-pub fn record(context: Context, method: &Method, answer: Answering) -> Answering {
+pub fn record(context: Context, method: &Method, answer: Answer) -> Answer {
     on_end(method, Box::pin(answer.with_context(context.clone())), move |end| {
         let (span, code_name) = (context.span(), CODE_NAMES[end.code as usize]);
         if FAULTS.contains(&end.code) {

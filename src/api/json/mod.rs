@@ -1,4 +1,4 @@
-//! HTTP and JSON. A request is turned into gRPC, and its answer back, so both run the same code.
+//! HTTP and JSON. A request is turned into protobuf, and its replies back, so gRPC runs the same code.
 
 mod input;
 mod output;
@@ -47,8 +47,7 @@ pub fn router(pipeline: &Arc<Pipeline>) -> Router {
         let pipeline = Arc::clone(pipeline);
         let call = move |request: Request| {
             let answer = pipeline.run(method, Encoding::Json, request);
-            let answer =
-                answer.and_then(move |answer| output::translate(method, answer.into_body()));
+            let answer = answer.and_then(|replies| output::translate(method, replies));
             answer.map(|answer| answer.unwrap_or_else(|status| error_response(&status)))
         };
         let route = on(verb.clone().try_into().expect("axum knows GET and POST"), call)

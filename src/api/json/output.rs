@@ -3,17 +3,14 @@
 use std::convert::Infallible;
 
 use axum::{body::Body, response::Response};
-use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use http::{StatusCode, header};
-use http_body::Frame;
-use http_body_util::BodyStream;
 use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
 use crate::api::{
-    call::framing,
+    call::Replies,
     method::Method,
     status::{Refusal, error_info},
 };
@@ -27,9 +24,9 @@ pub fn error_response(status: &Status) -> Response {
     json_response(code, &body)
 }
 
-/// Translates a gRPC answer. A stream becomes one message a line, and its failure a last line.
-pub async fn translate(method: &'static Method, answer: Body) -> Result<Response, Status> {
-    let mut messages = messages(&method.output, answer);
+/// A stream becomes one message a line, and its failure a last line.
+pub async fn translate(method: &'static Method, replies: Replies) -> Result<Response, Status> {
+    let mut messages = replies.map(|reply| to_json(&method.output, &reply?));
     // The HTTP status waits for this, so that a stream that fails at once fails as other calls do.
     let first = messages.next().await.transpose()?;
     if let (Some(only), false) = (&first, method.streams) {
@@ -61,26 +58,6 @@ fn response(code: StatusCode, content_type: &'static str, body: Body) -> Respons
         .header(header::CACHE_CONTROL, "no-store")
         .body(body)
         .expect("the headers are constants")
-}
-
-fn messages(
-    kind: &MessageDescriptor,
-    answer: Body,
-) -> impl Stream<Item = Result<Value, Status>> + Unpin {
-    BodyStream::new(answer).flat_map(|frame| {
-        stream::iter(match frame {
-            Ok(frame) => messages_in(kind, &frame),
-            Err(error) => vec![Err(Status::from_error(error.into_inner()))],
-        })
-    })
-}
-
-/// tonic never splits a message between frames.
-fn messages_in(kind: &MessageDescriptor, frame: &Frame<Bytes>) -> Vec<Result<Value, Status>> {
-    match frame.data_ref() {
-        Some(data) => framing::messages(data).map(|message| to_json(kind, message)).collect(),
-        None => frame.trailers_ref().and_then(framing::failure).into_iter().map(Err).collect(),
-    }
 }
 
 fn to_json(kind: &MessageDescriptor, message: &[u8]) -> Result<Value, Status> {

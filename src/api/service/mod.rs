@@ -4,20 +4,15 @@ mod election;
 mod inspection;
 mod lock;
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
-use axum::body::Body;
-use bytes::Bytes;
-use futures_util::{FutureExt, Stream, StreamExt, future, future::BoxFuture, stream::BoxStream};
-use http::{Request, Response};
-use http_body_util::Full;
+use futures_util::{Stream, StreamExt, TryStreamExt, future::BoxFuture, stream};
+use prost::Message;
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, metadata::MetadataMap};
-use tower::Service;
+use tonic::{Response, Status, metadata::MetadataMap};
 
 use super::{
-    call::{Answering, describe_span},
-    method::Method,
+    call::{Call, Replies, describe_span},
     parse,
     status::Refusal,
 };
@@ -26,8 +21,8 @@ use crate::{
     engine::{Error, LockRequest},
     inspect::Inspector,
     proto::{
-        election_service_server as elections, inspect_service_server as inspections,
-        lock_service_server as locks,
+        election_service_server::ElectionService, inspect_service_server::InspectService,
+        lock_service_server::LockService,
     },
     store::Finding,
 };
@@ -35,8 +30,7 @@ use crate::{
 /// Runs the checks of `sidelock doctor`.
 pub type Diagnose = Box<dyn Fn() -> BoxFuture<'static, Vec<Finding>> + Send + Sync>;
 
-type Served<T> = Result<tonic::Response<T>, Status>;
-type Replies<T> = BoxStream<'static, Result<T, Status>>;
+type Served<T> = Result<Response<T>, Status>;
 
 /// Implements all three services of `sidelock.v1`.
 pub struct Services {
@@ -49,24 +43,30 @@ pub struct Services {
 }
 
 impl Services {
-    /// A failure before the first message is an `Err`. A later one is in the trailers.
-    pub(super) fn call(self: Arc<Self>, method: &Method, request: Request<Bytes>) -> Answering {
-        let request = request.map(Full::new);
-        let answer = match method.service.as_str() {
-            locks::SERVICE_NAME => locks::LockServiceServer::from_arc(self).call(request),
-            elections::SERVICE_NAME => {
-                elections::ElectionServiceServer::from_arc(self).call(request)
-            }
-            inspections::SERVICE_NAME => {
-                inspections::InspectServiceServer::from_arc(self).call(request)
-            }
-            _ => return future::err(Refusal::UnknownMethod(method.path.clone()).into()).boxed(),
-        };
-        let answer = answer.map(|Ok(mut response): Result<Response<_>, Infallible>| {
-            let failure = response.extensions_mut().remove::<Status>();
-            failure.map_or_else(|| Ok(response.map(Body::new)), Err)
-        });
-        answer.boxed()
+    /// Does the work of tonic's generated servers, which take only a request that is still framed.
+    pub(super) async fn answer(self: Arc<Self>, call: Call) -> Result<Replies, Status> {
+        Ok(match call.method.name.as_str() {
+            "Lock" => one(self.lock(call.decode()?).await?),
+            "KeepAlive" => one(self.keep_alive(call.decode()?).await?),
+            "Extend" => one(self.extend(call.decode()?).await?),
+            "Unlock" => one(self.unlock(call.decode()?).await?),
+            "Hold" => each(self.hold(call.decode()?).await?),
+            "Campaign" => each(self.campaign(call.decode()?).await?),
+            "Proclaim" => one(self.proclaim(call.decode()?).await?),
+            "Resign" => one(self.resign(call.decode()?).await?),
+            "Leader" => one(self.leader(call.decode()?).await?),
+            "Observe" => each(self.observe(call.decode()?).await?),
+            "ListLocks" => one(self.list_locks(call.decode()?).await?),
+            "GetQueue" => one(self.get_queue(call.decode()?).await?),
+            "WatchQueue" => each(self.watch_queue(call.decode()?).await?),
+            "WatchTickets" => each(self.watch_tickets(call.decode()?).await?),
+            "FindDeadlocks" => one(self.find_deadlocks(call.decode()?).await?),
+            "CheckToken" => one(self.check_token(call.decode()?).await?),
+            "Release" => one(self.release(call.decode()?).await?),
+            "Recall" => one(self.recall(call.decode()?).await?),
+            "Diagnose" => one(self.diagnose(call.decode()?).await?),
+            _ => return Err(Refusal::UnknownMethod(call.method.path.clone()).into()),
+        })
     }
 
     /// Ends a stream that the engine does not know of, as the engine ends its own.
@@ -74,9 +74,17 @@ impl Services {
         &self,
         messages: impl Stream<Item = T> + Send + 'static,
     ) -> Replies<T> {
-        let last = futures_util::stream::once(async { Err(Error::ShuttingDown.into()) });
+        let last = stream::once(async { Err(Error::ShuttingDown.into()) });
         messages.map(Ok).take_until(self.closing.clone().cancelled_owned()).chain(last).boxed()
     }
+}
+
+fn one(reply: Response<impl Message>) -> Replies {
+    stream::iter([reply.into_inner().encode_to_vec()]).map(Ok).boxed()
+}
+
+fn each(replies: Response<Replies<impl Message + 'static>>) -> Replies {
+    replies.into_inner().map_ok(|reply| reply.encode_to_vec()).boxed()
 }
 
 /// Gives a new call its owner, and describes it in its span.
