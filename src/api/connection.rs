@@ -24,9 +24,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Handler,
     call::HTTP_PATIENCE,
+    connection_limit::{Slot, SpareSlot},
     json,
     pacing::{SHARES_PER_TURN, paced},
-    seats::{Seat, SpareSeat},
     status::Refusal,
     turnstile::Turnstile,
 };
@@ -56,9 +56,9 @@ pub struct Connections {
 }
 
 /// One connection.
-struct Conversation {
+struct Connection {
     handler: Handler,
-    spare: Option<SpareSeat>,
+    spare: Option<SpareSlot>,
     app_timeout: Duration,
     closing: CancellationToken,
 }
@@ -77,21 +77,21 @@ impl Connections {
         &self,
         reader: impl AsyncRead + Unpin + Send + 'static,
         writer: impl AsyncWrite + Unpin + Send + 'static,
-        seat: Seat,
+        slot: Slot,
         handler: Handler,
     ) {
         let (app_timeout, closing) = (self.app_timeout, self.closing.clone());
-        let conversation = Conversation { handler, spare: seat.spare(), app_timeout, closing };
+        let connection = Connection { handler, spare: slot.spare(), app_timeout, closing };
         self.tasks.spawn(paced(reader, self.shares.clone(), |reader| async move {
             tokio::select! {
                 // An answer that is ready goes out first.
                 biased;
-                result = conversation.run(reader, writer) => {
+                result = connection.run(reader, writer) => {
                     if let Err(error) = result {
                         tracing::debug!(%error, "a connection broke");
                     }
                 }
-                () = seat.needed_back() => {}
+                () = slot.needed_back() => {}
             }
         }));
     }
@@ -104,7 +104,7 @@ impl Connections {
     }
 }
 
-impl Conversation {
+impl Connection {
     /// hyper-util can tell the protocols apart too, but it takes a preface that comes in pieces for
     /// bad HTTP/1, and hides what `http1` needs to tell a stalled connection from an idle one.
     async fn run(&self, mut reader: impl Reader, mut writer: impl Writer) -> hyper::Result<()> {

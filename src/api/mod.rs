@@ -1,20 +1,21 @@
 //! The gRPC and HTTP edges: parse, call, map errors.
 //!
-//! A connection gets a seat (`seats`), speaks HTTP/1 or HTTP/2 (`connection`), and has its requests
-//! routed to a method (`grpc`, `json`). Every call then takes the same steps (`call`) to `service`.
+//! A connection gets a slot (`connection_limit`), speaks HTTP/1 or HTTP/2 (`connection`), and has
+//! its requests routed to a method (`grpc`, `json`). Every call then takes the same steps (`call`)
+//! to `service`.
 
 mod admin;
 mod authority;
 mod browser;
 mod call;
 mod connection;
+mod connection_limit;
 mod elector;
 mod grpc;
 mod json;
 mod method;
 mod pacing;
 pub mod parse;
-mod seats;
 mod service;
 mod status;
 mod turnstile;
@@ -31,8 +32,8 @@ pub use authority::AnyAuthority;
 pub use browser::Hosts;
 pub use call::{CallLimits, Pipeline};
 pub use connection::Connections;
+pub use connection_limit::ConnectionLimit;
 pub use elector::Elector;
-pub use seats::Seats;
 pub use service::{Diagnose, Services};
 
 /// Answers the requests of one listener.

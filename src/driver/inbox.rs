@@ -13,7 +13,7 @@ use crate::engine::{Call, CallId, Input};
 const MESSAGES_PER_TURN: usize = 1024;
 
 #[derive(Clone, Copy)]
-pub enum Lane {
+pub enum InboxLane {
     /// etcd's replies, and calls with a handle.
     Urgent,
     /// Also questions about tokens.
@@ -37,7 +37,7 @@ pub fn open() -> (Postbox, Inbox) {
 }
 
 impl Postbox {
-    pub fn call(&self, lane: Lane, id: CallId, call: Call, mailbox: &Arc<Mailbox>) {
+    pub fn call(&self, lane: InboxLane, id: CallId, call: Call, mailbox: &Arc<Mailbox>) {
         let message =
             Message { input: Input::Call(id, call), mailbox: Some((id, mailbox.clone())) };
         if self.0[lane as usize].send(message).is_err() {
@@ -46,7 +46,7 @@ impl Postbox {
     }
 
     /// After a shutdown the input is dropped, since nothing is left that it could concern.
-    pub fn post(&self, lane: Lane, input: Input) {
+    pub fn post(&self, lane: InboxLane, input: Input) {
         let _ = self.0[lane as usize].send(Message { input, mailbox: None });
     }
 }

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::Stream;
 
 use super::{
-    inbox::{Lane, Postbox},
+    inbox::{InboxLane, Postbox},
     mailbox::Mailbox,
 };
 use crate::engine::{
@@ -43,7 +43,7 @@ struct OpenCall {
     id: CallId,
     mailbox: Arc<Mailbox>,
     /// Set for the calls whose end the engine has to hear of.
-    driver: Option<(Postbox, Lane)>,
+    driver: Option<(Postbox, InboxLane)>,
     told: bool,
 }
 
@@ -108,8 +108,11 @@ impl Locks {
         let id = self.last_call.fetch_add(1, Ordering::Relaxed);
         let streaming = matches!(call, Call::Hold(_) | Call::Resume(_));
         let is_new = matches!(call, Call::Lock(_) | Call::Hold(_));
-        let lane =
-            if is_new || matches!(call, Call::Query(_)) { Lane::NewCall } else { Lane::Urgent };
+        let lane = if is_new || matches!(call, Call::Query(_)) {
+            InboxLane::NewCall
+        } else {
+            InboxLane::Urgent
+        };
         let driver = (streaming || is_new).then(|| (self.driver.clone(), lane));
         let mailbox = Arc::new(Mailbox::new(streaming));
         self.driver.call(lane, id, call, &mailbox);
@@ -148,7 +151,7 @@ impl Drop for OpenCall {
     fn drop(&mut self) {
         if let Some((driver, lane)) = &self.driver {
             // It may be a release, but must not overtake its own call.
-            let lane = if self.told { Lane::Urgent } else { *lane };
+            let lane = if self.told { InboxLane::Urgent } else { *lane };
             driver.post(lane, Input::Hangup { call: self.id, told: self.told });
         }
     }

@@ -23,7 +23,7 @@ use crate::{
     telemetry::History,
     time::{self, UnixMillis},
 };
-use inbox::{Inbox, Lane, Postbox};
+use inbox::{Inbox, InboxLane, Postbox};
 use mailbox::Mailbox;
 use metrics::Metrics;
 
@@ -188,7 +188,7 @@ impl Driver {
             let (operation, sent) = (metrics::operation(&request), Instant::now());
             let result = store.call(request).await;
             metrics.record_request(operation, sent.elapsed(), result.as_ref().err());
-            postbox.post(Lane::Urgent, Input::Reply(id, result));
+            postbox.post(InboxLane::Urgent, Input::Reply(id, result));
         });
     }
 }

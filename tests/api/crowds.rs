@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Opens `count` HTTP/1 waiters for the held lock `a`, each once the last is in the queue.
-async fn seat_waiters(sidecar: &Sidecar, count: u32) -> Vec<RawConnection> {
+async fn connect_waiters(sidecar: &Sidecar, count: u32) -> Vec<RawConnection> {
     let mut waiters = Vec::new();
     for _ in 0..count {
         let asked = raw_post("/v1/hold", r#"{"lock": {"name": "a"}}"#);
@@ -41,14 +41,14 @@ async fn a_spare_connection_resumes_a_hold_and_takes_new_calls_once_there_is_roo
     let sidecar = Sidecar::builder().args(["--dev", "--max-connections=8"]).start().await;
     let mut first = sidecar.locks();
     let handle = first.lock(request("a")).await.unwrap().into_inner().grant.unwrap().handle;
-    let waiters = seat_waiters(&sidecar, 5).await;
+    let waiters = connect_waiters(&sidecar, 5).await;
     let mut late = sidecar.locks();
 
     let resume = HoldRequest { target: Some(hold_request::Target::Handle(handle)) };
     let mut stream = late.hold(resume.clone()).await.unwrap().into_inner();
     granted(&mut stream).await;
     failure(late.lock(request("b")).await, Code::ResourceExhausted, "MAX_CONNECTIONS");
-    // The last seat is for renewals and unlocks.
+    // The last slot is for renewals and unlocks.
     failure(sidecar.locks().hold(resume).await, Code::ResourceExhausted, "MAX_CONNECTIONS");
     first.lock(request("c")).await.unwrap();
 

@@ -4,9 +4,9 @@ mod deadline;
 mod ending;
 mod fields;
 pub mod framing;
-mod intake;
 mod metrics;
 mod traces;
+mod unfinished;
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,16 +23,17 @@ pub use deadline::Deadline;
 pub use traces::{describe_events, describe_grant, describe_span};
 
 use super::{
-    Services, json,
+    Services,
+    connection_limit::SpareSlot,
+    json,
     method::Method,
-    seats::SpareSeat,
     status::{MAX_MESSAGE_BYTES, Refusal},
     turnstile::Turnstile,
 };
 use ending::on_end;
-use intake::Intake;
 use metrics::CallCounts;
 use traces::Spans;
+use unfinished::UnfinishedRequests;
 
 /// How long the headers, and then the body, of an HTTP request may take.
 pub const HTTP_PATIENCE: Duration = Duration::from_secs(5);
@@ -74,7 +75,7 @@ pub struct CallLimits {
 pub struct Pipeline {
     services: Arc<Services>,
     app_timeout: Duration,
-    intake: Intake,
+    unfinished: UnfinishedRequests,
     turnstile: Turnstile,
     counts: CallCounts,
     spans: Option<Spans>,
@@ -90,7 +91,7 @@ impl Pipeline {
         Arc::new(Self {
             services: Arc::new(services),
             app_timeout: limits.app_timeout,
-            intake: Intake::new(limits.max_tickets.saturating_add(EXTRA_REQUESTS)),
+            unfinished: UnfinishedRequests::new(limits.max_tickets.saturating_add(EXTRA_REQUESTS)),
             turnstile: Turnstile::new(NEW_CALLS_PER_TURN),
             counts: CallCounts::register(registry),
             spans: tracer.map(Spans::new),
@@ -132,25 +133,27 @@ impl Pipeline {
         request: Request,
     ) -> Result<Answer, Status> {
         let (mut head, body) = request.into_parts();
-        let head_bytes = intake::size_of_head(&head);
+        let head_bytes = unfinished::size_of_head(&head);
         let (most, patience) = match encoding {
             // A gRPC request may queue behind a burst on its connection.
             Encoding::Grpc => (MAX_MESSAGE_BYTES + framing::HEADER_BYTES, self.app_timeout),
             Encoding::Json => (MAX_MESSAGE_BYTES, HTTP_PATIENCE),
         };
-        let body = timeout(patience, self.intake.read(head_bytes, body, most)).await;
+        let body = timeout(patience, self.unfinished.read(head_bytes, body, most)).await;
         let body = body.map_err(|_| Refusal::Stalled)??;
         let message = match encoding {
             Encoding::Grpc => framing::only_message(body, head.headers.get("grpc-encoding"))?,
             Encoding::Json => json::encode(&method.input, &head, &{ body })?,
         };
 
-        // Holders first: a call that carries a handle needs no ordinary seat, and waits for no turn.
+        // Holders first: a call that carries a handle needs no ordinary slot, and waits for no turn.
         let has_handle = fields::has_handle(method, &message);
-        let spare = std::mem::take(&mut head.extensions).remove::<SpareSeat>();
-        let on_spare = spare.map(|seat| seat.admit(has_handle, method.streams)).transpose()?;
+        let spare = std::mem::take(&mut head.extensions).remove::<SpareSlot>();
+        let on_spare = spare.map(|slot| slot.admit(has_handle, method.streams)).transpose()?;
         if !has_handle {
-            self.intake.keep(head_bytes + message.capacity(), self.turnstile.pass()).await?;
+            self.unfinished
+                .count_during(head_bytes + message.capacity(), self.turnstile.pass())
+                .await?;
         }
 
         let call = Call { method, headers: head.headers, message };

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use crate::api::status::Refusal;
 
 /// The members of a JSON object. Keeps repeated names, of which a map would drop all but the last.
-struct Members(Vec<(String, Given)>);
+struct Members(Vec<(String, MemberValue)>);
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Given {
+enum MemberValue {
     Object(Members),
     Other(Value),
 }
@@ -35,7 +35,9 @@ pub fn encode(kind: &MessageDescriptor, head: &Parts, body: &[u8]) -> Result<Vec
 fn query(uri: &Uri) -> Result<Members, Refusal> {
     let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri)
         .map_err(|error| Refusal::Malformed(format!("has a bad query: {error}")))?;
-    Ok(Members(pairs.into_iter().map(|(name, text)| (name, Given::Other(text.into()))).collect()))
+    Ok(Members(
+        pairs.into_iter().map(|(name, text)| (name, MemberValue::Other(text.into()))).collect(),
+    ))
 }
 
 /// One field at a time, so that an error can name it.
@@ -47,7 +49,7 @@ fn encode_message(kind: &MessageDescriptor, members: Members) -> Result<Vec<u8>,
             return Err(Refusal::field(field.name(), "is given twice"));
         }
         seen.push(field.clone());
-        if matches!(given, Given::Other(Value::Null)) {
+        if matches!(given, MemberValue::Other(Value::Null)) {
             continue;
         }
         if let Some(choice) = field.containing_oneof()
@@ -66,9 +68,9 @@ fn is_set(field: &FieldDescriptor, encoded: &[u8]) -> bool {
         .is_ok_and(|message| message.has_field(field))
 }
 
-fn encode_field(field: &FieldDescriptor, given: Given) -> Result<Vec<u8>, Refusal> {
+fn encode_field(field: &FieldDescriptor, given: MemberValue) -> Result<Vec<u8>, Refusal> {
     let value = match (field.kind(), given) {
-        (Kind::Message(kind), Given::Object(members)) if !is_duration(&kind) => {
+        (Kind::Message(kind), MemberValue::Object(members)) if !is_duration(&kind) => {
             let mut encoded = Vec::new();
             prost::encoding::bytes::encode(
                 field.number(),
@@ -78,8 +80,8 @@ fn encode_field(field: &FieldDescriptor, given: Given) -> Result<Vec<u8>, Refusa
             return Ok(encoded);
         }
         // The checks below say what the field takes instead.
-        (_, Given::Object(_)) => json!({}),
-        (_, Given::Other(value)) => value,
+        (_, MemberValue::Object(_)) => json!({}),
+        (_, MemberValue::Other(value)) => value,
     };
     let message = canonical(field, value).and_then(|value| {
         DynamicMessage::deserialize(field.parent_message().clone(), json!({ field.name(): value }))
@@ -128,13 +130,13 @@ fn canonical_enum(kind: &EnumDescriptor, text: &str) -> Result<Value, String> {
 
 impl<'de> Deserialize<'de> for Members {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(EveryMember)
+        deserializer.deserialize_map(MembersVisitor)
     }
 }
 
-struct EveryMember;
+struct MembersVisitor;
 
-impl<'de> de::Visitor<'de> for EveryMember {
+impl<'de> de::Visitor<'de> for MembersVisitor {
     type Value = Members;
 
     fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

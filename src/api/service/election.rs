@@ -1,7 +1,7 @@
 use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
-use super::{Replies, Served, Services, introduce};
+use super::{Replies, Served, Services, with_owner};
 use crate::{
     api::{call::describe_events, parse, status::Refusal},
     driver::HoldEvent,
@@ -24,7 +24,7 @@ impl ElectionService for Services {
         let (headers, _, request) = request.into_parts();
         let events = match request.target {
             Some(Target::Candidate(candidate)) => {
-                self.locks.hold(introduce(parse::candidate(candidate)?, &headers)?)
+                self.locks.hold(with_owner(parse::candidate(candidate)?, &headers)?)
             }
             Some(Target::Handle(handle)) => self.locks.resume(parse::handle(&handle)?),
             None => return Err(Refusal::field("target", "needs `candidate` or `handle`").into()),

@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use opentelemetry::Context;
 use tonic::{Request, Response, Status};
 
-use super::{Replies, Served, Services, introduce};
+use super::{Replies, Served, Services, with_owner};
 use crate::{
     api::{
         call::{describe_events, describe_grant},
@@ -24,7 +24,7 @@ impl LockService for Services {
         // In a block, so that a call that waits does not keep its headers.
         let request = {
             let (headers, _, request) = request.into_parts();
-            introduce(parse::lock(request)?, &headers)?
+            with_owner(parse::lock(request)?, &headers)?
         };
         let asked = Instant::now();
         let grant = self.locks.lock(request).await?;
@@ -61,7 +61,7 @@ impl LockService for Services {
     async fn hold(&self, request: Request<proto::HoldRequest>) -> Served<Self::HoldStream> {
         let (headers, _, request) = request.into_parts();
         let events = match request.target {
-            Some(Target::Lock(lock)) => self.locks.hold(introduce(parse::hold(lock)?, &headers)?),
+            Some(Target::Lock(lock)) => self.locks.hold(with_owner(parse::hold(lock)?, &headers)?),
             Some(Target::Handle(handle)) => self.locks.resume(parse::handle(&handle)?),
             None => return Err(Refusal::field("target", "needs `lock` or `handle`").into()),
         };

@@ -88,6 +88,6 @@ fn each(replies: Response<Replies<impl Message + 'static>>) -> Replies {
 }
 
 /// Gives a new call its owner, and describes it in its span.
-fn introduce(request: LockRequest, headers: &MetadataMap) -> Result<LockRequest, Refusal> {
+fn with_owner(request: LockRequest, headers: &MetadataMap) -> Result<LockRequest, Refusal> {
     Ok(LockRequest { owner: parse::owner(headers)?, ..request }).inspect(describe_span)
 }

@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::api::Seats;
+use crate::api::ConnectionLimit;
 
 pub const ADMIN_CONNECTIONS: usize = 32;
 /// For connections to etcd and to the trace collector, name lookups, certificates and listeners.
@@ -17,8 +17,8 @@ pub fn connection_limit(asked: Option<usize>) -> usize {
     let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let open_files = open_files.min(i32::MAX as u64) as usize;
     let room = open_files.saturating_sub(OWN_DESCRIPTORS + ADMIN_CONNECTIONS);
-    if room < Seats::FEWEST {
+    if room < ConnectionLimit::MIN {
         tracing::warn!(open_files, "the limit on open files leaves too little room; raise it");
     }
-    asked.map_or(room, |asked| asked.min(room)).max(Seats::FEWEST)
+    asked.map_or(room, |asked| asked.min(room)).max(ConnectionLimit::MIN)
 }

@@ -7,7 +7,7 @@ use clap::builder::RangedU64ValueParser;
 use super::{address::Address, prefix};
 use crate::{
     api::{
-        Seats,
+        ConnectionLimit,
         parse::{self, MAX_ID_BYTES},
     },
     client::DEFAULT_ADDRESS,
@@ -95,7 +95,7 @@ pub struct Args {
 
     /// The most connections from apps [default: what fits the limit on open files and --memory-limit]
     #[arg(long, env = "SIDELOCK_MAX_CONNECTIONS", value_name = "COUNT")]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(Seats::FEWEST as u64..))]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(ConnectionLimit::MIN as u64..))]
     max_connections: Option<usize>,
 
     /// The memory that this process has, such as 256Mi. It only sets the two defaults above

@@ -12,7 +12,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
 use super::{address::Address, unix::UnixSocket};
-use crate::api::{AnyAuthority, Connections, Handler, Hosts, Seats};
+use crate::api::{AnyAuthority, ConnectionLimit, Connections, Handler, Hosts};
 
 /// The kernel lowers this to its own limit.
 pub const BACKLOG: i32 = 65_535;
@@ -54,7 +54,7 @@ impl Listener {
     pub fn serve(
         self,
         handler: Handler,
-        seats: &Seats,
+        limit: &ConnectionLimit,
         connections: &Connections,
         tasks: &mut JoinSet<()>,
     ) {
@@ -69,33 +69,43 @@ impl Listener {
                     tasks.spawn(accept_tcp(
                         socket,
                         handler.clone(),
-                        seats.clone(),
+                        limit.clone(),
                         connections.clone(),
                     ));
                 }
             }
             Sockets::Unix(socket) => {
-                tasks.spawn(accept_unix(socket, handler, seats.clone(), connections.clone()));
+                tasks.spawn(accept_unix(socket, handler, limit.clone(), connections.clone()));
             }
         }
     }
 }
 
-async fn accept_tcp(socket: TcpListener, handler: Handler, seats: Seats, connections: Connections) {
+async fn accept_tcp(
+    socket: TcpListener,
+    handler: Handler,
+    limit: ConnectionLimit,
+    connections: Connections,
+) {
     loop {
         match socket.accept().await {
             Ok((stream, _)) => {
                 // Fails only on a connection that is already gone.
                 let _ = stream.set_nodelay(true);
                 let (reader, writer) = stream.into_split();
-                connections.serve(reader, writer, seats.take().await, handler.clone());
+                connections.serve(reader, writer, limit.take().await, handler.clone());
             }
             Err(error) => pause(error).await,
         }
     }
 }
 
-async fn accept_unix(socket: UnixSocket, handler: Handler, seats: Seats, connections: Connections) {
+async fn accept_unix(
+    socket: UnixSocket,
+    handler: Handler,
+    limit: ConnectionLimit,
+    connections: Connections,
+) {
     loop {
         match socket.listener.accept().await {
             Ok((stream, _)) => {
@@ -103,7 +113,7 @@ async fn accept_unix(socket: UnixSocket, handler: Handler, seats: Seats, connect
                 connections.serve(
                     AnyAuthority::new(reader),
                     writer,
-                    seats.take().await,
+                    limit.take().await,
                     handler.clone(),
                 );
             }

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 pub use flags::Args;
 
 use crate::{
-    api::{Admin, CallLimits, Connections, Elector, Handler, Pipeline, Seats, Services},
+    api::{Admin, CallLimits, ConnectionLimit, Connections, Elector, Handler, Pipeline, Services},
     driver::Driver,
     engine::{Config, PAGE_SIZE, format::Layout},
     inspect::{Inspector, Lookout},
@@ -80,25 +80,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let pipeline = Pipeline::new(services, limits, &mut registry, tracer);
 
     let connections = Connections::new(args.app_timeout, closing);
-    let seats = Seats::new(max_connections);
+    let limit = ConnectionLimit::new(max_connections);
     let mut tasks = JoinSet::new();
     let lookout = Lookout::new(inspector.clone(), config.id.clone(), &mut registry);
     tasks.spawn(lookout.run(driver.suspect_wait()));
     for listener in api_listeners {
         let handler = Handler::api(&pipeline, listener.hosts()).await;
-        listener.serve(handler, &seats, &connections, &mut tasks);
+        listener.serve(handler, &limit, &connections, &mut tasks);
     }
     if let Some((elector, listener)) = election {
         let handler = elector.handler(listener.hosts());
-        listener.serve(handler, &seats, &connections, &mut tasks);
+        listener.serve(handler, &limit, &connections, &mut tasks);
         tasks.spawn(elector.clone().observe(inspector.clone()));
         tasks.spawn(elector.campaign(locks, draining.clone()));
     }
     if let Some(listener) = admin_listener {
         let admin = Admin { registry, inspector, draining: draining.clone() };
         // Its own, so that a crowd of apps never fails a probe.
-        let seats = Seats::new(descriptors::ADMIN_CONNECTIONS);
-        listener.serve(admin.into_handler(), &seats, &connections, &mut tasks);
+        let limit = ConnectionLimit::new(descriptors::ADMIN_CONNECTIONS);
+        listener.serve(admin.into_handler(), &limit, &connections, &mut tasks);
     }
 
     drive(driver, signals, draining, args.drain_timeout()).await;

@@ -44,7 +44,7 @@ struct Caller<'a> {
     owner: &'a str,
 }
 
-struct Lane<'a> {
+struct ChartLane<'a> {
     name: &'a str,
     /// `None` if it has all callers of the lock.
     caller: Option<Caller<'a>>,
@@ -60,8 +60,9 @@ pub fn chart(calls: &[Call], kind: Lanes, (from, to): (u64, u64), gaps: &[Gap]) 
         groups.entry((call.name, caller)).or_default().push(call);
     }
     let more_lanes = groups.len().saturating_sub(MAX_LANES);
-    let lanes = groups.into_iter().map(|((name, caller), calls)| Lane::new(name, caller, calls));
-    let mut lanes: Vec<Lane> = lanes.collect();
+    let lanes =
+        groups.into_iter().map(|((name, caller), calls)| ChartLane::new(name, caller, calls));
+    let mut lanes: Vec<ChartLane> = lanes.collect();
     keep_least(&mut lanes, MAX_LANES, |a, b| {
         (b.weight, a.name, a.caller).cmp(&(a.weight, b.name, b.caller))
     });
@@ -69,7 +70,7 @@ pub fn chart(calls: &[Call], kind: Lanes, (from, to): (u64, u64), gaps: &[Gap]) 
         // Owners keep their places as time passes, and one lane has even those who are left out.
         lanes.sort_by_key(|lane| lane.caller);
         if more_lanes > 0 {
-            lanes.insert(0, Lane::new(calls[0].name, None, calls.iter().collect()));
+            lanes.insert(0, ChartLane::new(calls[0].name, None, calls.iter().collect()));
         }
     }
     let lanes: Vec<Value> = lanes.iter().map(|lane| lane.json((to - from) / GRAINS)).collect();
@@ -83,7 +84,7 @@ impl<'a> Caller<'a> {
     }
 }
 
-impl<'a> Lane<'a> {
+impl<'a> ChartLane<'a> {
     fn new(name: &'a str, caller: Option<Caller<'a>>, calls: Vec<&'a Call<'a>>) -> Self {
         let weight = calls.iter().fold((0, 0), |(waited, count): (u64, u64), call| {
             (waited.saturating_add(call.waited), count.saturating_add(call.count))

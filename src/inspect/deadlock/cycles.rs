@@ -26,12 +26,12 @@ pub struct Step {
 pub struct Standstill<'a> {
     /// Each oldest first.
     queues: &'a [Vec<Claim>],
-    fronts: Vec<Front>,
+    fronts: Vec<QueueFront>,
     owners: Vec<Owner>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Front {
+struct QueueFront {
     /// The index of the first ticket that waits.
     admitted: usize,
     /// How many before that are left, and their mode.
@@ -57,7 +57,8 @@ impl<'a> Standstill<'a> {
                 owners[claim.owner].waiting += 1;
             }
         }
-        let mut standstill = Self { queues, fronts: vec![Front::default(); queues.len()], owners };
+        let mut standstill =
+            Self { queues, fronts: vec![QueueFront::default(); queues.len()], owners };
         let mut free = Vec::new();
         (0..queues.len()).for_each(|queue| standstill.admit(queue, &mut free));
         standstill.remove(free);

@@ -10,7 +10,7 @@ use super::{
     census::Census,
     endpoint::Endpoint,
     errors::{Fault, FaultKind},
-    line::Lane,
+    line::EtcdLane,
     prefix,
     remedy::remedy,
     session::Session,
@@ -74,7 +74,7 @@ pub async fn run(census: &Arc<Census>, store: &dyn Store) -> Vec<Finding> {
 
 async fn visit(census: &Arc<Census>, member: usize) -> Result<Healthy, Fault> {
     let session = Session::open(census, member).await?;
-    Ok(Healthy { status: session.status(&session.line(Lane::Urgent)).await?, session })
+    Ok(Healthy { status: session.status(&session.line(EtcdLane::Urgent)).await?, session })
 }
 
 fn member(endpoint: &Endpoint, visit: &Result<Healthy, Fault>) -> Finding {
@@ -131,7 +131,11 @@ async fn permissions(settings: &Settings, session: &Session) -> Finding {
         let never = Compare::version(&*key, CompareOp::Less, 0);
         let count = GetOptions::new().with_prefix().with_count_only();
         let txn = Txn::new().when([never]).and_then([TxnOp::delete(&*key, None)]);
-        session.line(Lane::Urgent).kv().txn(txn.or_else([TxnOp::get(prefix, Some(count))])).await
+        session
+            .line(EtcdLane::Urgent)
+            .kv()
+            .txn(txn.or_else([TxnOp::get(prefix, Some(count))]))
+            .await
     };
     match session.timed(session.call(attempt)).await {
         Ok(_) => Finding::ok("permissions", format!("may read and write under {prefix:?}")),
@@ -190,7 +194,7 @@ async fn compaction(settings: &Settings, session: &Session) -> Result<Finding, F
     let read_at = |revision: Revision| {
         session.timed(session.call(move || async move {
             let options = GetOptions::new().with_revision(revision);
-            session.line(Lane::Urgent).kv().get(settings.probe_key(), Some(options)).await
+            session.line(EtcdLane::Urgent).kv().get(settings.probe_key(), Some(options)).await
         }))
     };
     let still_has = |revision: Revision| async move {

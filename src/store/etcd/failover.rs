@@ -15,7 +15,7 @@ use super::{
     census::Census,
     errors::Fault,
     health::{self, HEAD_START, Verdict},
-    line::Lane,
+    line::EtcdLane,
     remedy::remedy,
     session::Session,
     settings::Settings,
@@ -179,7 +179,7 @@ async fn keep_informed(session: &Session, versions_seen: &mut HashSet<String>) -
 }
 
 async fn warn_of_bugs(session: &Session, versions_seen: &mut HashSet<String>) {
-    if let Ok(Some(status)) = session.status(&session.line(Lane::Urgent)).await
+    if let Ok(Some(status)) = session.status(&session.line(EtcdLane::Urgent)).await
         && versions_seen.insert(status.version().to_owned())
         && let Some(bugs) = version::known_bugs(status.version())
     {

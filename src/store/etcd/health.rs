@@ -12,7 +12,7 @@ use tracing::{debug, warn};
 use super::{
     backoff::Backoff,
     errors::{Fault, FaultKind},
-    line::{Lane, Line},
+    line::{EtcdLane, Line},
     session::Session,
 };
 use crate::store::StoreError;
@@ -38,8 +38,8 @@ where
 {
     tokio::select! {
         verdict = judge(session, rival) => verdict,
-        never = tend(session, Lane::Watches) => match never {},
-        never = tend(session, Lane::Bulk) => match never {},
+        never = tend(session, EtcdLane::Watches) => match never {},
+        never = tend(session, EtcdLane::Bulk) => match never {},
     }
 }
 
@@ -47,9 +47,9 @@ async fn judge<F>(session: &Session, rival: impl Fn() -> F) -> Verdict
 where
     F: Future<Output = Session>,
 {
-    let bulk_progress = || session.line(Lane::Bulk).pulse().progress;
+    let bulk_progress = || session.line(EtcdLane::Bulk).pulse().progress;
     loop {
-        let line = session.line(Lane::Urgent);
+        let line = session.line(EtcdLane::Urgent);
         suspicion(session, &line, URGENT_QUIET).await;
         let (before, bulk_before) = (line.pulse(), bulk_progress());
         let verdict = tokio::select! {
@@ -66,7 +66,7 @@ where
             match (is_only_slow, serves_others) {
                 (false, false) => return verdict,
                 (true, false) if verdict.successor.is_some() => return verdict,
-                (false, true) => replace(session, Lane::Urgent, &verdict.fault, true).await,
+                (false, true) => replace(session, EtcdLane::Urgent, &verdict.fault, true).await,
                 (true, _) => {}
             }
         }
@@ -75,7 +75,7 @@ where
     }
 }
 
-async fn tend(session: &Session, lane: Lane) -> Infallible {
+async fn tend(session: &Session, lane: EtcdLane) -> Infallible {
     // Connects now, so that the first lock does not wait for it.
     session.line(lane).raise_doubt();
     let mut failing: Option<Backoff> = None;
@@ -147,10 +147,10 @@ async fn left_behind(session: &Session, line: &Line) {
 }
 
 async fn urgent_line_answers(session: &Session) -> bool {
-    session.timed(session.probe(&session.line(Lane::Urgent))).await.is_ok()
+    session.timed(session.probe(&session.line(EtcdLane::Urgent))).await.is_ok()
 }
 
-async fn replace(session: &Session, lane: Lane, fault: &Fault, is_news: bool) {
+async fn replace(session: &Session, lane: EtcdLane, fault: &Fault, is_news: bool) {
     let (endpoint, cause) = (session.endpoint(), fault.to_string());
     match session.replace_line(lane).await {
         Ok(()) if is_news => warn!(%endpoint, ?lane, cause, "replacing one connection to etcd"),

@@ -1,6 +1,6 @@
 //! One HTTP/2 connection to a member, and the signs of life on it.
 //!
-//! A session has a line for each [`Lane`], so that no window, stream limit or socket buffer is
+//! A session has a line for each [`EtcdLane`], so that no window, stream limit or socket buffer is
 //! shared between the requests that keep locks and those that ask for new ones.
 
 use std::sync::{
@@ -22,7 +22,7 @@ use super::{
 use crate::store::MAX_REPLY_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
+pub enum EtcdLane {
     /// What holders depend on, and the probes by which the member is judged.
     Urgent,
     Watches,

@@ -45,7 +45,7 @@ use super::{Finding, Reply, Request, Severity, Store, StoreError, Watcher};
 use census::Census;
 use errors::Fault;
 use failover::Failover;
-use line::Lane;
+use line::EtcdLane;
 use settings::Settings;
 
 pub struct EtcdStore {
@@ -85,7 +85,8 @@ impl EtcdStore {
         let deadline = Instant::now() + timeout;
         // A write sent at the last moment would only turn a clean failure into an unknown one.
         let session = self.failover().session_within(timeout / 2).await?;
-        let line = session.line(if request.is_urgent() { Lane::Urgent } else { Lane::Bulk });
+        let line =
+            session.line(if request.is_urgent() { EtcdLane::Urgent } else { EtcdLane::Bulk });
         let call = timeout_at(deadline, calls::send(&session, &line, request));
         let result = match line.unless_abandoned(call).await {
             Some(Ok(result)) => result.and_then(|reply| {

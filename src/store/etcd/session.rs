@@ -14,7 +14,7 @@ use super::{
     endpoint::Endpoint,
     errors::{Fault, FaultKind},
     gate::Destination,
-    line::{Lane, Line},
+    line::{EtcdLane, Line},
     login,
     renewals::Renewals,
     settings::Settings,
@@ -24,7 +24,7 @@ pub struct Session {
     pub renewals: Renewals,
     pub destination: Arc<Destination>,
     pub settings: Arc<Settings>,
-    /// In the order of [`Lane`].
+    /// In the order of [`EtcdLane`].
     lines: [Mutex<Arc<Line>>; 3],
     logins: AtomicU64,
     logging_in: tokio::sync::Mutex<()>,
@@ -53,7 +53,7 @@ impl Session {
             logging_in: tokio::sync::Mutex::new(()),
             abandoned,
         };
-        let line = session.line(Lane::Urgent);
+        let line = session.line(EtcdLane::Urgent);
         line.connect().await?;
         if destination.token.borrow().is_none() {
             session.log_in().await?;
@@ -69,18 +69,18 @@ impl Session {
         &self.settings.endpoints[self.destination.member]
     }
 
-    pub fn line(&self, lane: Lane) -> Arc<Line> {
+    pub fn line(&self, lane: EtcdLane) -> Arc<Line> {
         self.slot(lane).clone()
     }
 
     /// Ends what is in flight on the lane, which goes on over a new connection.
-    pub async fn replace_line(&self, lane: Lane) -> Result<(), Fault> {
+    pub async fn replace_line(&self, lane: EtcdLane) -> Result<(), Fault> {
         let transport = self.settings.transport(self.endpoint()).map_err(Fault::bad_file)?;
         let line =
             Line::new(self.destination.clone(), transport, self.abandoned.child_token()).await;
         line.raise_doubt();
         std::mem::replace(&mut *self.slot(lane), Arc::new(line)).abandon();
-        if lane == Lane::Urgent {
+        if lane == EtcdLane::Urgent {
             self.renewals.retire_streams();
         }
         Ok(())
@@ -89,14 +89,14 @@ impl Session {
     /// Has the line probed after a failure on it, and the member too.
     pub fn raise_doubt(&self, line: &Line) {
         line.raise_doubt();
-        self.slot(Lane::Urgent).raise_doubt();
+        self.slot(EtcdLane::Urgent).raise_doubt();
     }
 
     pub fn abandon(&self) {
         self.abandoned.cancel();
     }
 
-    fn slot(&self, lane: Lane) -> MutexGuard<'_, Arc<Line>> {
+    fn slot(&self, lane: EtcdLane) -> MutexGuard<'_, Arc<Line>> {
         self.lines[lane as usize].lock().expect("no panic while locked")
     }
 }
@@ -130,7 +130,7 @@ impl Session {
     }
 
     pub async fn log_in(&self) -> Result<(), Fault> {
-        let token = login::log_in(&self.settings, &self.line(Lane::Urgent).client).await?;
+        let token = login::log_in(&self.settings, &self.line(EtcdLane::Urgent).client).await?;
         self.destination.token.send_replace(token);
         // A stream keeps the token that it began with.
         self.renewals.retire_streams();
@@ -148,7 +148,8 @@ impl Session {
 
     /// Tells the census how many members the cluster has now.
     pub async fn recount(&self) -> Result<(), Fault> {
-        let ask = || async { self.line(Lane::Urgent).client.cluster_client().member_list().await };
+        let ask =
+            || async { self.line(EtcdLane::Urgent).client.cluster_client().member_list().await };
         let members = self.timed(self.call(ask)).await?;
         self.destination.census.recount(cluster_of(&members)?);
         Ok(())

@@ -16,7 +16,7 @@ use super::{
     backoff::{self, Backoff},
     errors::Fault,
     failover::Failover,
-    line::{Lane, Line},
+    line::{EtcdLane, Line},
     session::Session,
 };
 use crate::store::{Key, MAX_EVENT_VALUE_BYTES, WatchCommand, WatchEvent, WatchTarget, Watcher};
@@ -67,7 +67,7 @@ impl WatchTask {
         loop {
             let session = self.wait_for_work(&mut failover).await?;
             let opened = Instant::now();
-            let line = session.line(Lane::Watches);
+            let line = session.line(EtcdLane::Watches);
             let end = line.unless_abandoned(self.stream(&session, &line)).await;
             if opened.elapsed() > backoff::LONGEST {
                 (backoff, rejections) = (Backoff::new(), 0);

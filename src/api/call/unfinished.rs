@@ -20,13 +20,13 @@ use crate::api::status::Refusal;
 const BLOCK_BYTES: usize = 2048;
 const MAX_BLOCKS: usize = (16 << 20) / BLOCK_BYTES;
 
-pub struct Intake {
+pub struct UnfinishedRequests {
     max_requests: usize,
-    unserved: Mutex<Unserved>,
+    waiting: Mutex<Waiting>,
 }
 
 #[derive(Default)]
-struct Unserved {
+struct Waiting {
     /// Dropping a sender refuses its request.
     requests: BTreeMap<Rank, oneshot::Sender<()>>,
     blocks: usize,
@@ -41,7 +41,7 @@ struct Rank {
 }
 
 /// Stops counting a request when it is dropped.
-struct Stay<'a>(&'a Intake, Rank);
+struct Counted<'a>(&'a UnfinishedRequests, Rank);
 
 pub fn size_of_head(head: &Parts) -> usize {
     // What HTTP/2 reckons for the upkeep of a header.
@@ -51,9 +51,9 @@ pub fn size_of_head(head: &Parts) -> usize {
     headers.map(|bytes| bytes + OVERHEAD).sum::<usize>() + target
 }
 
-impl Intake {
+impl UnfinishedRequests {
     pub fn new(max_requests: usize) -> Self {
-        Self { max_requests, unserved: Mutex::default() }
+        Self { max_requests, waiting: Mutex::default() }
     }
 
     /// Reads a body of at most `most` bytes.
@@ -68,7 +68,9 @@ impl Intake {
         }
         // A copy, because each piece would keep the whole buffer that it was read into.
         let mut whole = Vec::new();
-        while let Some(frame) = self.keep(head_bytes + whole.capacity(), body.frame()).await? {
+        while let Some(frame) =
+            self.count_during(head_bytes + whole.capacity(), body.frame()).await?
+        {
             let frame =
                 frame.map_err(|error| Refusal::Malformed(format!("could not be read: {error}")))?;
             let data = frame.into_data().unwrap_or_default();
@@ -81,27 +83,31 @@ impl Intake {
     }
 
     /// Counts a request of `bytes` for as long as it waits for `step`.
-    pub async fn keep<T>(&self, bytes: usize, step: impl Future<Output = T>) -> Result<T, Refusal> {
+    pub async fn count_during<T>(
+        &self,
+        bytes: usize,
+        step: impl Future<Output = T>,
+    ) -> Result<T, Refusal> {
         tokio::select! {
             // Most requests never wait, and so are never counted.
             biased;
             output = step => Ok(output),
-            () = self.stay_until_refused(bytes / BLOCK_BYTES) => Err(Refusal::Unfinished),
+            () = self.count_until_refused(bytes / BLOCK_BYTES) => Err(Refusal::Unfinished),
         }
     }
 
-    async fn stay_until_refused(&self, blocks: usize) {
+    async fn count_until_refused(&self, blocks: usize) {
         let (sender, refused) = oneshot::channel();
-        let _stay = Stay(self, self.unserved().add(blocks, sender, self.max_requests));
+        let _counted = Counted(self, self.waiting().add(blocks, sender, self.max_requests));
         let _ = refused.await;
     }
 
-    fn unserved(&self) -> MutexGuard<'_, Unserved> {
-        self.unserved.lock().expect("nothing panics while it holds the lock")
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().expect("nothing panics while it holds the lock")
     }
 }
 
-impl Unserved {
+impl Waiting {
     fn add(&mut self, blocks: usize, sender: oneshot::Sender<()>, max_requests: usize) -> Rank {
         self.arrivals += 1;
         let rank = Rank { blocks, arrival: Reverse(self.arrivals) };
@@ -122,8 +128,8 @@ impl Unserved {
     }
 }
 
-impl Drop for Stay<'_> {
+impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.unserved().remove(self.1);
+        self.0.waiting().remove(self.1);
     }
 }
