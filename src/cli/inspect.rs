@@ -2,7 +2,6 @@
 
 use std::{convert::Infallible, process::ExitCode, time::SystemTime};
 
-use clap::builder::BoolishValueParser;
 use tokio::time::sleep;
 use tonic::Status;
 
@@ -31,7 +30,7 @@ pub struct Args {
     name: String,
 
     /// Show the queue again whenever it changes
-    #[arg(long, short, env = "SIDELOCK_WATCH", value_parser = BoolishValueParser::new())]
+    #[arg(long, short, env = "SIDELOCK_WATCH")]
     watch: bool,
 
     #[command(flatten)]

@@ -69,9 +69,8 @@ pub fn time(timestamp: Option<prost_types::Timestamp>) -> Option<SystemTime> {
 
 /// When a ticket that no longer waits was granted, if its label shows that.
 pub fn granted(ticket: &Ticket) -> Option<SystemTime> {
-    // A sidecar that can be recalled from also stamps every hold that waited.
-    let would_be_stamped = ticket.recallable && !ticket.candidate;
-    time(ticket.grant_time.or(ticket.request_time.filter(|_| would_be_stamped)))
+    // A sidecar stamps every hold that waited, but no leader.
+    time(ticket.grant_time.or(ticket.request_time.filter(|_| !ticket.candidate)))
 }
 
 pub fn held(ticket: &Ticket) -> String {

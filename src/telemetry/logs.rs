@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use clap::builder::BoolishValueParser;
 use prometheus_client::registry::Registry;
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -27,7 +26,7 @@ pub struct LogFlags {
     log_level: Level,
 
     /// Log each hold, whatever the level. `sidelock history` reads them from a JSON log
-    #[arg(long, env = "SIDELOCK_HISTORY", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SIDELOCK_HISTORY")]
     pub history: bool,
 }
 

@@ -26,7 +26,6 @@ pub struct Hold {
     pub lock_delay: Option<Duration>,
     pub guard: bool,
     pub reentry_key: String,
-    #[serde(default)]
     pub owner: String,
 }
 
