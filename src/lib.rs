@@ -16,6 +16,8 @@ mod driver;
 #[cfg(feature = "server")]
 mod engine;
 #[cfg(feature = "server")]
+mod hosts;
+#[cfg(feature = "server")]
 mod inspect;
 mod proto;
 #[cfg(feature = "server")]
@@ -26,6 +28,8 @@ mod telemetry;
 mod tidy;
 #[cfg(feature = "server")]
 mod time;
+#[cfg(feature = "server")]
+mod viewers;
 
 /// For this repository's own tests.
 #[cfg(feature = "internals")]

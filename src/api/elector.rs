@@ -17,11 +17,11 @@ use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Handler, Hosts, json::json_response};
+use super::{Handler, browser, json::json_response};
 use crate::{
     driver::{HoldEvent, HoldStream, Locks},
-    engine::format::Handle,
-    engine::{Grant, LockRequest},
+    engine::{Grant, LockRequest, format::Handle},
+    hosts::Hosts,
     inspect::{Extent, Inspector, Leader, Queue},
     time,
 };
@@ -56,7 +56,7 @@ impl Elector {
         let name_leader = move || {
             future::ready(json_response(StatusCode::OK, &json!({ "name": elector.leader() })))
         };
-        Handler::plain(hosts.guard(Router::new().fallback(name_leader)))
+        Handler::plain(browser::guard(hosts, Router::new().fallback(name_leader)))
     }
 
     pub async fn observe(self, inspector: Inspector) {

@@ -27,9 +27,10 @@ use http::Request;
 use hyper::body::Incoming;
 use tower::Service;
 
+use crate::hosts::Hosts;
+
 pub use admin::Admin;
 pub use authority::AnyAuthority;
-pub use browser::Hosts;
 pub use call::{CallLimits, Pipeline};
 pub use connection::Connections;
 pub use connection_limit::ConnectionLimit;
@@ -46,7 +47,10 @@ pub struct Handler {
 impl Handler {
     /// Serves the API in gRPC and in JSON.
     pub async fn api(pipeline: &Arc<Pipeline>, hosts: Hosts) -> Self {
-        Self { grpc: grpc::router(pipeline).await, http: hosts.guard(json::router(pipeline)) }
+        Self {
+            grpc: grpc::router(pipeline).await,
+            http: browser::guard(hosts, json::router(pipeline)),
+        }
     }
 
     /// Treats gRPC as any other request.

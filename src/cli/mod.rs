@@ -1,28 +1,24 @@
-//! The `sidelock` command line, one file a command.
+//! The `sidelock` command line, one file a command. The larger views are in `viewers`.
 
-mod asking;
+pub(crate) mod asking;
 mod check;
 mod completions;
-mod connection;
-mod deadlocks;
-mod doctor;
+pub(crate) mod connection;
+pub(crate) mod deadlocks;
+pub(crate) mod doctor;
 mod elect;
-mod exit;
-mod history;
+pub(crate) mod exit;
 mod inspect;
 mod leader;
-mod live;
 mod locks;
-mod output;
+pub(crate) mod output;
 mod release;
 mod run;
 mod serve;
 mod settings;
 mod signals;
 mod supervise;
-mod ticket;
-mod top;
-mod ui;
+pub(crate) mod ticket;
 mod waiting;
 
 use std::process::ExitCode;
@@ -30,6 +26,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::supervise::warden;
+use crate::viewers::{history, top, ui};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -1,10 +1,10 @@
-//! A ticket in words.
+//! A ticket of the API in words, and the rules of the stored formats as they apply to it.
 
 use std::time::{Duration, SystemTime};
 
 use super::output;
 use crate::{
-    engine::format::offset::tokens_after,
+    engine::format::{self, admits, eldest_of, offset::tokens_after},
     proto::{Mode, Ticket, TicketState},
 };
 
@@ -55,6 +55,21 @@ pub type Rank = (i64, i64);
 
 pub fn rank(ticket: &Ticket) -> Rank {
     (ticket.create_revision, ticket.fencing_token)
+}
+
+/// Whether `ticket` holds too, if all that is ahead of it are `holders` tickets like `front`.
+pub fn may_join(front: &Ticket, holders: usize, ticket: &Ticket) -> bool {
+    let mode = |ticket: &Ticket| match ticket.mode() {
+        Mode::Unspecified | Mode::Exclusive => format::Mode::Exclusive,
+        Mode::Shared => format::Mode::Shared,
+        Mode::Semaphore => format::Mode::Semaphore { limit: ticket.limit },
+    };
+    admits(mode(front), holders, mode(ticket))
+}
+
+/// The same for an owner and for those that it has started.
+pub fn family(Ticket { sidecar, owner, .. }: &Ticket) -> (&str, &str) {
+    (sidecar, eldest_of(owner))
 }
 
 /// The holds of an unfair ticket have the tokens after its own.

@@ -12,7 +12,10 @@ use socket2::{Domain, Socket, Type};
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
 use super::{address::Address, unix::UnixSocket};
-use crate::api::{AnyAuthority, ConnectionLimit, Connections, Handler, Hosts};
+use crate::{
+    api::{AnyAuthority, ConnectionLimit, Connections, Handler},
+    hosts::Hosts,
+};
 
 /// The kernel lowers this to its own limit.
 pub const BACKLOG: i32 = 65_535;

@@ -8,8 +8,7 @@ use std::{
 use super::activity::Activity;
 use crate::{
     cli::ticket::{self, Rank, rank, time},
-    engine::format::{Mode, admits},
-    proto::{self, Ticket, TicketState},
+    proto::{Ticket, TicketState},
 };
 
 pub struct Line {
@@ -113,11 +112,10 @@ impl Line {
 
     /// `seen_at` is `None` for grants that came before the feed did.
     fn admit(&mut self, seen_at: Option<SystemTime>) {
-        let held = self.stays.front().map(|stay| stay.mode()).unwrap_or_default();
-        for stay in self.stays.range_mut(self.admitted..) {
-            if !admits(held, self.admitted, stay.mode()) {
-                break;
-            }
+        while let Some(next) = self.stays.get(self.admitted)
+            && ticket::may_join(&self.stays[0].ticket, self.admitted, &next.ticket)
+        {
+            let stay = &mut self.stays[self.admitted];
             stay.set_state(TicketState::Holding);
             stay.granted = seen_at.or_else(|| ticket::granted(&stay.ticket));
             self.activity.count_grants(seen_at.is_some().into());
@@ -158,14 +156,6 @@ impl Stay {
     fn set_state(&mut self, state: TicketState) {
         if self.ticket.state() != TicketState::Lingering {
             self.ticket.set_state(state);
-        }
-    }
-
-    fn mode(&self) -> Mode {
-        match self.ticket.mode() {
-            proto::Mode::Unspecified | proto::Mode::Exclusive => Mode::Exclusive,
-            proto::Mode::Shared => Mode::Shared,
-            proto::Mode::Semaphore => Mode::Semaphore { limit: self.ticket.limit },
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{
     reading::{length, millis},
     watch::Watch,
 };
-use crate::cli::history::{Archive, Moment};
+use crate::viewers::history::{Archive, Moment};
 
 pub const DEFAULT_SPAN: Duration = Duration::from_secs(60);
 const GAPS_TOLD: usize = 3;

@@ -12,7 +12,7 @@ const MAX_LINE_BYTES: u64 = 256 << 10;
 /// How many objects may begin in one line. A line that was cut runs into the next.
 const MAX_STARTS: usize = 16;
 
-/// What `telemetry::History` writes.
+/// What a sidecar logs with `--history`.
 #[derive(Deserialize)]
 pub struct Record {
     #[serde(deserialize_with = "time")]

@@ -18,7 +18,8 @@ use std::{net::Ipv4Addr, path::PathBuf, process::ExitCode};
 use anyhow::Context as _;
 use tokio::net::TcpListener;
 
-use super::{asking, connection::Connection, history::Archive, output};
+use super::history::Archive;
+use crate::cli::{asking, connection::Connection, output};
 
 const EXAMPLES: &str = "\
 Serves the page on 127.0.0.1 until it is stopped. The page changes nothing.

@@ -6,12 +6,13 @@ use futures_util::StreamExt as _;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{
-    asking::Asking,
-    live::{Board, Line, Load, Stay, feed},
-    output, ticket,
+use super::live::{Board, Line, Load, Stay, feed};
+use crate::{
+    cli::{asking::Asking, output, ticket},
+    client::Error,
+    proto::WatchTicketsResponse,
+    time::UnixMillis,
 };
-use crate::{client::Error, proto::WatchTicketsResponse, time::UnixMillis};
 
 /// How long the first picture waits for the tickets that are already there.
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);

@@ -16,8 +16,11 @@ use serde_json::{Value, json};
 pub use archive::{Archive, Gap, Hold, Reason, Summary};
 pub use moment::Moment;
 
-use super::{exit, output};
-use crate::{client::Error, time::UnixMillis};
+use crate::{
+    cli::{exit, output},
+    client::Error,
+    time::UnixMillis,
+};
 
 const HEADER: [&str; 9] =
     ["START", "HELD", "WAITED", "ENDED", "TOKEN", "MODE", "SIDECAR", "OWNER", "NOTE"];

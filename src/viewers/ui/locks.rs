@@ -14,11 +14,9 @@ use super::{
     watch::Watch,
 };
 use crate::{
-    cli::{
-        live::{Board, Line, Load},
-        ticket,
-    },
+    cli::ticket,
     proto::{Mode, Ticket},
+    viewers::live::{Board, Line, Load},
 };
 
 /// As in the page's address.

@@ -12,10 +12,10 @@ use super::{
     reading::{LEEWAY, Reading, millis},
 };
 use crate::{
-    cli::live::{Board, Departure, Stay},
+    cli::ticket::family,
     client::Error,
-    engine::format::eldest_of,
-    proto::{Ticket, TicketState, WatchTicketsResponse},
+    proto::{TicketState, WatchTicketsResponse},
+    viewers::live::{Board, Departure, Stay},
 };
 
 /// Rates and times waited are of this long.
@@ -153,8 +153,4 @@ impl Watch {
         }
         self.past.push_back(Past { departure, was_seen });
     }
-}
-
-fn family(Ticket { sidecar, owner, .. }: &Ticket) -> (&str, &str) {
-    (sidecar, eldest_of(owner))
 }

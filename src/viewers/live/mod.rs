@@ -17,8 +17,8 @@ use std::{
 pub use feed::feed;
 pub use line::{Line, Stay};
 
-use super::ticket::{Rank, rank, time};
 use crate::{
+    cli::ticket::{Rank, rank, time},
     client::Error,
     proto::{TicketChange, WatchTicketsResponse},
 };

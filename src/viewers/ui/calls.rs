@@ -5,12 +5,12 @@ use serde::Serialize;
 
 use super::reading::{length, millis};
 use crate::{
-    cli::{
+    cli::ticket::last_token,
+    proto::{Ticket, TicketState},
+    viewers::{
         history::{self, Archive, Hold, RECORD_DELAY, Summary},
         live::{Departure, Stay},
-        ticket::last_token,
     },
-    proto::{Ticket, TicketState},
 };
 
 const NO_END: &str = "no end recorded";

@@ -12,7 +12,7 @@ use http::{
     header::{CONTENT_TYPE, HOST},
 };
 
-use crate::api::Hosts;
+use crate::hosts::Hosts;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {

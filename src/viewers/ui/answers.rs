@@ -22,9 +22,10 @@ use super::{
     watch::Watch,
 };
 use crate::{
-    cli::{deadlocks, doctor, history::Archive, live, ticket},
+    cli::{deadlocks, doctor, ticket},
     client::{Client, Error},
     proto::{Finding, Ticket, Wait},
+    viewers::{history::Archive, live},
 };
 
 const DEADLOCK_PERIOD: Duration = Duration::from_secs(1);
