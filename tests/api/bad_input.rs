@@ -5,7 +5,11 @@ use prost::Message;
 use tonic::{Code, Request, Status, client::Grpc};
 use tonic_prost::ProstCodec;
 
-use crate::{calls::*, support::Sidecar};
+use crate::{
+    calls::*,
+    support::Sidecar,
+    wire::{LOCK, RawGrpc, framed},
+};
 
 const DAY: u64 = 24 * 3600 * 1000;
 
@@ -197,6 +201,19 @@ async fn an_unknown_field_is_refused_where_ignoring_it_would_grant_less() {
     }
     send(&sidecar, "InspectService/GetQueue", stream::iter([later.clone()])).await.unwrap();
     assert_nothing_is_locked(&sidecar).await;
+}
+
+#[tokio::test]
+async fn a_field_may_be_repeated_but_not_mistyped_or_cut_short() {
+    let sidecar = Sidecar::dev().await;
+    let grpc = RawGrpc::connect(&sidecar).await;
+    let lock = async |message: &[u8]| grpc.call(LOCK, &[], framed(0, message)).await;
+    let whole = request("a").encode_to_vec();
+    let name_as_a_number = [1 << 3, 7];
+
+    failure(lock(&name_as_a_number).await, Code::InvalidArgument, "NAME");
+    failure(lock(&whole[..2]).await, Code::InvalidArgument, "MALFORMED_REQUEST");
+    lock(&whole.repeat(2)).await.unwrap();
 }
 
 #[tokio::test]
