@@ -3,9 +3,15 @@
 use fastrand::Rng;
 
 use crate::{
+    deck::Deck,
     history::{Event, Fault, Micros, Recorder, SECOND, millis, sleep},
     support::{Etcd, Proxy, Sidecar},
 };
+
+pub struct Faults {
+    on_etcd: Deck<EtcdCard>,
+    on_sidecars: Deck<SidecarCard>,
+}
 
 /// A sidecar, and its own links to the members of etcd.
 pub struct Pod {
@@ -35,8 +41,11 @@ enum OnSidecar {
     Roll,
 }
 
-/// Each with its name, and whether it aims at the leader.
-const ON_ETCD: [(&str, OnEtcd, bool); 9] = [
+/// A fault with its name, and whether it aims at the leader.
+type EtcdCard = (&'static str, OnEtcd, bool);
+type SidecarCard = (&'static str, OnSidecar);
+
+const ON_ETCD: [EtcdCard; 9] = [
     ("kill leader", OnEtcd::Kill, true),
     ("kill follower", OnEtcd::Kill, false),
     ("freeze leader", OnEtcd::Freeze, true),
@@ -48,7 +57,7 @@ const ON_ETCD: [(&str, OnEtcd, bool); 9] = [
     ("rolling restart", OnEtcd::Roll, false),
 ];
 
-const ON_SIDECARS: [(&str, OnSidecar); 7] = [
+const ON_SIDECARS: [SidecarCard; 7] = [
     ("kill", OnSidecar::Kill),
     ("freeze", OnSidecar::Freeze),
     ("cut off", OnSidecar::CutOff),
@@ -86,28 +95,51 @@ impl Pod {
     }
 }
 
-pub async fn harass_etcd(etcd: &mut Etcd, history: &Recorder, mut rng: Rng, end: Micros) {
-    let mut deck = Vec::new();
-    while rest(history, &mut rng, end).await {
-        let (kind, action, at_leader) = draw(&mut deck, &ON_ETCD, &mut rng);
+impl Faults {
+    pub fn new(rng: &mut Rng) -> Self {
+        Self { on_etcd: Deck::new(&ON_ETCD, rng), on_sidecars: Deck::new(&ON_SIDECARS, rng) }
+    }
+
+    /// Returns once everything runs again.
+    pub async fn until(
+        &mut self,
+        end: Micros,
+        etcd: &mut Etcd,
+        pods: &mut [Pod],
+        history: &Recorder,
+    ) {
+        tokio::join!(
+            harass_etcd(etcd, history, &mut self.on_etcd, end),
+            harass_sidecars(pods, history, &mut self.on_sidecars, end),
+        );
+    }
+}
+
+async fn harass_etcd(etcd: &mut Etcd, history: &Recorder, deck: &mut Deck<EtcdCard>, end: Micros) {
+    while rest(history, &mut deck.rng, end).await {
+        let (kind, action, at_leader) = deck.draw();
         let member = if at_leader { etcd.leader().await } else { etcd.follower().await };
         let target = (!matches!(action, OnEtcd::Compact | OnEtcd::Roll)).then_some(member);
         let fault = Fault { on_etcd: true, kind: kind.into(), target };
-        let length = millis(&mut rng, 500..5000);
+        let length = millis(&mut deck.rng, 500..5000);
         during(history, fault, hit_etcd(etcd, history, action, member, length)).await;
     }
 }
 
-pub async fn harass_sidecars(pods: &mut [Pod], history: &Recorder, mut rng: Rng, end: Micros) {
-    let mut deck = Vec::new();
-    while rest(history, &mut rng, end).await {
-        let (kind, action) = draw(&mut deck, &ON_SIDECARS, &mut rng);
+async fn harass_sidecars(
+    pods: &mut [Pod],
+    history: &Recorder,
+    deck: &mut Deck<SidecarCard>,
+    end: Micros,
+) {
+    while rest(history, &mut deck.rng, end).await {
+        let ((kind, action), rng) = (deck.draw(), &mut deck.rng);
         let target = (!matches!(action, OnSidecar::Roll)).then(|| rng.usize(..pods.len()));
         let fault = Fault { on_etcd: false, kind: kind.into(), target };
         let victims = target.map_or(0..pods.len(), |pod| pod..pod + 1);
         during(history, fault, async {
             for pod in &mut pods[victims] {
-                hit_sidecar(pod, history, action, &mut rng).await;
+                hit_sidecar(pod, history, action, rng).await;
             }
         })
         .await;
@@ -192,7 +224,7 @@ async fn hit_sidecar(pod: &mut Pod, history: &Recorder, action: OnSidecar, rng: 
     pod.each_link(Proxy::heal);
 }
 
-async fn during(history: &Recorder, fault: Fault, action: impl Future<Output = ()>) {
+pub async fn during(history: &Recorder, fault: Fault, action: impl Future<Output = ()>) {
     history.record(Event::FaultBegan { fault: fault.clone() });
     action.await;
     history.record(Event::FaultEnded { fault });
@@ -202,13 +234,4 @@ async fn during(history: &Recorder, fault: Fault, action: impl Future<Output = (
 async fn rest(history: &Recorder, rng: &mut Rng, end: Micros) -> bool {
     history.sleep_until(end.min(history.now() + millis(rng, 1000..5000))).await;
     history.now() < end - SECOND / 10
-}
-
-/// Deals every kind once before any comes again.
-fn draw<T: Copy>(deck: &mut Vec<T>, kinds: &[T], rng: &mut Rng) -> T {
-    if deck.is_empty() {
-        deck.extend(kinds);
-        rng.shuffle(deck);
-    }
-    deck.pop().unwrap()
 }

@@ -46,6 +46,8 @@ pub enum Event {
     },
     /// A thawed ex-leader of etcd has set out to revoke leases that it took for expired.
     StaleRevocations,
+    /// etcd is about to start with older data, or none.
+    Restored(Outage),
     /// What a sidecar process had counted shortly before its end.
     Counted {
         handoffs: usize,
@@ -58,6 +60,16 @@ pub enum Event {
         keys: Vec<String>,
     },
     Logged(Entry),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Outage {
+    /// The data has nothing from after this. Unset for a wipe.
+    pub snapshot: Option<Micros>,
+    /// The old etcd was gone by then.
+    pub down: Micros,
+    /// The new one answered nothing before then.
+    pub up: Micros,
 }
 
 /// A line of `sidelock history NAME`, which is run at the very end.
@@ -140,6 +152,8 @@ pub struct Ask {
     pub caller: usize,
     /// Unset for another etcd client, and for the released sidecar, which keeps no history.
     pub sidecar: Option<usize>,
+    /// Those two have no offset, so their tokens compare only with each other's, on one etcd.
+    pub has_low_token: bool,
     pub way: Way,
     pub names: Vec<String>,
     pub mode: Mode,

@@ -1,14 +1,16 @@
 //! A fault run on real parts: three etcd members, three sidecars and many callers.
 //!
-//! [`callers`] take locks while [`faults`] break things, and both write a [`history`], which
-//! [`check`] then holds against the promises. The seed fixes what each of them sets out to do,
-//! but not the timing, so the history is what reproduces a violation.
+//! [`callers`] take locks while [`faults`] and [`restores`] break things, and all write a
+//! [`history`], which [`check`] then holds against the promises. The seed fixes what each of them
+//! sets out to do, but not the timing, so the history is what reproduces a violation.
 
 mod callers;
 mod check;
+mod deck;
 mod faults;
 mod history;
 mod logged;
+mod restores;
 mod scenario;
 mod summary;
 #[path = "../support/mod.rs"]
@@ -26,7 +28,7 @@ use clap::Parser;
 
 const TEST_NAME: &str = "every_promise_holds_under_faults";
 const HISTORY: &str = "history.jsonl";
-const VIOLATIONS_SHOWN: usize = 20;
+const SHOWN_OF_EACH_CHECK: usize = 8;
 
 /// Breaks real etcd members and sidecars under many callers, and checks every promise.
 #[derive(Parser)]
@@ -106,8 +108,11 @@ fn judge(out: &Path) -> anyhow::Result<()> {
 
     summary::print(&run);
     println!("History:  {}\nTimeline: {}\n", path.display(), picture.display());
-    for check::Violation { check, at, what } in violations.iter().take(VIOLATIONS_SHOWN) {
-        println!("{:>9.3} s  {check}: {what}", history::seconds(*at));
+    for (check, _) in check::CHECKS {
+        for violation in violations.iter().filter(|it| it.check == check).take(SHOWN_OF_EACH_CHECK)
+        {
+            println!("{:>9.3} s  {check}: {}", history::seconds(violation.at), violation.what);
+        }
     }
     ensure!(violations.is_empty(), verdict);
     println!("{verdict}");

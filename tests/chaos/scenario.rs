@@ -7,12 +7,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::{task::JoinSet, time::timeout};
 
 use crate::{
-    callers::{self, PREFIX, World},
+    callers::{self, World},
     check::STARVATION,
-    faults::{self, Pod},
+    faults::{Faults, Pod},
     history::{Event, Micros, Record, Recorder, SECOND, Step, View, duration, sleep},
     logged,
-    support::{Etcd, Sidecar, released_sidelock},
+    restores::Restores,
+    support::{Etcd, OUTAGE, Sidecar, released_sidelock},
 };
 
 const MEMBERS: usize = 3;
@@ -28,7 +29,7 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     for number in 0..SIDECARS {
         pods.push(Pod::start(&etcd, number).await);
     }
-    let released =
+    let mut released =
         Sidecar::builder().program(released_sidelock()).endpoints(etcd.endpoints()).start().await;
     let world = World::new(Recorder::create(&out.join(crate::HISTORY))?, &etcd).await;
     let history = &world.history;
@@ -39,11 +40,17 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     for (index, pod) in pods.iter().enumerate() {
         background.spawn(callers::observe(world.clone(), pod.sidecar.elections(), index));
     }
-    let callers = callers::start(&world, &pods, &released, &mut rng);
-    tokio::join!(
-        faults::harass_etcd(&mut etcd, history, rng.fork(), end),
-        faults::harass_sidecars(&mut pods, history, rng.fork(), end),
-    );
+    let callers = callers::start(&world, &pods, &released, end, &mut rng);
+    let (mut faults, mut restores) = (Faults::new(&mut rng), Restores::new(&mut rng));
+    loop {
+        faults.until(end.min(restores.due), &mut etcd, &mut pods, history).await;
+        // A restore at the very end would only prolong the run.
+        if duration(end - history.now()) < OUTAGE {
+            break;
+        }
+        restores.strike(&mut etcd, &mut pods, &mut released, history).await;
+    }
+    faults.until(end, &mut etcd, &mut pods, history).await;
     history.record(Event::Calm);
     world.calm.cancel();
 
@@ -51,7 +58,8 @@ pub async fn run(seed: u64, length: Duration, out: &Path) -> anyhow::Result<()> 
     let _ = timeout(duration(STARVATION + SECOND), callers.join_all()).await;
     let deadline = history.now() + CLEAN_UP;
     let keys = loop {
-        let keys = etcd.keys(PREFIX).await;
+        let tickets = etcd.tickets().await;
+        let keys = Vec::from_iter(tickets.iter().map(|it| it.key_str().unwrap().to_owned()));
         if keys.is_empty() && history.read(all_see_vacancy) || history.now() > deadline {
             break keys;
         }

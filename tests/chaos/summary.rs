@@ -25,8 +25,9 @@ pub fn print(run: &Run) {
                 (0..*handoffs).for_each(|_| count(OTHER, "local hand-offs"));
                 (0..*adoptions).for_each(|_| count(OTHER, "holds adopted after a restart"));
             }
-            Event::Call { step: Step::Wrote { accepted: false, .. }, .. } => {
-                count(OTHER, "stale writes refused by token");
+            Event::Call { call, step: Step::Wrote { accepted: false, .. } } => {
+                let kind = if run.calls[call].ask.has_low_token { "low" } else { "stale" };
+                count(OTHER, &format!("writes refused for a {kind} token"));
             }
             Event::Call { step: Step::Guarded { applied: false, .. }, .. } => {
                 count(OTHER, "stale writes refused by guard");
@@ -41,6 +42,9 @@ pub fn print(run: &Run) {
     }
     for hold in &run.holds {
         kinds(hold).for_each(|kind| count(HOLDS, kind));
+        if run.era_at(hold.end) > hold.era {
+            count(OTHER, "holds whose validity outlasted a restore");
+        }
         if let Some((_, cause)) = hold.call.loss() {
             count(LOSSES, cause);
         }
@@ -104,6 +108,7 @@ fn kinds(hold: &Hold) -> impl Iterator<Item = &'static str> {
         ("on the released sidecar", ask.sidecar.is_none() && ask.way != Way::Foreign),
         ("with release_on_disconnect", ask.release_on_disconnect),
         ("retried by request_id", hold.call.was_retried()),
+        ("retried across a restore", hold.may_have_come_back),
         ("abandoned", hold.call.abandoned().is_some()),
         ("expired on arrival", hold.until <= hold.start),
     ];

@@ -18,7 +18,8 @@ const POLL_GAP: Micros = 50 * MILLISECOND;
 
 pub async fn play(world: Arc<World>, caller: usize, mut rng: Rng) {
     let names = vec![MUTEX.into()];
-    let ask = Ask { caller, way: Way::Foreign, names, ttl: LEASE, ..Ask::default() };
+    let ask =
+        Ask { caller, way: Way::Foreign, names, ttl: LEASE, has_low_token: true, ..Ask::default() };
     let history = &world.history;
     loop {
         sleep(millis(&mut rng, 200..1200)).await;

@@ -22,11 +22,11 @@ pub use self::observer::observe;
 use self::{api::Api, plan::Role, resource::Resource};
 use crate::{
     faults::Pod,
-    history::{Ask, CallId, Recorder, Step, millis, sleep},
+    history::{Ask, CallId, Micros, Recorder, SECOND, Step, millis, sleep},
     support::{Etcd, Sidecar},
 };
 
-pub const PREFIX: &str = "sidelock/";
+const PREFIX: &str = "sidelock/";
 
 /// Each role, and the sidecar of each caller who plays it.
 const CAST: [(Role, &[usize]); 11] = [
@@ -86,9 +86,17 @@ impl World {
     }
 }
 
-pub fn start(world: &Arc<World>, pods: &[Pod], released: &Sidecar, rng: &mut Rng) -> JoinSet<()> {
+pub fn start(
+    world: &Arc<World>,
+    pods: &[Pod],
+    released: &Sidecar,
+    end: Micros,
+    rng: &mut Rng,
+) -> JoinSet<()> {
     let mut callers = JoinSet::new();
-    for (role, sidecars) in CAST {
+    // Their orphans would take longer to go than a short run lasts.
+    let lasting = (end >= 60 * SECOND).then_some((Role::Lasting, &[0, 1, 2][..]));
+    for (role, sidecars) in CAST.into_iter().chain(lasting) {
         for &sidecar in sidecars {
             let (world, api) = (world.clone(), Api::new(&pods[sidecar].sidecar));
             callers.spawn(play(world, api, role, callers.len(), sidecar, rng.fork()));

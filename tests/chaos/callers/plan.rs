@@ -20,6 +20,8 @@ pub enum Role {
     Unfair,
     /// Takes that name through the last release.
     Released,
+    /// Has a validity that outlasts a restore.
+    Lasting,
     ReaderOrWriter,
     Permit,
     Transfer,
@@ -90,10 +92,15 @@ impl Role {
                 vec![[MUTEX, "turns"][caller % 2]]
             }
             Self::Released => {
-                // Its keys stay on a frozen leader's leases, so they must outlast every freeze.
-                (ask.sidecar, ask.ttl, ask.release_on_disconnect) = (None, 10 * SECOND, false);
-                (plan.hang_up_after, plan.ending) = (None, Ending::Unlock);
+                (ask.sidecar, ask.has_low_token) = (None, true);
                 vec![MUTEX]
+            }
+            Self::Lasting => {
+                (ask.ttl, plan.work) = (10 * SECOND, millis(rng, 500..10_000));
+                // Each election starts an orphan's lease again, and they come faster than it ends.
+                (plan.wait, plan.hang_up_after) = (Some(20 * SECOND), None);
+                (plan.has_request_id, plan.ending) = (true, Ending::Unlock);
+                vec!["lasting"]
             }
             Self::ReaderOrWriter => {
                 ask.mode = if rng.u8(..4) == 0 { Mode::Exclusive } else { Mode::Shared };

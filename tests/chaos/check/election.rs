@@ -6,7 +6,7 @@ use super::{Finding, Run};
 use crate::history::{Event, Micros, Record, View, Way};
 
 /// An observer may lag, but it names only real candidates, never goes back to an earlier leader,
-/// and never names one while its predecessor still leads.
+/// and never names one while its predecessor still leads. A restore brings earlier leaders back.
 pub fn observers(run: &Run) -> Vec<Finding> {
     let leaders: Vec<_> =
         run.holds.iter().filter(|hold| hold.call.ask.way == Way::Campaign).collect();
@@ -28,10 +28,13 @@ pub fn observers(run: &Run) -> Vec<Finding> {
         if !is_genuine {
             report(format!("named token {token} with a value that is not its own"));
         }
-        if highest.insert(observer, token).is_some_and(|before| before > token) {
+        let outages = &run.outages[..run.era_at(at)];
+        let came_back = candidate.is_some_and(|call| outages.iter().any(|it| it.may_keep(call)));
+        if !came_back && highest.insert(observer, token).is_some_and(|before| before > token) {
             report(format!("went back to token {token}"));
         }
-        if leaders.iter().any(|hold| hold.token < token && hold.was_live() && at < hold.end) {
+        let mut predecessors = leaders.iter().filter(|it| it.token < token && it.was_live());
+        if predecessors.any(|hold| hold.era <= outages.len() && at < hold.end) {
             report(format!("named token {token} before its predecessor's lead had ended"));
         }
     }

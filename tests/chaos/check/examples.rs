@@ -2,7 +2,7 @@
 
 use super::{CHECKS, Run, violations};
 use crate::history::{
-    Ask, CallId, Entry, Event, Logged, MILLISECOND, Mode, Record, Step, View, Way,
+    Ask, CallId, Entry, Event, Logged, MILLISECOND, Mode, Outage, Record, Step, View, Way,
 };
 
 /// Times are in milliseconds. A call asks at 0 unless it says otherwise.
@@ -47,6 +47,22 @@ fn good() -> Vec<Story> {
         first(served()).logged(90, 1100, record(1, 10, "expired")).step(1200, 1, lost()),
         first(served()).logged(90, 1100, Logged::Summary { tokens: 10..=20 }),
         first(served()).logged(50, 300, gap("killed")),
+        first(lock()).restored(None).later(2, lock(), 20, 6100),
+        // The limits of a restore: a validity that outlasts it, and a key that came back.
+        overlapped().wrote(6200, 2, true).wrote(6300, 1, false).step(6400, 1, lost()),
+        retried_after(Some(50)).wrote(6200, 2, false),
+        first(lock())
+            .hold(2, lock(), 20, 1100)
+            .restored_at(3000, Some(200))
+            .told(8100, 1, 10, 9100),
+        first(lasting()).restored(Some(200)).told(12_000, 1, 10, 19_000),
+        two_leaders()
+            .restored_at(3000, Some(200))
+            .saw(8100, 10, 1)
+            .at(8200, observed(View::Vacant)),
+        // The released sidecar, or another client.
+        first(lock()).later(2, low(), 5, 1100).wrote(1200, 2, false),
+        first(low()).restored(None).later(2, low(), 10, 6100),
     ]
 }
 
@@ -93,6 +109,33 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("fencing", succeeded().wrote(1200, 2, true).wrote(1300, 1, true)),
         ("guard", first(lock()).step(300, 1, guarded(200, false))),
         ("guard", succeeded().step(1300, 1, guarded(1200, true))),
+        ("rise", first(lock()).restored(None).later(2, lock(), 10, 6100)),
+        ("rise", first(lock()).restored(Some(200)).later(2, lock(), 5, 6100)),
+        ("rise", first(lock()).ask(0, 2, lock()).restored(Some(50)).told(6100, 2, 5, 7100)),
+        ("rise", retried_after(None)),
+        ("rise", first(lock()).restored(None).later(2, lock(), 1 << 53, 6100)),
+        ("revival", first(lock()).restored(None).told(6100, 1, 10, 7100)),
+        ("revival", first(lasting()).restored(None).told(12_000, 1, 10, 19_000)),
+        (
+            "exclusion",
+            first(lasting()).restored(Some(200)).told(12_000, 1, 10, 19_000).later(
+                2,
+                lock(),
+                20,
+                12_100,
+            ),
+        ),
+        ("exclusion", overlapped().later(3, lock(), 30, 6200)),
+        ("exclusion", first(lock()).later(2, low(), 5, 200)),
+        ("fencing", overlapped().wrote(6200, 2, true).wrote(6300, 1, true)),
+        ("fencing", overlapped().wrote(6200, 2, false)),
+        ("continuity", overlapped().step(6200, 2, lost())),
+        ("observers", two_leaders().restored_at(3000, None).saw(8100, 10, 1)),
+        ("tokens", first(low()).later(2, low(), 5, 1200)),
+        (
+            "order",
+            waiter().step(10, 1, Step::Queued).later(2, low(), 5, 100).told(1200, 1, 10, 2200),
+        ),
         ("validity", first(lock()).told(200, 1, 10, 1300)),
         ("validity", first(max_hold).told(500, 1, 10, 1500)),
         ("notice", succeeded().step(1200, 1, unwarned(1150))),
@@ -152,6 +195,22 @@ impl Story {
         self.ask(0, call, ask).told(time, call, token, time + 1000)
     }
 
+    /// As [`Self::hold`], but it asks only just before.
+    fn later(self, call: CallId, ask: Ask, token: i64, time: i64) -> Self {
+        self.ask(time - 1, call, ask).told(time, call, token, time + 1000)
+    }
+
+    /// etcd is down from 1000 to 6000.
+    fn restored(self, snapshot: Option<i64>) -> Self {
+        self.restored_at(1000, snapshot)
+    }
+
+    fn restored_at(self, time: i64, snapshot: Option<i64>) -> Self {
+        let (down, up) = (time * MILLISECOND, (time + 5000) * MILLISECOND);
+        let snapshot = snapshot.map(|taken| taken * MILLISECOND);
+        self.at(time + 5000, Event::Restored(Outage { snapshot, down, up }))
+    }
+
     fn wrote(self, time: i64, call: CallId, accepted: bool) -> Self {
         self.step(time, call, Step::Wrote { name: "a".into(), accepted })
     }
@@ -178,6 +237,29 @@ impl Story {
 /// Call 1 has token 10, and is valid from 100 to 1100.
 fn first(ask: Ask) -> Story {
     Story::default().hold(1, ask, 10, 100)
+}
+
+/// Call 1 is valid until 7100, and after a wipe call 2 is granted at 6100.
+fn overlapped() -> Story {
+    first(lasting()).told(100, 1, 10, 7100).restored(None).later(2, lock(), 20, 6100)
+}
+
+/// Call 2 is granted after a restore, with a lower token than call 1 had.
+fn retried_after(snapshot: Option<i64>) -> Story {
+    let restored = first(lock()).ask(0, 2, lock()).restored(snapshot);
+    restored.step(6050, 2, Step::Retried).told(6100, 2, 5, 7100)
+}
+
+fn two_leaders() -> Story {
+    first(candidate()).later(2, candidate(), 20, 1100).saw(1200, 20, 2)
+}
+
+fn lasting() -> Ask {
+    Ask { ttl: 7000 * MILLISECOND, ..lock() }
+}
+
+fn low() -> Ask {
+    Ask { has_low_token: true, ..lock() }
 }
 
 fn lock() -> Ask {

@@ -13,7 +13,7 @@ pub fn tokens(run: &Run) -> Vec<Finding> {
         findings
             .extend(changes.map(|(at, ..)| (at, format!("call {} changed token", hold.call.id))));
     }
-    for (name, mut holds) in run.names() {
+    for (name, mut holds) in series(run) {
         holds.sort_by_key(|hold| -hold.token);
         // Of the holds with higher or equal tokens, the first that was known to be queued or granted.
         let (mut first, mut first_granted): (Option<&Hold>, Option<&Hold>) = (None, None);
@@ -22,14 +22,14 @@ pub fn tokens(run: &Run) -> Vec<Finding> {
             // An unfair call may join a turn that is ahead of those who queued before it.
             let outranked = match hold.call.ask.unfair {
                 true => first_granted.filter(|first| first.start < hold.call.asked),
-                false => first.filter(|first| queued_by(first) < hold.call.asked),
+                false => first.filter(|first| first.queued_by() < hold.call.asked),
             };
             if let Some(first) = outranked {
                 let (call, earlier) = (hold.call.id, first.call.id);
                 let what = format!("call {call} has no higher token on {name:?} than {earlier}");
                 findings.push((hold.start, what));
             }
-            first = first.into_iter().chain([hold]).min_by_key(|hold| queued_by(hold));
+            first = first.into_iter().chain([hold]).min_by_key(|hold| hold.queued_by());
             first_granted = first_granted.into_iter().chain([hold]).min_by_key(|hold| hold.start);
         }
         for pair in holds.windows(2) {
@@ -42,6 +42,17 @@ pub fn tokens(run: &Run) -> Vec<Finding> {
     findings
 }
 
+/// The holds of each name whose tokens compare. A check of its own looks across restores.
+fn series<'a>(run: &'a Run) -> Vec<(&'a str, Vec<&'a Hold<'a>>)> {
+    let mut series = Vec::new();
+    for (name, mut holds) in run.names() {
+        holds.sort_by_key(|hold| (hold.era, hold.call.ask.has_low_token));
+        let chunks = holds.chunk_by(|one, other| one.compares_with(other));
+        series.extend(chunks.map(|holds| (name, holds.to_vec())));
+    }
+    series
+}
+
 /// The store never refuses a live holder, and never accepts one after its successor.
 pub fn store(run: &Run) -> Vec<Finding> {
     let holds: HashMap<_, _> = run.holds.iter().map(|hold| (hold.call.id, hold)).collect();
@@ -51,7 +62,11 @@ pub fn store(run: &Run) -> Vec<Finding> {
         let Event::Call { call, step: Step::Wrote { name, accepted } } = event else { continue };
         let (hold, writers) = (holds[call], newest.entry(name).or_default());
         let follows = |other: &&&Hold| other.conflicts_with(hold) && other.start > hold.start;
-        if !accepted && *at < hold.end {
+        if hold.call.ask.has_low_token {
+            continue;
+        }
+        let may_be_stale = hold.may_have_come_back || run.outlasts_its_etcd(hold, *at);
+        if !accepted && *at < hold.end && !may_be_stale {
             findings.push((*at, format!("the store refused call {call}, which held {name:?}")));
         } else if *accepted && hold.was_live() {
             if let Some(successor) = writers.values().find(follows).map(|hold| hold.call.id) {
@@ -76,7 +91,7 @@ pub fn guard(run: &Run) -> Vec<Finding> {
                 let call = hold.call.id;
                 if !applied && *at < hold.end {
                     findings.push((*at, format!("the guard of call {call} failed while it held")));
-                } else if *applied && has_successor(hold, holds, *sent) {
+                } else if *applied && has_successor(run, hold, holds, *sent) {
                     findings.push((*at, format!("the guard of call {call} outlived its hold")));
                 }
             }
@@ -85,15 +100,16 @@ pub fn guard(run: &Run) -> Vec<Finding> {
     findings
 }
 
-/// Whether a hold that had to wait for this one was granted before `time`.
-pub fn has_successor(hold: &Hold, holds: &[&Hold], time: Micros) -> bool {
-    let mut granted = holds.iter().take_while(|other| other.start < time);
-    granted.any(|other| other.token > hold.token && other.conflicts_with(hold))
-}
-
-/// When etcd had surely recorded it. A retry may have left its first place for a new one, and an
-/// unfair call may wait without one.
-fn queued_by(hold: &Hold) -> Micros {
-    let queued = hold.call.first(|step| matches!(step, Step::Queued));
-    queued.filter(|_| !hold.call.was_retried() && !hold.call.ask.unfair).unwrap_or(hold.start)
+/// Whether the etcd that runs at `time` has by then granted a hold that had to wait for this one.
+pub fn has_successor(run: &Run, hold: &Hold, holds: &[&Hold], time: Micros) -> bool {
+    let granted = holds.iter().take_while(|other| other.start < time);
+    granted.filter(|other| other.era == run.era_at(time) && other.conflicts_with(hold)).any(
+        |other| {
+            if other.compares_with(hold) {
+                other.token > hold.token
+            } else {
+                other.call.asked > hold.start
+            }
+        },
+    )
 }

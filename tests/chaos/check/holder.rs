@@ -33,7 +33,8 @@ pub fn notice(run: &Run) -> Vec<Finding> {
                     false
                 }
                 Step::Unwarned { since } => {
-                    *since > until + MARGIN || has_successor(hold, holds, *since)
+                    let is_passed = has_successor(run, hold, holds, *since);
+                    *since > until + MARGIN || is_passed && !run.outlasts_its_etcd(hold, *since)
                 }
                 _ => false,
             });
@@ -43,15 +44,18 @@ pub fn notice(run: &Run) -> Vec<Finding> {
     findings
 }
 
-/// No fault takes a hold away before the validity that it was told.
+/// No fault but a restore takes a hold away before the validity that it was told.
 pub fn continuity(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     for hold in &run.holds {
         let call = hold.call.id;
-        if let Some((at, cause)) = hold.call.loss().filter(|(at, _)| at + CLOCK_SLACK < hold.end) {
+        let is_unexplained = |at: &Micros| run.era_at(*at) == hold.era;
+        let loss = hold.call.loss().filter(|(at, _)| is_unexplained(at));
+        if let Some((at, cause)) = loss.filter(|(at, _)| at + CLOCK_SLACK < hold.end) {
             findings.push((at, format!("call {call} lost a valid hold: {cause}")));
         }
         let denied = hold.call.first(|step| matches!(step, Step::Unlocked { was_held: false }));
+        let denied = denied.filter(is_unexplained);
         let ended_by_unlock = hold.call.unlocked() == Some(hold.end);
         if let Some(at) = denied.filter(|at| ended_by_unlock && at + CLOCK_SLACK < hold.until) {
             findings.push((at, format!("Unlock said that call {call} did not hold, but it did")));

@@ -7,6 +7,7 @@ mod fencing;
 mod holder;
 mod log;
 mod queue;
+mod restore;
 mod run;
 
 pub use self::{
@@ -20,7 +21,7 @@ type Check = fn(&Run) -> Vec<Finding>;
 /// When something went wrong, and what.
 type Finding = (Micros, String);
 
-pub const CHECKS: [(&str, Check); 19] = [
+pub const CHECKS: [(&str, Check); 21] = [
     ("exclusion", queue::exclusion),
     ("order", queue::order),
     ("min_hold", queue::min_hold),
@@ -28,6 +29,8 @@ pub const CHECKS: [(&str, Check); 19] = [
     ("tokens", fencing::tokens),
     ("fencing", fencing::store),
     ("guard", fencing::guard),
+    ("rise", restore::rise),
+    ("revival", restore::revival),
     ("validity", holder::validity),
     ("notice", holder::notice),
     ("continuity", holder::continuity),

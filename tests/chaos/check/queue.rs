@@ -10,12 +10,12 @@ pub fn exclusion(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, mut holds) in run.names() {
         holds.retain(|hold| hold.was_live());
-        findings.extend(sweep(name, &holds, "was still held by", |hold| Some(hold.end)));
+        findings.extend(sweep(run, name, &holds, "was still held by", |hold| Some(hold.end)));
     }
     findings
 }
 
-/// Nobody is granted while a call with a lower token, which it must wait for, has yet to be.
+/// Nobody is granted while a call ahead of it, which it must wait for, has yet to be.
 pub fn order(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, holds) in run.names() {
@@ -23,12 +23,20 @@ pub fn order(run: &Run) -> Vec<Finding> {
         let mut waiting: Vec<&Hold> = Vec::new();
         for hold in holds.into_iter().rev() {
             waiting.retain(|later| later.call.asked < hold.start);
-            let ahead = waiting.iter().copied().filter(|later| later.token < hold.token);
+            let ahead = waiting.iter().copied().filter(|later| is_ahead(later, hold));
             findings.extend(blocked(name, hold, ahead.collect(), "was first owed to"));
             waiting.extend(Some(hold).filter(|hold| hold.was_live()));
         }
     }
     findings
+}
+
+/// An unfair call may join a turn that is ahead of those who queued before it.
+fn is_ahead(one: &Hold, other: &Hold) -> bool {
+    if one.compares_with(other) {
+        return one.token < other.token;
+    }
+    one.era == other.era && !other.call.ask.unfair && one.queued_by() < other.call.asked
 }
 
 pub fn min_hold(run: &Run) -> Vec<Finding> {
@@ -42,14 +50,15 @@ pub fn lock_delay(run: &Run) -> Vec<Finding> {
 fn lingering(run: &Run, how: &str, taken_until: fn(&Hold) -> Option<Micros>) -> Vec<Finding> {
     let each_name = run.names().into_iter().flat_map(|(name, mut holds)| {
         // A grant that came too late may have come after its successor's.
-        holds.sort_by_key(|hold| hold.token);
-        sweep(name, &holds, how, taken_until)
+        holds.sort_by_key(|hold| (hold.era, hold.token));
+        sweep(run, name, &holds, how, taken_until)
     });
     each_name.collect()
 }
 
 /// Finds each hold that starts while earlier ones in the list leave it no room.
 fn sweep(
+    run: &Run,
     name: &str,
     holds: &[&Hold],
     how: &str,
@@ -58,7 +67,8 @@ fn sweep(
     let (mut findings, mut takers) = (Vec::new(), Vec::<&Hold>::new());
     for &hold in holds {
         takers.retain(|taker| taken_until(taker).is_some_and(|end| end > hold.start));
-        findings.extend(blocked(name, hold, takers.clone(), how));
+        let known = takers.iter().copied().filter(|it| !run.outlasts_its_etcd(it, hold.start));
+        findings.extend(blocked(name, hold, known.collect(), how));
         takers.push(hold);
     }
     findings

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::history::{Ask, CallId, Event, MILLISECOND, Micros, Record, Step};
+use crate::history::{Ask, CallId, Event, MILLISECOND, Micros, Outage, Record, Step};
 
 /// A sidecar keeps the time of a grant in milliseconds, and converts between two clocks. Exclusion,
 /// fencing and order get no slack.
@@ -13,6 +13,7 @@ pub struct Run<'a> {
     pub calls: BTreeMap<CallId, Call<'a>>,
     /// The calls that were granted, in that order.
     pub holds: Vec<Hold<'a>>,
+    pub outages: Vec<Outage>,
     pub end: Micros,
 }
 
@@ -33,12 +34,16 @@ pub struct Hold<'a> {
     pub until: Micros,
     /// When it stopped being live: before `start`, if the grant came too late.
     pub end: Micros,
+    /// How many restores came before its grant.
+    pub era: usize,
+    /// It is a retry, and may have found its earlier key in a snapshot.
+    pub may_have_come_back: bool,
     first_until: Micros,
 }
 
 impl<'a> Run<'a> {
     pub fn new(records: &'a [Record]) -> Self {
-        let mut calls = BTreeMap::new();
+        let (mut calls, mut outages) = (BTreeMap::new(), Vec::new());
         for Record { at, event } in records {
             match event {
                 Event::Call { call, step: Step::Asked(ask) } => {
@@ -47,12 +52,13 @@ impl<'a> Run<'a> {
                 Event::Call { call, step } => {
                     calls.get_mut(call).expect("a call starts by asking").steps.push((*at, step));
                 }
+                Event::Restored(outage) => outages.push(*outage),
                 _ => {}
             }
         }
-        let mut holds: Vec<_> = calls.values().filter_map(Hold::of).collect();
+        let mut holds: Vec<_> = calls.values().filter_map(|it| Hold::of(it, &outages)).collect();
         holds.sort_by_key(|hold| hold.start);
-        Self { records, calls, holds, end: records.last().map_or(0, |record| record.at) }
+        Self { records, calls, holds, outages, end: records.last().map_or(0, |record| record.at) }
     }
 
     pub fn had_fault_between(&self, from: Micros, to: Micros) -> bool {
@@ -134,6 +140,18 @@ impl<'a> Hold<'a> {
             && !self.is_one_with(other)
     }
 
+    /// When etcd had surely recorded it. A retry may have left its first place for a new one, and
+    /// an unfair call may wait without one.
+    pub fn queued_by(&self) -> Micros {
+        let queued = self.call.first(|step| matches!(step, Step::Queued));
+        queued.filter(|_| !self.call.was_retried() && !self.call.ask.unfair).unwrap_or(self.start)
+    }
+
+    /// Whether their tokens say which of the two etcd recorded first.
+    pub fn compares_with(&self, other: &Self) -> bool {
+        self.call.ask.has_low_token == other.call.ask.has_low_token && self.era == other.era
+    }
+
     /// Until when `min_hold` is sure to keep the name taken.
     pub fn min_hold_end(&self) -> Option<Micros> {
         let Call { ask, asked, .. } = self.call;
@@ -153,11 +171,20 @@ impl<'a> Hold<'a> {
         Some(earliest(delayed, [unlocked]))
     }
 
-    fn of(call: &Call<'a>) -> Option<Self> {
+    fn of(call: &Call<'a>, outages: &[Outage]) -> Option<Self> {
         let (start, token, first_until) = call.validities().next()?;
-        let until = call.validities().map(|(.., until)| until).max()?;
+        let (before, after) = outages.split_at(outages.partition_point(|it| it.up <= start));
+        let mut until = first_until;
+        for (at, _, told) in call.validities() {
+            // It had run out, and others may have held the name until its key came back.
+            if !after.iter().any(|it| it.may_keep(call) && until < it.down && it.up <= at) {
+                until = until.max(told);
+            }
+        }
+        let may_have_come_back = call.was_retried() && before.iter().any(|it| it.may_keep(call));
         let end = earliest(until, [call.unlocked(), call.disconnected()]);
-        Some(Self { call: call.clone(), token, start, until, end, first_until })
+        let (call, era) = (call.clone(), before.len());
+        Some(Self { call, token, start, until, end, era, may_have_come_back, first_until })
     }
 }
 
