@@ -51,10 +51,24 @@ async fn tokens_rise_per_lock_and_come_from_the_keys_create_revision() {
     for ((name, holder), waiter) in names.iter().zip(holders).zip(waiters) {
         let (earlier, later) = (holder.granted().await.token, waiter.granted().await.token);
         assert!(earlier < later, "{name}");
-        assert_eq!(later / 1000, etcd.queue(name).await[0].create_revision(), "{name}");
+        let key = &etcd.queue(name).await[0];
+        let label: serde_json::Value = serde_json::from_slice(key.value()).unwrap();
+        let offset = label["offset"].as_i64().expect("the label has an offset");
+        assert_eq!(later / 1000, key.create_revision() + offset, "{name}");
         tokens.extend([earlier, later]);
     }
     assert_eq!(tokens.len(), 2 * names.len());
+}
+
+#[tokio::test]
+async fn a_token_of_dev_is_below_a_real_one_that_came_before() {
+    let etcd = Etcd::start().await;
+    let (_sidecar, app) = pod(&etcd).await;
+    let real = app.cycle(named("x")).await;
+
+    let laptop = Sidecar::dev().await;
+
+    assert!(App::at(laptop.address()).cycle(named("x")).await.token < real.token);
 }
 
 #[tokio::test]
@@ -95,15 +109,13 @@ async fn a_restore_of_etcd_ends_every_call_and_says_what_to_do_about_tokens() {
 
     for end in [hold.end().await, waiter.end().await] {
         assert_eq!(end.verdict, "LOCK_LOST: restored");
-        assert!(end.message.contains("--bump-revision"), "{end:?}");
     }
-    sidecar.wait_for_log("--bump-revision").await;
+    sidecar.wait_for_log("etcd was restored").await;
     metric_reaches(&sidecar, "sidelock_etcd_restores_total", 1).await;
     let revived = app.keep_alive(&hold.granted().await).await;
     assert_eq!(verdict(revived.unwrap_err()), "LOCK_LOST: restored");
-    // The restored keys block the name until their lease runs out or is revoked.
-    let successor = app.queue(named("x")).await;
-    assert_order(etcd.revoke("x", 0).await, successor.granted().await.heard);
+    // The keys that came back go before their lease would.
+    assert_within(secs(10), now(), app.lock_patiently(named("x")).await.heard);
 }
 
 #[tokio::test]
@@ -116,6 +128,6 @@ async fn a_restore_from_before_a_hold_ends_it_and_is_reported_too() {
     etcd.restore(&snapshot).await;
 
     assert!(hold.end().await.verdict.starts_with("LOCK_LOST"));
-    sidecar.wait_for_log("--bump-revision").await;
+    sidecar.wait_for_log("etcd was restored").await;
     app.lock_patiently(named("x")).await;
 }

@@ -21,17 +21,41 @@ async fn a_reentered_lock_has_one_token_and_is_freed_with_its_last_handle() {
 }
 
 #[tokio::test]
-async fn another_key_ttl_or_sidecar_does_not_reenter() {
+async fn another_key_or_sidecar_does_not_reenter() {
     let etcd = Etcd::start().await;
     let ((_one, app), (_two, other)) = (pod(&etcd).await, pod(&etcd).await);
     let request = reentrant(lasting("x", secs(60)));
     app.lock(request.clone()).await;
     let other_key = LockRequest { reentry_key: "worker-2".into(), ..request.clone() };
 
-    for (app, request) in
-        [(&app, other_key), (&app, reentrant(lasting("x", secs(61)))), (&other, request)]
-    {
+    for (app, request) in [(&app, other_key), (&other, request)] {
         assert_eq!(verdict(app.try_lock(once(request)).await.unwrap_err()), "LOCK_BUSY");
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_could_only_wait_for_its_own_hold_reenters_or_is_refused() {
+    let etcd = Etcd::start().await;
+    let (_sidecar, app) = pod(&etcd).await;
+    for (held, again) in [
+        (named("ttl"), lasting("ttl", secs(20))),
+        (named("downgrade"), shared("downgrade")),
+        (shared("upgrade"), named("upgrade")),
+        (permit("limit", 1), permit("limit", 2)),
+        (both("two", "names"), named("names")),
+        (named("one"), both("more", "one")),
+    ] {
+        let hold = app.hold(reentrant(held)).await;
+
+        match app.try_lock(LockRequest { wait: span(PROMPTLY), ..reentrant(again.clone()) }).await {
+            Ok(grant) => assert_eq!(grant.token, hold.granted().await.token, "{again:?}"),
+            Err(status) => {
+                assert_eq!(status.code(), tonic::Code::InvalidArgument, "{again:?}: {status}");
+                assert_eq!(verdict(status), "REENTRY_KEY");
+            }
+        }
+
+        hold.assert_unbroken();
     }
 }
 

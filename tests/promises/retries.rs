@@ -82,11 +82,10 @@ async fn a_retry_keeps_its_place_in_the_queue_after_a_restart() {
     assert_within(PROMPTLY, app.finish(&retry).await, behind.granted().await.heard);
 }
 
-#[tokio::test]
-async fn a_retry_after_a_crash_does_not_revive_a_key_that_was_handed_off() {
-    let etcd = Etcd::start().await;
-    let ((mut sidecar, app, network), request) = (pod_behind_proxy(&etcd).await, request());
-    let first = app.lock(request.clone()).await;
+/// The call hands off, and a crash loses its delete. Returns the restarted pod, and the successor.
+async fn crash_after_a_hand_off(etcd: &Etcd, call: LockRequest) -> (Sidecar, App, Proxy, Grant) {
+    let (mut sidecar, app, network) = pod_behind_proxy(etcd).await;
+    let first = app.lock(call).await;
     let successor = app.queue(lasting("x", secs(30))).await;
     network.blackhole();
     let handed_off = tokio::select! {
@@ -95,11 +94,37 @@ async fn a_retry_after_a_crash_does_not_revive_a_key_that_was_handed_off() {
     };
     sidecar.kill();
     network.heal();
-
     let app = restart(&mut sidecar).await;
+    (sidecar, app, network, handed_off)
+}
+
+#[tokio::test]
+async fn a_retry_after_a_crash_does_not_revive_a_key_that_was_handed_off() {
+    let (etcd, request) = (Etcd::start().await, request());
+    let (_sidecar, app, _network, handed_off) =
+        crash_after_a_hand_off(&etcd, request.clone()).await;
+
     let retry = app.queue(request).await;
 
     assert_eq!(retry.queued().await.ahead, 2);
     assert_eq!(app.keep_alive(&handed_off).await.unwrap().token, handed_off.token);
     retry.assert_waiting().await;
+}
+
+#[tokio::test]
+async fn a_key_that_was_handed_off_before_a_crash_goes_with_its_successor() {
+    for renews in [false, true] {
+        let (etcd, request) = (Etcd::start().await, request());
+        let (_sidecar, app, _network, successor) =
+            crash_after_a_hand_off(&etcd, request.clone()).await;
+        if renews {
+            app.keep_alive(&successor).await.unwrap();
+        }
+        let unlocked = app.unlock(&successor).await;
+
+        let retry = app.lock(request).await;
+
+        assert!(successor.token < retry.token, "{successor:?}, and then {retry:?}");
+        assert_within(PROMPTLY, unlocked, retry.heard);
+    }
 }

@@ -31,7 +31,7 @@ mod sidecar;
 mod wait;
 
 pub use access::Access;
-pub use etcd::{Etcd, EtcdBuilder};
+pub use etcd::{Etcd, EtcdBuilder, OUTAGE, bump};
 pub use port::Port;
 pub use process::{Process, clean_command, peak_megabytes};
 pub use proxy::Proxy;

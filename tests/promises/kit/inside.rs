@@ -13,10 +13,12 @@ pub trait Inside {
     async fn queue_reaches(&self, name: &str, length: usize);
 
     /// Waits until the label of the name's first key says when it was granted.
-    #[allow(dead_code)]
     async fn grant_is_stamped(&self, name: &str);
 
     async fn assert_no_tickets(&self);
+
+    /// How many entries have gone through Raft, including those that wrote nothing.
+    async fn commits(&self) -> usize;
 
     /// Deletes the key at `index` in the queue, and returns the moment just before.
     async fn delete(&self, name: &str, index: usize) -> SystemTime;
@@ -45,6 +47,10 @@ impl Inside for Etcd {
     async fn assert_no_tickets(&self) {
         let tickets = self.tickets().await;
         assert_eq!(Vec::from_iter(tickets.iter().map(|it| it.key_str().unwrap())), [""; 0]);
+    }
+
+    async fn commits(&self) -> usize {
+        self.metrics(0).await.value("etcd_server_proposals_committed_total") as usize
     }
 
     async fn delete(&self, name: &str, index: usize) -> SystemTime {
