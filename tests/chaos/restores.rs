@@ -8,11 +8,8 @@ use crate::{
     deck::Deck,
     faults::{Pod, during},
     history::{Event, Fault, Micros, Outage, Recorder, millis, sleep},
-    support::{Etcd, OUTAGE, Sidecar, bump},
+    support::{BUMP, Etcd, OUTAGE, Sidecar},
 };
-
-/// More than the writes since any snapshot, so that the revision does not show the restore.
-const BUMP: u64 = 20_000;
 
 pub struct Restores {
     kinds: Deck<(&'static str, Kind)>,
@@ -34,7 +31,7 @@ enum Kind {
 struct Snapshot {
     path: PathBuf,
     taken: Micros,
-    flags: Vec<String>,
+    flags: &'static [&'static str],
 }
 
 const KINDS: [(&str, Kind); 4] = [
@@ -92,8 +89,8 @@ impl Restores {
                 (name, Kind::Wipe) => return (name, None),
                 (name, Kind::Again) if self.last.is_some() => return (name, self.last.clone()),
                 (_, Kind::Again) => {}
-                (name, Kind::Plain) => break (name, Vec::new()),
-                (name, Kind::Bumped) => break (name, bump(BUMP)),
+                (name, Kind::Plain) => break (name, &[][..]),
+                (name, Kind::Bumped) => break (name, BUMP),
             }
         };
         self.last = Some(Snapshot { path: etcd.snapshot().await, taken: history.now(), flags });

@@ -114,8 +114,12 @@ async fn a_restore_of_etcd_ends_every_call_and_says_what_to_do_about_tokens() {
     metric_reaches(&sidecar, "sidelock_etcd_restores_total", 1).await;
     let revived = app.keep_alive(&hold.granted().await).await;
     assert_eq!(verdict(revived.unwrap_err()), "LOCK_LOST: restored");
-    // The keys that came back go before their lease would.
-    assert_within(secs(10), now(), app.lock_patiently(named("x")).await.heard);
+    // The holder's key has come back, and stays until the holder has stopped.
+    let successor = app.queue(named("x")).await;
+    successor.assert_waiting().await;
+    let stopped = now();
+    assert!(!app.try_unlock(&hold.granted().await).await.unwrap());
+    assert_within(PROMPTLY, stopped, successor.granted().await.heard);
 }
 
 #[tokio::test]

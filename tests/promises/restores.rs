@@ -4,11 +4,9 @@ use std::path::Path;
 
 use crate::{
     kit::*,
-    support::{OUTAGE, bump},
+    support::{BUMP, OUTAGE, retry},
 };
 
-/// What the docs of the last release advise.
-const LARGE: u64 = 1_000_000_000;
 /// The integers that JavaScript and JSON keep exactly.
 const TOKEN_LIMIT: i64 = 1 << 53;
 
@@ -47,7 +45,7 @@ async fn assert_tokens_rise(times: usize, disaster: impl AsyncFn(&mut Etcd, &Pat
 
 /// A call that makes its sidecar notice the restore may end with all the others.
 async fn lock_after_a_restore(app: &App, request: LockRequest) -> Grant {
-    crate::support::retry("etcd serves locks", || async {
+    retry("etcd serves locks", || async {
         let outcome = app.try_lock(request.clone()).await.map_err(verdict);
         let is_passing = |it: &str| it == "STORE_UNAVAILABLE" || it == "LOCK_LOST: restored";
         outcome.map_err(|verdict| assert!(is_passing(&verdict), "{verdict}")).ok()
@@ -62,8 +60,7 @@ async fn tokens_rise_across_a_restore_and_a_second_from_the_same_snapshot() {
 
 #[tokio::test]
 async fn tokens_rise_when_one_snapshot_is_restored_twice_with_a_bump() {
-    assert_tokens_rise(2, async |etcd, snapshot| etcd.restore_with(snapshot, &bump(LARGE)).await)
-        .await;
+    assert_tokens_rise(2, async |etcd, snapshot| etcd.restore_with(snapshot, BUMP).await).await;
 }
 
 #[tokio::test]
@@ -88,7 +85,7 @@ async fn a_hold_that_was_stamped_after_the_snapshot_is_freed_without_spinning() 
     let grant = hold.granted().await;
     etcd.grant_is_stamped("x").await;
 
-    etcd.restore_with(&snapshot, &bump(LARGE)).await;
+    etcd.restore_with(&snapshot, BUMP).await;
 
     etcd.delete("x", 0).await;
     let (before, restored) = (etcd.commits().await, now());
@@ -106,7 +103,7 @@ async fn a_hold_that_was_stamped_after_the_snapshot_is_freed_without_spinning() 
 /// A lone member has the same term after a restore, so the sidecar has no cause to move its keys.
 #[tokio::test]
 async fn an_unlocked_key_that_comes_back_on_a_live_lease_goes() {
-    let play = async |flags: &[String]| {
+    let play = async |flags: &[&str]| {
         let mut etcd = Etcd::start().await;
         let ((_one, app), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
         let (_on_the_same_lease, grant) = (app.hold(named("y")).await, app.lock(named("x")).await);
@@ -119,6 +116,5 @@ async fn an_unlocked_key_that_comes_back_on_a_live_lease_goes() {
         // As if its sidecar had died, with the time to notice on top.
         assert_within(secs(20), restored, lock_after_a_restore(&rival, named("x")).await.heard);
     };
-    let bumped = bump(LARGE);
-    tokio::join!(play(&[]), play(&bumped));
+    tokio::join!(play(&[]), play(BUMP));
 }

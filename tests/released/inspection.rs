@@ -38,7 +38,10 @@ async fn both_versions_show_the_same_for_a_ticket_of_the_release() {
     for name in ["lingering", "timed", "several", "semaphore", "unfair"] {
         let expected = tickets(&old, name).await;
         assert!(!expected.is_empty(), "{name}");
-        assert_eq!(tickets(&new, name).await, expected);
+        // The release lacks that field.
+        let shown =
+            tickets(&new, name).await.into_iter().map(|it| Ticket { create_revision: 0, ..it });
+        assert_eq!(Vec::from_iter(shown), expected);
     }
 }
 

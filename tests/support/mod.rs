@@ -31,7 +31,7 @@ mod sidecar;
 mod wait;
 
 pub use access::Access;
-pub use etcd::{Etcd, EtcdBuilder, OUTAGE, bump};
+pub use etcd::{BUMP, Etcd, EtcdBuilder, OUTAGE};
 pub use port::Port;
 pub use process::{Process, clean_command, peak_megabytes};
 pub use proxy::Proxy;

@@ -98,7 +98,7 @@ impl Role {
             Self::Lasting => {
                 (ask.ttl, plan.work) = (10 * SECOND, millis(rng, 500..10_000));
                 // Each election starts an orphan's lease again, and they come faster than it ends.
-                (plan.wait, plan.hang_up_after) = (Some(20 * SECOND), None);
+                (plan.wait, plan.hang_up_after) = (Some(5 * SECOND), None);
                 (plan.has_request_id, plan.ending) = (true, Ending::Unlock);
                 vec!["lasting"]
             }

@@ -13,10 +13,8 @@ use super::{Etcd, Process, clean_command, program, retry};
 /// Tokens may trail the clock by 5 s, so they are sure to rise only across a longer outage.
 pub const OUTAGE: Duration = Duration::from_millis(5100);
 
-/// The flags with which a restore adds to the snapshot's revision.
-pub fn bump(revisions: u64) -> Vec<String> {
-    vec![format!("--bump-revision={revisions}"), "--mark-compacted".into()]
-}
+/// The flags with which a restore takes the revision far ahead, so that it does not show.
+pub const BUMP: &[&str] = &["--bump-revision=1000000000", "--mark-compacted"];
 
 impl Etcd {
     pub fn kill(&mut self, member: usize) {
@@ -100,13 +98,13 @@ impl Etcd {
 
     /// As [`Self::restore`], with more flags for `snapshot restore`. A new
     /// `--initial-cluster-token` changes the cluster id.
-    pub async fn restore_with(&mut self, snapshot: &Path, flags: &[String]) {
+    pub async fn restore_with(&mut self, snapshot: &Path, flags: &[&str]) {
         self.load(snapshot, flags).await;
         self.restart_all().await;
     }
 
     /// As [`Self::restore_with`], but leaves the members down.
-    pub async fn load(&mut self, snapshot: &Path, flags: &[String]) {
+    pub async fn load(&mut self, snapshot: &Path, flags: &[&str]) {
         self.erase();
         for member in 0..self.size() {
             // etcdutl took this job over from etcdctl in 3.5.

@@ -7,7 +7,7 @@ use std::{env, ffi::OsString, path::PathBuf, process::Command, time::Duration};
 use etcd_client::{Client, ConnectOptions, GetOptions, KeyValue, TlsOptions};
 use tempfile::TempDir;
 
-pub use self::faults::{OUTAGE, bump};
+pub use self::faults::{BUMP, OUTAGE};
 use super::{
     Access, Metrics, Port, Process, Proxy, access, clean_command, http_get,
     process::server_command, retry,
