@@ -120,7 +120,7 @@ pub struct Blocker {
     pub name: String,
     pub ahead: usize,
     /// The ticket at the front of the queue. `None` for another etcd client.
-    pub holder: Option<Label>,
+    pub holder: Option<Box<Label>>,
     /// The `limit` of a semaphore ticket ahead, if the call has another.
     pub other_limit: Option<u32>,
 }

@@ -28,7 +28,7 @@ pub fn deliver(notice: &Notice, tickets: &Tickets, cx: &mut Context) {
     let blocker = Blocker {
         name: cx.name_of(&notice.queue),
         ahead: view.estimate_ahead_of(notice.position),
-        holder: holder.cloned(),
+        holder: holder.cloned().map(Box::new),
         other_limit: limits.map(|(_, found)| found),
     };
     match reply {

@@ -99,7 +99,7 @@ pub fn redirect_reentry(id: TicketId, tickets: &mut Tickets, cx: &mut Context) -
         return tickets.change(hold, |ticket| ticket.reenter(arrival.caller, terms, cx));
     }
     let is_inherited = |name: &Key| cx.queues.find(name).is_some_and(Queue::has_inheritance);
-    let queues = keys.queues().iter().cloned().filter(is_inherited);
+    let queues = keys.queues().iter().filter(|name| is_inherited(name)).cloned();
     let error = waits_for_itself(&arrival, queues, terms.mode, tickets, cx)?;
     cx.outbox.fail(arrival.caller.call, error);
     tickets.change_quietly(id, |ticket| ticket.end(cx))

@@ -39,7 +39,7 @@ async fn at_the_end_of_the_drain_every_stream_is_told_and_only_the_holders_key_s
     failure(ending(&mut waiter).await, Code::Unavailable, "SHUTTING_DOWN");
     failure(ending(observer.unwrap().get_mut()).await, Code::Unavailable, "SHUTTING_DOWN");
     assert!(sidecar.wait_for_exit().await.success());
-    assert_eq!(etcd.keys("sidelock/").await, keys);
+    assert_eq!(etcd.keys("sidelock/a/").await, keys);
 }
 
 #[tokio::test]

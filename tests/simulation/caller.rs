@@ -179,8 +179,10 @@ impl World {
             }
             (State::Holding(work), answer) if work.call == Some(call) => {
                 let (rank, new_min_hold) = (work.rank, work.new_min_hold.take());
-                let is_adopted_turn =
-                    job.request.terms.unfair && self.checker.was_adopted(work.token);
+                // Its handle may not be the turn's last, or its grant may seem to be years ago.
+                let may_refuse_extend = job.request.terms.unfair
+                    && self.checker.was_adopted(work.token)
+                    || !self.checker.trusts_wall_clocks;
                 let is_open =
                     job.streaming && matches!(answer, Answer::Granted(_) | Answer::Renewed(_));
                 if !is_open {
@@ -209,8 +211,7 @@ impl World {
                         }
                         self.stop_work(caller, unlocks);
                     }
-                    // It may not be extended until its handle is known to be the turn's last.
-                    Answer::Failed(Error::Invalid { .. }) if is_adopted_turn => {
+                    Answer::Failed(Error::Invalid { .. }) if may_refuse_extend => {
                         self.wake_caller(caller, millis(20));
                     }
                     Answer::Failed(error @ Error::Invalid { .. }) => {

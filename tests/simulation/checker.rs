@@ -177,7 +177,7 @@ impl World {
         for key in
             handle.keys.iter().filter(|_| !self.checker.was_removed(rank)).collect::<Vec<_>>()
         {
-            self.check_token(queue_of(key), Granted { token, mode, rank }, is_repeat);
+            self.check_token(queue_of(key), Granted { token, mode, rank, outage: None }, is_repeat);
         }
     }
 

@@ -31,11 +31,13 @@ pub struct Granted {
     pub token: i64,
     pub mode: Mode,
     pub rank: Rank,
+    /// How long the first restore since then took.
+    pub outage: Option<Duration>,
 }
 
 impl World {
     pub fn check_token(&mut self, queue: Key, new: Granted, is_repeat: bool) {
-        let Fencing { lead, overdraft, .. } = self.fencing;
+        let Fencing { lead, lag, overdraft, .. } = self.fencing;
         // A clock that is ignored goes on by the monotonic one, which drifts.
         let latest = START + self.now + lead + overdraft + BLOCK + millis(100);
         let limit = (latest.as_millis() as i64 * 4 - 5_300_000_000_000) * 1000;
@@ -43,6 +45,10 @@ impl World {
         assert!(new.token > latest.as_millis() as i64 * 1000, "fencing: --dev outranks {new:?}");
 
         let highest = self.fencing.highest.entry(queue).or_default();
+        // Tokens have to rise across an outage that is longer than the clocks differ.
+        let needed = SHORTEST_RESTORE + lead + lag + overdraft;
+        highest.retain(|it| it.outage.is_none_or(|outage| outage >= needed));
+        let follows_restore = highest.iter().any(|it| it.outage.is_some());
         for earlier in highest.iter().filter(|it| it.mode != new.mode || it.mode == Mode::Exclusive)
         {
             let is_same = (earlier.rank, earlier.token) == (new.rank, new.token);
@@ -58,16 +64,14 @@ impl World {
             Some(_) => {}
             None => highest.push(new),
         }
+        if follows_restore {
+            self.count("schedule: tokens have to rise across a restore");
+        }
     }
 
-    /// Tokens have to rise across an outage that is longer than the clocks differ.
     pub fn note_outage(&mut self, length: Duration) {
-        let Fencing { lead, lag, overdraft, .. } = self.fencing;
-        if length < SHORTEST_RESTORE + lead + lag + overdraft {
-            self.fencing.highest.clear();
-            self.count("limit: a restore is quicker than the clocks differ");
-        } else if !self.fencing.highest.is_empty() {
-            self.count("schedule: tokens have to rise across a restore");
+        for granted in self.fencing.highest.values_mut().flatten() {
+            granted.outage.get_or_insert(length);
         }
     }
 }

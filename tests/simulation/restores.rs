@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use sidelock::internals::store::{Header, Record, WatchEvent, Write, memory::Model};
+use sidelock::internals::{
+    engine::format::queue_of,
+    store::{Header, Record, WatchEvent, Write, memory::Model},
+};
 
 use crate::{
     caller::Caller,
@@ -61,6 +64,7 @@ impl World {
         self.tickets.restore(&tickets, before.revision);
         let former = self.etcd.replace(model);
         self.excuse_changes(&former);
+        self.excuse_those_behind_returns(&former);
         self.restores.latest = Some(self.now);
         self.note_outage(outage);
         self.callers.iter_mut().for_each(Caller::excuse_stray_calls);
@@ -99,6 +103,23 @@ impl World {
     /// Whether a write that timed out may be from before a restore.
     pub fn is_just_restored(&self) -> bool {
         self.restores.latest.is_some_and(|restored| self.now < restored + LATEST_WRITE)
+    }
+
+    /// A key that came back makes those behind it seem never to have been granted.
+    fn excuse_those_behind_returns(&mut self, former: &Model) {
+        let has_returned = |it: &&Record| {
+            former.records().get(&it.key).is_none_or(|was| was.created != it.created)
+        };
+        let is_behind = |it: &&Record| {
+            self.keys()
+                .filter(has_returned)
+                .any(|back| queue_of(&back.key) == queue_of(&it.key) && back.created <= it.created)
+        };
+        for rank in
+            self.keys().filter(is_behind).map(|it| self.tickets.of(it).rank).collect::<Vec<_>>()
+        {
+            self.checker.note_upset(rank);
+        }
     }
 
     /// No promise covers a ticket whose key a restore has removed, changed or brought back.

@@ -168,7 +168,9 @@ impl World {
                 Effect::Report(Report::Restored) if self.restores.latest.is_some() => {
                     self.count("schedule: a running sidecar sees a restore");
                 }
-                Effect::Report(Report::Restored | Report::Lost { loss: Loss::TakenOver, .. }) => {
+                Effect::Report(Report::Restored | Report::Lost { loss: Loss::TakenOver, .. })
+                    if self.restores.latest.is_none() =>
+                {
                     panic!("a false alarm: {effect:?}")
                 }
                 Effect::Report(Report::Lost { .. }) => self.count("losses"),

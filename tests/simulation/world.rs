@@ -46,7 +46,7 @@ pub struct World {
     pub tickets: Tickets,
     pub restores: Restores,
     pub is_traced: bool,
-    events: BTreeMap<(Time, u64), Event>,
+    events: BTreeMap<(Time, u64), Box<Event>>,
     serial: u64,
     tally: Tally,
 }
@@ -170,10 +170,10 @@ impl World {
             };
             let ((now, _), event) = next.remove_entry();
             self.now = now;
-            if !matches!(event, Event::ExpireLeases | Event::Wake(_)) {
+            if !matches!(*event, Event::ExpireLeases | Event::Wake(_)) {
                 self.trace(format_args!("{event:?}"));
             }
-            match event {
+            match *event {
                 Event::Wake(process) => self.wake_sidecar(process),
                 Event::Input(process, input) => self.deliver(process, input),
                 Event::Start(sidecar) => self.start_sidecar(sidecar),
@@ -192,7 +192,7 @@ impl World {
 
     pub fn after(&mut self, delay: Duration, event: Event) {
         let serial = self.next_serial();
-        self.events.insert((self.now + delay, serial), event);
+        self.events.insert((self.now + delay, serial), Box::new(event));
     }
 
     pub fn cancel(&mut self, is_void: impl Fn(&Event) -> bool) {

@@ -124,6 +124,10 @@ impl Keys {
                 self.confirm_enqueue(record.created, cx);
                 Finding::Changed
             }
+            (State::Doubtful(named), Some(_)) if !named.may_be_stale(sighting.revision) => {
+                cx.contact.note_restore();
+                Finding::Nothing
+            }
             _ => Finding::Nothing,
         };
         if let Finding::Mishap(Mishap::Recalled) = finding {

@@ -38,6 +38,11 @@ impl Named {
         record.created > self.floor
     }
 
+    /// Whether a read at that revision could still show one, unless etcd was restored.
+    pub fn may_be_stale(&self, revision: Revision) -> bool {
+        revision < self.floor
+    }
+
     pub fn into_keys(self) -> impl Iterator<Item = (Key, Slot)> {
         self.keys.into_iter()
     }

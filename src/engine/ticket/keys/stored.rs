@@ -256,13 +256,13 @@ impl OwnKey {
     ) -> Option<Mishap> {
         let is_our_move =
             self.may_move_to.contains(&record.lease) || moving_to == Some(record.lease);
-        let is_expected = is_our_move || record.lease == self.lease;
         // A restore may have put it back on any lease that it ever had.
         self.is_ours = is_our_move || self.is_ours && self.modified != UNKNOWN;
         self.settle(record.lease, record.modified);
         // A key that was put without a lease is moved back.
         if self.is_ours && record.lease != 0 && leases.get(record.lease).is_none() {
-            return Some(Mishap::Left(if is_expected { Loss::LeaseGone } else { Loss::TakenOver }));
+            let was_ours = leases.ids().contains(record.lease);
+            return Some(Mishap::Left(if was_ours { Loss::LeaseGone } else { Loss::TakenOver }));
         }
         Label::of(record).is_some_and(|label| label.recalled).then_some(Mishap::Recalled)
     }
