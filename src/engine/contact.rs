@@ -15,13 +15,16 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(30);
 const STALL: Duration = Duration::from_secs(2);
 const RECENT: Duration = Duration::from_secs(2);
-const SHORTEST_RESTORE: Duration = Duration::from_secs(5);
+/// Just over the period of the read that backs the watches, so that a healthy etcd is never silent.
+const SHORTEST_RESTORE: Duration = Duration::from_millis(5250);
 
 pub struct Contact {
     cluster: Option<u64>,
     highest_revision: Revision,
     /// When the latest request was sent whose reply showed how far etcd has got.
     last_sample: Option<Instant>,
+    /// When the latest request was sent that had any answer.
+    last_answered: Option<Instant>,
     last_commit: Instant,
     last_error: Option<StoreError>,
     has_seen_restore: bool,
@@ -40,6 +43,7 @@ impl Contact {
             cluster: None,
             highest_revision: 0,
             last_sample: None,
+            last_answered: None,
             last_commit: now,
             last_error: None,
             has_seen_restore: false,
@@ -57,7 +61,7 @@ impl Contact {
 
     /// Whether etcd could have been restored since we last heard from it.
     pub fn has_been_silent(&self, now: Instant) -> bool {
-        self.last_sample.is_none_or(|sent| now >= sent + SHORTEST_RESTORE)
+        self.last_answered.is_some_and(|sent| now >= sent + SHORTEST_RESTORE)
     }
 
     /// etcd has shown something that only a restore or a replacement explains.
@@ -100,6 +104,7 @@ impl Contact {
                 return true;
             }
         };
+        self.last_answered = self.last_answered.max(Some(sent.time));
         let is_linearizable =
             !matches!(outcome, Outcome::Lease { .. } | Outcome::Revoked | Outcome::Keys(_));
         let known_cluster = self.cluster.replace(header.cluster);

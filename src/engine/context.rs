@@ -65,6 +65,10 @@ impl Context {
         if self.tokens.read_clock(now) {
             self.outbox.report(Report::ClockIgnored);
         }
+        // A restore can go unnoticed, and it uses the numbers of terms a second time.
+        if self.contact.has_been_silent(self.now) {
+            self.leases.forget_term();
+        }
     }
 
     pub fn token_obstacle(&self) -> Option<NoToken> {

@@ -74,8 +74,6 @@ pub struct Engine {
     audits: Audits,
     cx: Context,
     pending: HashMap<RequestId, (Pending, Departure)>,
-    /// The Raft term that was confirmed last.
-    term: Option<u64>,
     is_stopping: bool,
 }
 
@@ -101,7 +99,6 @@ impl Engine {
             audits: Audits::default(),
             cx,
             pending: HashMap::new(),
-            term: None,
             is_stopping: false,
         }
     }
@@ -115,10 +112,7 @@ impl Engine {
                 self.lookups.take(call);
                 reception::hang_up(call, told, &mut self.tickets, &mut self.cx);
             }
-            Input::Reply(request, result) => {
-                self.route_reply(request, result);
-                self.follow_term();
-            }
+            Input::Reply(request, result) => self.route_reply(request, result),
             Input::Watch(event) => self.route_event(event),
             Input::Stop => self.stop(),
         }
@@ -323,13 +317,18 @@ impl Engine {
 
     fn route_reply(&mut self, id: RequestId, mut result: Result<Reply, StoreError>) {
         let Some((pending, sent)) = self.pending.remove(&id) else { return };
-        let Self { tickets, lookups, cx, .. } = self;
-        if result.is_ok() && cx.contact.has_been_silent(cx.now) {
-            cx.queues.forget_what_is_gone();
+        if result.is_ok() && self.cx.contact.has_been_silent(self.cx.now) {
+            self.cx.queues.forget_what_is_gone();
         }
-        if !cx.contact.hear(&result, sent, cx.now) {
+        if !self.cx.contact.hear(&result, sent, self.cx.now) {
             result = Err(StoreError::Unknown(RESTORED.into()));
         }
+        if let (Pending::Lease(LeaseStep::Confirm { .. }), Ok(reply)) = (&pending, &result)
+            && self.cx.leases.enter_term(reply.header.term)
+        {
+            self.on_election();
+        }
+        let Self { tickets, lookups, cx, .. } = self;
         match pending {
             Pending::Lease(step) => {
                 // A confirmation has to read some key, and this keeps the offset fresh for free.
@@ -375,13 +374,10 @@ impl Engine {
         self.spread_lease_news();
     }
 
-    /// A write that went to a frozen leader has no answer before its timeout, and the move to new
-    /// leases would wait behind it. So an election makes the outcome of all in flight unknown.
-    fn follow_term(&mut self) {
-        let Some(term) = self.cx.leases.term() else { return };
-        if self.term.replace(term).is_none_or(|former| former == term) {
-            return;
-        }
+    /// etcd has another leader. The former one may be frozen, and then revokes the leases that it
+    /// knew when it thaws. So all keys move to new leases, and wait for no write that it may have.
+    fn on_election(&mut self) {
+        self.cx.leases.distrust_all(self.cx.now);
         self.time_out("its leader was replaced", |pending| {
             matches!(pending, Pending::Commit(_) | Pending::Lease(LeaseStep::Grant { .. }))
         });

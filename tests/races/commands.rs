@@ -192,6 +192,7 @@ impl World {
                 snapshot.elect(now);
                 *snapshot.header_mut() = header;
                 snapshot.header_mut().revision += line.setting("bump")?.unwrap_or(0);
+                snapshot.header_mut().term = line.setting("term")?.unwrap_or(header.term);
                 etcd.force(|model| *model = snapshot);
             }
             "pause-expiry" => etcd.is_expiry_paused = true,

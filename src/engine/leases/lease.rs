@@ -39,12 +39,10 @@ enum Life {
 }
 
 struct Granted {
-    /// The Raft term of the leader that granted it.
-    term: u64,
-    /// That leader has been replaced.
-    is_outlived: bool,
+    /// The leader that granted it has been replaced.
+    is_distrusted: bool,
     safe_until: Instant,
-    /// Later than `safe_until` once it is outlived: it lasts this long unless that leader thaws.
+    /// Goes on past `safe_until` after that: it lasts this long unless the former leader thaws.
     renewed_until: Instant,
     is_renewing: bool,
 }
@@ -83,8 +81,8 @@ impl Lease {
     }
 
     /// Whether the leader that granted it has been replaced, so that its keys should leave.
-    pub fn is_outlived(&self) -> bool {
-        self.granted().is_some_and(|granted| granted.is_outlived)
+    pub fn is_distrusted(&self) -> bool {
+        self.granted().is_some_and(|granted| granted.is_distrusted)
     }
 
     /// Whether no new key may be named after it.
@@ -122,7 +120,7 @@ impl Lease {
     /// When to renew it, unless it is left to run out or a renewal is under way.
     pub fn renew_at(&self, now: Instant) -> Option<Instant> {
         let granted = self.granted().filter(|granted| !granted.is_renewing)?;
-        if !self.parked.is_empty() && !granted.is_outlived {
+        if !self.parked.is_empty() && !granted.is_distrusted {
             return Some(now);
         }
         let due = granted.renewed_until.checked_sub(self.plan.renewal_lead()).unwrap_or(now);
@@ -174,16 +172,10 @@ impl Lease {
 
     /// Counts from when the request was sent, because its reply may have been delayed. Returns
     /// the tickets that were waiting for this.
-    pub fn confirm_grant(
-        &mut self,
-        term: u64,
-        sent: Instant,
-        length: Duration,
-    ) -> BTreeSet<TicketId> {
+    pub fn confirm_grant(&mut self, sent: Instant, length: Duration) -> BTreeSet<TicketId> {
         let safe_until = sent + safe_part_of(length);
         self.life = Life::Granted(Granted {
-            term,
-            is_outlived: false,
+            is_distrusted: false,
             safe_until,
             renewed_until: safe_until,
             is_renewing: false,
@@ -205,21 +197,18 @@ impl Lease {
     pub fn confirm_renewal(&mut self, sent: Instant, length: Duration) -> BTreeSet<TicketId> {
         let Life::Granted(granted) = &mut self.life else { return BTreeSet::new() };
         granted.renewed_until = granted.renewed_until.max(sent + safe_part_of(length));
-        if granted.is_outlived {
+        if granted.is_distrusted {
             return BTreeSet::new();
         }
         granted.safe_until = granted.renewed_until;
         mem::take(&mut self.parked)
     }
 
-    /// Takes in the term that etcd is in, and returns true if the lease has just outlived its own.
-    pub fn enter_term(&mut self, term: u64) -> bool {
+    /// Its leader has been replaced. Returns true if its keys have to be told.
+    pub fn distrust(&mut self) -> bool {
         let Life::Granted(granted) = &mut self.life else { return false };
-        if granted.term == term || granted.is_outlived {
-            return false;
-        }
-        (granted.is_outlived, self.is_closed) = (true, true);
-        true
+        self.is_closed = true;
+        !mem::replace(&mut granted.is_distrusted, true)
     }
 
     fn granted(&self) -> Option<&Granted> {

@@ -62,7 +62,7 @@ pub enum LeaseStep {
 /// What a ticket has to hear.
 #[derive(Clone)]
 pub enum LeaseNews {
-    /// A lease of its own was confirmed, or has outlived its term.
+    /// A lease of its own was confirmed, or is no longer trusted.
     Changed,
     Gone(LeaseId),
     /// etcd will not grant the lease that it had joined.
@@ -96,11 +96,6 @@ impl Leases {
     #[cfg(feature = "internals")]
     pub fn iter(&self) -> impl Iterator<Item = (LeaseId, &Lease)> {
         self.live.iter().map(|(id, lease)| (*id, lease))
-    }
-
-    /// The Raft term that etcd is in, unless that is in doubt.
-    pub fn term(&self) -> Option<u64> {
-        self.confirmations.term()
     }
 
     pub fn is_safe_at(&self, id: LeaseId, moment: Instant) -> bool {
@@ -195,6 +190,30 @@ impl Leases {
     pub fn start_over(&mut self, now: Instant) {
         self.close_all(now);
         self.confirmations.doubt_term();
+    }
+
+    /// Takes in the Raft term that a confirmation has shown. True if there was an election.
+    pub fn enter_term(&mut self, term: u64) -> bool {
+        self.suspects_restore = false;
+        self.confirmations.enter_term(term)
+    }
+
+    /// Has the next confirmation count as an election.
+    pub fn forget_term(&mut self) {
+        self.confirmations.forget_term();
+    }
+
+    /// Has every key leave the leases that have been granted so far.
+    pub fn distrust_all(&mut self, now: Instant) {
+        for id in self.live.keys().copied().collect::<Vec<_>>() {
+            let mut movers = Vec::new();
+            self.change(id, now, |lease| {
+                if lease.distrust() {
+                    movers.extend(lease.users());
+                }
+            });
+            self.tell(movers, &LeaseNews::Changed);
+        }
     }
 
     /// Lets grants go at once, whatever has failed before.
@@ -293,14 +312,8 @@ impl Leases {
     ) {
         match result {
             Ok(Reply { header, outcome: Outcome::Lease { ttl } }) if header.term == term => {
-                let current = self.confirmations.term().unwrap_or(term);
                 let mut parked = BTreeSet::new();
-                self.change(id, now, |lease| {
-                    parked = lease.confirm_grant(term, sent, ttl);
-                    if lease.enter_term(current) {
-                        parked.extend(lease.users());
-                    }
-                });
+                self.change(id, now, |lease| parked = lease.confirm_grant(sent, ttl));
                 self.tell(parked, &LeaseNews::Changed);
             }
             // Either leader may have granted it, so it is left to run out.
@@ -350,11 +363,7 @@ impl Leases {
         now: Instant,
     ) {
         let term = result.as_ref().ok().map(|reply| reply.header.term);
-        if let Some(term) = term.filter(|term| self.confirmations.term() != Some(*term)) {
-            self.suspects_restore = false;
-            self.enter_term(term, now);
-        }
-        self.confirmations.finish(term);
+        self.confirmations.finish();
         // A replaced leader would acknowledge the next ones just as fast.
         if renewals.iter().any(|renewal| term != Some(renewal.term)) {
             self.renewing.pause(now);
@@ -379,19 +388,6 @@ impl Leases {
     fn close_all(&mut self, now: Instant) {
         for id in self.live.keys().copied().collect::<Vec<_>>() {
             self.close(id, now);
-        }
-    }
-
-    /// Has every key leave the leases of earlier terms.
-    fn enter_term(&mut self, term: u64, now: Instant) {
-        for id in self.live.keys().copied().collect::<Vec<_>>() {
-            let mut movers = Vec::new();
-            self.change(id, now, |lease| {
-                if lease.enter_term(term) {
-                    movers.extend(lease.users());
-                }
-            });
-            self.tell(movers, &LeaseNews::Changed);
         }
     }
 

@@ -45,7 +45,7 @@ impl LeaseChoice {
     pub fn choose(&mut self, plan: Plan, applicant: Applicant, leases: &mut Leases, now: Instant) {
         let will_do = |lease: &Lease| {
             lease.plan().fits(plan)
-                && !lease.is_outlived()
+                && !lease.is_distrusted()
                 && !(applicant.is_new && lease.is_closed())
         };
         if !self.chosen.and_then(|id| leases.get(id)).is_some_and(will_do) {

@@ -167,7 +167,7 @@ impl Keys {
 
     /// Whether one of those is a former leader's.
     pub fn have_to_leave(&self, leases: &Leases) -> bool {
-        self.possible_leases().filter_map(|id| leases.get(id)).any(Lease::is_outlived)
+        self.possible_leases().filter_map(|id| leases.get(id)).any(Lease::is_distrusted)
     }
 
     /// With repeats.
