@@ -13,7 +13,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "The sidecar of {{ $labels.namespace }}/{{ $labels.pod }} cannot be scraped."
-            runbook: docs/runbook.md#sidelockdown
+            runbook: docs/operate.md#sidelockdown
 
         - alert: SidelockStoreUnavailable
           expr: sum by (namespace) (increase(sidelock_requests_total{reason="STORE_UNAVAILABLE"}[2m])) > 0
@@ -21,7 +21,7 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "Calls in {{ $labels.namespace }} keep failing because etcd does not answer."
-            runbook: docs/runbook.md#sidelockstoreunavailable
+            runbook: docs/operate.md#sidelockstoreunavailable
 
         - alert: SidelockLeaseMarginNegative
           expr: sidelock_lease_margin_seconds < 0
@@ -29,7 +29,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "Holds of {{ $labels.namespace }}/{{ $labels.pod }} are being cut short."
-            runbook: docs/runbook.md#sidelockleasemarginnegative
+            runbook: docs/operate.md#sidelockleasemarginnegative
 
         # `restored` has its own alert, and the other reasons are the app's doing.
         - alert: SidelockHoldsLost
@@ -40,21 +40,21 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.namespace }}/{{ $labels.pod }} lost a lock: {{ $labels.reason }}."
-            runbook: docs/runbook.md#sidelockholdslost
+            runbook: docs/operate.md#sidelockholdslost
 
         - alert: SidelockEtcdRestored
           expr: sum by (namespace) (increase(sidelock_etcd_restores_total[1h])) > 0
           labels: {severity: critical}
           annotations:
             summary: "etcd was restored or replaced, which ended the holds in {{ $labels.namespace }}."
-            runbook: docs/runbook.md#sidelocketcdrestored
+            runbook: docs/operate.md#sidelocketcdrestored
 
         - alert: SidelockEtcdFull
           expr: sum by (namespace) (increase(sidelock_etcd_errors_total{kind="quota"}[5m])) > 0
           labels: {severity: critical}
           annotations:
             summary: "etcd's quota is full, so {{ $labels.namespace }} gets no new locks."
-            runbook: docs/runbook.md#sidelocketcdfull
+            runbook: docs/operate.md#sidelocketcdfull
 
         - alert: SidelockEtcdRefusing
           expr: sum by (namespace) (increase(sidelock_etcd_errors_total{kind="refused"}[2m])) > 0
@@ -62,7 +62,7 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "etcd keeps refusing the requests of sidecars in {{ $labels.namespace }}."
-            runbook: docs/runbook.md#sidelocketcdrefusing
+            runbook: docs/operate.md#sidelocketcdrefusing
 
         - alert: SidelockEtcdSlow
           expr: >-
@@ -73,7 +73,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "One etcd request in a hundred from {{ $labels.namespace }} takes over 500 ms."
-            runbook: docs/runbook.md#sidelocketcdslow
+            runbook: docs/operate.md#sidelocketcdslow
 
         - alert: SidelockQueueLong
           expr: sidelock_longest_queue > 100
@@ -81,7 +81,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "Over 100 calls are queued for one lock on {{ $labels.namespace }}/{{ $labels.pod }}."
-            runbook: docs/runbook.md#sidelockqueuelong
+            runbook: docs/operate.md#sidelockqueuelong
 
         # One that ends within a minute has met a `wait` or a `max_hold`. The log still names it.
         - alert: SidelockDeadlock
@@ -90,14 +90,14 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "A call on {{ $labels.namespace }}/{{ $labels.pod }} is in a deadlock."
-            runbook: docs/runbook.md#sidelockdeadlock
+            runbook: docs/operate.md#sidelockdeadlock
 
         - alert: SidelockWaitLong
           expr: sidelock_oldest_wait_seconds > 900
           labels: {severity: warning}
           annotations:
             summary: "A call on {{ $labels.namespace }}/{{ $labels.pod }} has waited for over 15 minutes."
-            runbook: docs/runbook.md#sidelockwaitlong
+            runbook: docs/operate.md#sidelockwaitlong
 
         - alert: SidelockLimitsDisagree
           expr: sum by (namespace) (increase(sidelock_limit_conflicts_total[5m])) > 0
@@ -105,4 +105,4 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "Callers in {{ $labels.namespace }} keep disagreeing on a semaphore's limit."
-            runbook: docs/runbook.md#sidelocklimitsdisagree
+            runbook: docs/operate.md#sidelocklimitsdisagree

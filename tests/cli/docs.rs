@@ -10,7 +10,20 @@ use crate::{
     support::{Etcd, Process, Sidecar, eventually},
 };
 
-const RECIPES: &str = include_str!("../../docs/recipes.md");
+const GUIDE: &str = include_str!("../../docs/guide.md");
+
+#[tokio::test]
+async fn the_fenced_job_pays_and_an_older_token_is_refused() {
+    let sidecar = Sidecar::dev().await;
+    let [ledger, commands] = examples(GUIDE, "Fencing")[..] else { panic!("expected two blocks") };
+    let (job, stale) = commands.split_once('\n').unwrap();
+    let app = App::with("ledger.py", ledger);
+
+    finish(app.shell(job, &sidecar)).await.success();
+    let refused = finish(app.shell(stale, &sidecar)).await;
+
+    assert!(refused.stderr.contains("StaleToken"), "{refused:#?}");
+}
 
 #[tokio::test]
 async fn a_migration_is_applied_once_and_every_replica_goes_on() {
@@ -50,7 +63,7 @@ async fn a_singleton_worker_hands_over_to_the_standby() {
         command.env("POD_NAME", name);
         Process::spawn(command)
     };
-    let ask = examples(RECIPES, "A singleton worker")[1];
+    let ask = examples(GUIDE, "A singleton worker")[1];
     let active = replica("pod-0");
     active.wait_for_log("ready").await;
     let standby = replica("pod-1");
@@ -165,7 +178,11 @@ impl App {
     }
 
     fn recipe(&self, heading: &str, sidecar: &Sidecar) -> Command {
-        let mut command = shell(sidecar, examples(RECIPES, heading)[0]);
+        self.shell(examples(GUIDE, heading)[0], sidecar)
+    }
+
+    fn shell(&self, script: &str, sidecar: &Sidecar) -> Command {
+        let mut command = shell(sidecar, script);
         command.current_dir(&self.0);
         command
     }
@@ -181,7 +198,8 @@ impl App {
 
 /// The code blocks under a heading.
 fn examples<'a>(page: &'a str, heading: &str) -> Vec<&'a str> {
-    let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+    let mut sections = page.split("\n##").map(|section| section.trim_start_matches(['#', ' ']));
+    let section = sections.find(|section| section.starts_with(heading)).unwrap();
     section.split("```").skip(1).step_by(2).map(|it| it.split_once('\n').unwrap().1).collect()
 }
 

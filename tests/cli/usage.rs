@@ -23,7 +23,7 @@ const COMMANDS: [&str; 13] = [
 #[tokio::test]
 async fn every_command_has_examples_and_every_flag_a_variable_and_a_place_in_the_manual() {
     let sidecar = Sidecar::dev().await;
-    let manual = include_str!("../../docs/cli.md");
+    let manual = concat!(include_str!("../../docs/cli.md"), include_str!("../../docs/guide.md"));
 
     for command in COMMANDS {
         let help = finish(cli(&sidecar, &format!("{command} --help"))).await.success();

@@ -14,7 +14,7 @@ tests:
           - exp_labels: {severity: warning, job: sidelock, namespace: shop, pod: a}
             exp_annotations:
               summary: The sidecar of shop/a cannot be scraped.
-              runbook: docs/runbook.md#sidelockdown
+              runbook: docs/operate.md#sidelockdown
 
   - name: one burst of failed calls is normal, and so are busy locks
     interval: 1m
@@ -29,7 +29,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop}
             exp_annotations:
               summary: Calls in shop keep failing because etcd does not answer.
-              runbook: docs/runbook.md#sidelockstoreunavailable
+              runbook: docs/operate.md#sidelockstoreunavailable
 
   - name: an idle sidecar's margin of zero is normal, and so is one dip
     interval: 1m
@@ -44,7 +44,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, pod: a}
             exp_annotations:
               summary: Holds of shop/a are being cut short.
-              runbook: docs/runbook.md#sidelockleasemarginnegative
+              runbook: docs/operate.md#sidelockleasemarginnegative
 
   - name: a hold that its app let expire is normal, and one loss to etcd is not
     interval: 1m
@@ -59,7 +59,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, pod: a, reason: unconfirmed}
             exp_annotations:
               summary: "shop/a lost a lock: unconfirmed."
-              runbook: docs/runbook.md#sidelockholdslost
+              runbook: docs/operate.md#sidelockholdslost
       - {alertname: SidelockHoldsLost, eval_time: 20m}
 
   - name: one restore seen by two sidecars is one alert
@@ -75,7 +75,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop}
             exp_annotations:
               summary: etcd was restored or replaced, which ended the holds in shop.
-              runbook: docs/runbook.md#sidelocketcdrestored
+              runbook: docs/operate.md#sidelocketcdrestored
 
   - name: each kind of etcd error raises only its own alert
     interval: 1m
@@ -92,14 +92,14 @@ tests:
           - exp_labels: {severity: critical, namespace: shop}
             exp_annotations:
               summary: etcd's quota is full, so shop gets no new locks.
-              runbook: docs/runbook.md#sidelocketcdfull
+              runbook: docs/operate.md#sidelocketcdfull
       - alertname: SidelockEtcdRefusing
         eval_time: 14m
         exp_alerts:
           - exp_labels: {severity: critical, namespace: shop}
             exp_annotations:
               summary: etcd keeps refusing the requests of sidecars in shop.
-              runbook: docs/runbook.md#sidelocketcdrefusing
+              runbook: docs/operate.md#sidelocketcdrefusing
 
   - name: one slow request in a thousand is normal, one in ten is not
     interval: 1m
@@ -118,7 +118,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop}
             exp_annotations:
               summary: One etcd request in a hundred from shop takes over 500 ms.
-              runbook: docs/runbook.md#sidelocketcdslow
+              runbook: docs/operate.md#sidelocketcdslow
 
   - name: a queue that drains is normal, one that stays long is not
     interval: 1m
@@ -132,7 +132,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, pod: a}
             exp_annotations:
               summary: Over 100 calls are queued for one lock on shop/a.
-              runbook: docs/runbook.md#sidelockqueuelong
+              runbook: docs/operate.md#sidelockqueuelong
 
   - name: a deadlock that a timeout ends is normal, one that lasts is not
     interval: 1m
@@ -146,7 +146,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, pod: a}
             exp_annotations:
               summary: A call on shop/a is in a deadlock.
-              runbook: docs/runbook.md#sidelockdeadlock
+              runbook: docs/operate.md#sidelockdeadlock
 
   - name: a wait of ten minutes is normal, one of sixteen is not
     interval: 1m
@@ -160,7 +160,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, pod: a}
             exp_annotations:
               summary: A call on shop/a has waited for over 15 minutes.
-              runbook: docs/runbook.md#sidelockwaitlong
+              runbook: docs/operate.md#sidelockwaitlong
 
   - name: two limits during a rollout are normal, and afterwards they are not
     interval: 1m
@@ -174,4 +174,4 @@ tests:
           - exp_labels: {severity: warning, namespace: shop}
             exp_annotations:
               summary: Callers in shop keep disagreeing on a semaphore's limit.
-              runbook: docs/runbook.md#sidelocklimitsdisagree
+              runbook: docs/operate.md#sidelocklimitsdisagree

@@ -12,7 +12,7 @@ from support import PATIENCE, ROOT, eventually, run
 
 HOME = "sidelock"
 MEMBERS = ["etcd-0", "etcd-1", "etcd-2"]
-PAGE = (ROOT / "docs/deploy-etcd.md").read_text()
+PAGE = (ROOT / "docs/deploy.md").read_text()
 
 
 def commands(heading):

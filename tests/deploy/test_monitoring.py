@@ -30,7 +30,7 @@ def test_each_alert_links_to_its_section_of_the_runbook():
     for rule in RULES:
         path, anchor = rule["annotations"]["runbook"].split("#")
         assert anchor == rule["alert"].lower()
-        assert f"\n## {rule['alert']}\n" in (ROOT / path).read_text()
+        assert f"\n### {rule['alert']}\n" in (ROOT / path).read_text()
 
 
 def test_the_podmonitor_selects_the_pods_that_have_the_sidecar(examples, helm):

@@ -5,11 +5,13 @@ use std::{collections::BTreeSet, path::Path, process::Command};
 use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 use futures_util::future::join_all;
 
-use crate::{GUARANTEES, kit::*};
+use crate::kit::*;
+
+const GUIDE: &str = include_str!("../../docs/guide.md");
 
 /// Runs Python after the SQL example in the docs, and returns what it printed.
 fn after_sql_example(database: &Path, code: &str) -> String {
-    let example = GUARANTEES.split("```python").nth(1).unwrap().split("```").next().unwrap();
+    let example = GUIDE.split("```python").nth(1).unwrap().split("```").next().unwrap();
     let output = Command::new("python3")
         .args(["-c", &format!("{example}\n{code}")])
         .current_dir(database)

@@ -18,7 +18,7 @@ use crate::{
 
 pub const PASSWORD: &str = "pass:word xyzzy";
 
-/// The user and the role of docs/etcd.md, and the same right on the prefix of the store tests.
+/// The user and the role of docs/configuration.md, with the same right on these tests' prefix.
 pub async fn add_user(etcd: &Etcd) {
     let mut client = etcd.client().await;
     client.role_add("sidelock").await.unwrap();

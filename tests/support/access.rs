@@ -31,7 +31,7 @@ pub enum Access {
     Open,
     /// Mutual TLS, and root's password.
     Root,
-    /// Mutual TLS, and the password of a user with the least role of docs/etcd.md.
+    /// Mutual TLS, and the password of a user with the least role of docs/configuration.md.
     Role,
 }
 
