@@ -29,14 +29,14 @@ impl Audits {
     }
 
     pub fn next_request(&mut self, leases: &Leases, now: Instant) -> Option<Request> {
-        if self.due.is_none() && leases.next_with_departure(0).is_some() {
+        if self.due.is_none() && leases.next_left_by_a_ticket(0).is_some() {
             self.due = Some(now + PAUSE_BETWEEN_ROUNDS);
         }
         self.due.take_if(|due| *due <= now)?;
-        let next = leases.next_with_departure(self.done_through);
+        let next = leases.next_left_by_a_ticket(self.done_through);
         self.done_through = next.unwrap_or(0);
         let pause = if next.is_some() { PAUSE_BETWEEN_LEASES } else { PAUSE_BETWEEN_ROUNDS };
-        self.due = leases.next_with_departure(0).map(|_| now + pause);
+        self.due = leases.next_left_by_a_ticket(0).map(|_| now + pause);
         next.map(|id| Request::ListLease { id })
     }
 }

@@ -55,7 +55,7 @@ pub struct Extension {
 }
 
 /// A call that comes with a handle.
-pub struct Presentation {
+pub struct HandleCall {
     pub call: CallId,
     pub handle: Handle,
     pub intent: Intent,
@@ -191,7 +191,7 @@ pub enum Limit {
     Quota,
 }
 
-impl Presentation {
+impl HandleCall {
     /// The answer when its handle has no hold. For `Unlock`, a loss is no error.
     pub fn refusal(&self, error: Error) -> Answer {
         match (&self.intent, error) {

@@ -30,7 +30,7 @@ pub struct Check {
 }
 
 /// What a key held at a revision.
-pub struct Sighting {
+pub struct KeyRead {
     pub key: Key,
     pub record: Option<Record>,
     pub revision: Revision,
@@ -88,15 +88,15 @@ impl Checks {
         result: Result<Reply, StoreError>,
         matters: impl Fn(&Key) -> bool,
         now: Instant,
-    ) -> Vec<Sighting> {
+    ) -> Vec<KeyRead> {
         self.throttle.finish_or_pause(check.flight, result.as_ref().err(), now);
         let Ok(Reply { header, outcome: Outcome::Records(records) }) = result else {
             let backlog = if check.is_urgent { &mut self.urgent } else { &mut self.routine };
             check.keys.into_iter().filter(matters).for_each(|key| backlog.push(key));
             return Vec::new();
         };
-        let sighting = |(key, record)| Sighting { key, record, revision: header.revision };
-        check.keys.into_iter().zip(records).map(sighting).collect()
+        let read = |(key, record)| KeyRead { key, record, revision: header.revision };
+        check.keys.into_iter().zip(records).map(read).collect()
     }
 }
 

@@ -1,4 +1,6 @@
-//! The parts that a ticket calls on. None of them knows more of a ticket than its id.
+//! What all tickets share, in two halves. Neither knows more of a ticket than its id.
+//!
+//! A ticket's phase may change only the [`Sidecar`], and its keys only the [`EtcdState`].
 
 use std::time::Instant;
 
@@ -6,33 +8,40 @@ use super::{
     call::NoToken,
     checks::Checks,
     commits::Commits,
-    contact::Contact,
     directory::Directory,
+    etcd_health::EtcdHealth,
     ids::Ids,
     leases::Leases,
-    messages::{Config, Now, Outbox, Report},
+    messages::{Config, Now, Outbox},
     queues::Queues,
-    rotas::Rotas,
     tokens::{Numbering, Tokens},
     watches::Watches,
 };
 use crate::store::Key;
 
 pub struct Context {
+    pub sidecar: Sidecar,
+    pub etcd: EtcdState,
+}
+
+/// This process: its settings, its clock and its callers.
+pub struct Sidecar {
     pub config: Config,
     pub started: Instant,
     pub now: Instant,
     pub unix_millis: u64,
     pub ids: Ids,
     pub outbox: Outbox,
-
     pub directory: Directory,
-    pub contact: Contact,
+}
+
+/// What is known of etcd, and what is to be asked of it.
+pub struct EtcdState {
+    pub health: EtcdHealth,
     pub tokens: Tokens,
     pub leases: Leases,
     pub commits: Commits,
     pub queues: Queues,
-    pub rotas: Rotas,
     pub checks: Checks,
     pub watches: Watches,
 }
@@ -41,49 +50,42 @@ impl Context {
     pub fn new(config: Config, seed: u128, now: Now) -> Self {
         let mut ids = Ids::new(seed);
         let leases = Leases::new(config.layout.offset(), &mut ids);
-        Self {
-            started: now.instant,
-            now: now.instant,
-            unix_millis: now.unix_millis,
-            outbox: Outbox::default(),
-            directory: Directory::default(),
-            contact: Contact::new(now.instant),
+        let etcd = EtcdState {
+            health: EtcdHealth::new(now.instant),
             tokens: Tokens::new(&config),
             commits: Commits::new(&mut ids, now.instant),
             queues: Queues::new(&config, leases.ids(), &mut ids),
-            rotas: Rotas::default(),
             checks: Checks::new(&mut ids),
             watches: Watches::default(),
             leases,
+        };
+        let sidecar = Sidecar {
             config,
+            started: now.instant,
+            now: now.instant,
+            unix_millis: now.unix_millis,
             ids,
-        }
+            outbox: Outbox::default(),
+            directory: Directory::default(),
+        };
+        Self { sidecar, etcd }
     }
+}
 
-    pub fn set_time(&mut self, now: Now) {
-        (self.now, self.unix_millis) = (now.instant, now.unix_millis);
-        if self.tokens.read_clock(now) {
-            self.outbox.report(Report::ClockIgnored);
-        }
-        // A restore can go unnoticed, and it uses the numbers of terms a second time.
-        if self.contact.has_been_silent(self.now) {
-            self.leases.forget_term();
-        }
-    }
-
-    pub fn token_obstacle(&self) -> Option<NoToken> {
-        self.tokens.obstacle(self.contact.highest_revision(), self.now)
-    }
-
-    /// For a transaction that is sent now.
-    pub fn numbering(&self) -> Result<Option<Numbering>, NoToken> {
-        let (revision, is_recent) =
-            (self.contact.highest_revision(), self.contact.is_recent(self.now));
-        self.tokens.numbering(revision, is_recent, self.now)
-    }
-
+impl Sidecar {
     /// The lock's name, as its callers know it.
     pub fn name_of(&self, queue: &Key) -> String {
         self.config.layout.name(queue).into_owned()
+    }
+}
+
+impl EtcdState {
+    pub fn token_obstacle(&self, now: Instant) -> Option<NoToken> {
+        self.tokens.obstacle(self.health.highest_revision(), now)
+    }
+
+    /// For a transaction that is sent now.
+    pub fn numbering(&self, now: Instant) -> Result<Option<Numbering>, NoToken> {
+        self.tokens.numbering(self.health.highest_revision(), self.health.is_recent(now), now)
     }
 }

@@ -8,8 +8,8 @@ use super::{
     format::queue_of,
     leases::MAX_KEYS,
     queues::Entry,
-    ticket::{Hold, Ticket},
-    tickets::{Census, Tickets},
+    ticket::{Hold, Ticket, Waiter},
+    tickets::{Counts, Tickets},
 };
 
 type Invariant = fn(&Tickets, &Context) -> bool;
@@ -20,11 +20,11 @@ const INVARIANTS: [(&str, Invariant); 10] = [
     ("a hold that this process granted is admitted in each of its queues", holds_are_admitted),
     ("a lease that a live ticket's keys may be on is kept for it", leases_are_kept),
     ("no lease has more keys than its cap", leases_are_bounded),
-    ("tickets and queues agree on whose each key is", keys_are_seated),
-    ("a queue's first waiter will hear when its turn may have come", waiters_are_attended),
+    ("tickets and queues agree on whose each key is", keys_have_owners),
+    ("a queue's first waiter will hear when its turn may have come", waiters_will_wake),
     ("a ticket that waits to write is in that lane", writes_are_queued),
     ("the counts and the directory agree with the tickets", indexes_agree),
-    ("of the live tickets in a rota, only the first has a key", rotas_share_a_key),
+    ("a call that waits locally leads to a ticket that waits or holds", local_calls_have_a_ticket),
 ];
 
 pub fn check(tickets: &Tickets, cx: &Context) -> Result<(), String> {
@@ -36,7 +36,7 @@ fn promises_are_covered(tickets: &Tickets, cx: &Context) -> bool {
     tickets.iter().all(|ticket| {
         let Some(valid_until) = ticket.hold().and_then(Hold::valid_until) else { return true };
         // A key that has gone with its lease is about to be found gone.
-        let mut leases = ticket.keys().possible_leases().filter_map(|id| cx.leases.get(id));
+        let mut leases = ticket.keys().possible_leases().filter_map(|id| cx.etcd.leases.get(id));
         let needed = valid_until + ticket.keys().terms().lock_delay;
         leases.all(|lease| lease.safe_until() >= Some(needed))
     })
@@ -45,15 +45,16 @@ fn promises_are_covered(tickets: &Tickets, cx: &Context) -> bool {
 fn promises_are_in_the_label(tickets: &Tickets, cx: &Context) -> bool {
     tickets.iter().all(|ticket| {
         ticket.hold().and_then(Hold::valid_until)
-            <= Some(cx.now + ticket.keys().contents().least_ttl())
+            <= Some(cx.sidecar.now + ticket.keys().contents().least_ttl())
     })
 }
 
 fn holds_are_admitted(tickets: &Tickets, cx: &Context) -> bool {
     let granted = tickets.iter().filter(|it| it.hold().is_some_and(|hold| !hold.is_inherited()));
     granted.map(Ticket::keys).all(|keys| {
-        let is_admitted =
-            |name| keys.position().is_some_and(|it| cx.queues.get(name).view().is_admitted(it));
+        let is_admitted = |name| {
+            keys.position().is_some_and(|it| cx.etcd.queues.get(name).view().is_admitted(it))
+        };
         keys.iter().count() == keys.queues().len() && keys.queues().iter().all(is_admitted)
     })
 }
@@ -61,7 +62,7 @@ fn holds_are_admitted(tickets: &Tickets, cx: &Context) -> bool {
 fn leases_are_kept(tickets: &Tickets, cx: &Context) -> bool {
     tickets.iter().filter(|ticket| !ticket.has_ended()).all(|ticket| {
         let mut live =
-            ticket.keys().possible_leases().filter_map(|id| Some((id, cx.leases.get(id)?)));
+            ticket.keys().possible_leases().filter_map(|id| Some((id, cx.etcd.leases.get(id)?)));
         live.all(|(id, lease)| {
             ticket.keys().has_joined(id) && lease.users().any(|it| it == ticket.id())
         })
@@ -69,16 +70,17 @@ fn leases_are_kept(tickets: &Tickets, cx: &Context) -> bool {
 }
 
 fn leases_are_bounded(tickets: &Tickets, cx: &Context) -> bool {
-    cx.leases.iter().all(|(id, lease)| {
+    cx.etcd.leases.iter().all(|(id, lease)| {
         let has_joined = |user| tickets.get(user).is_some_and(|it| it.keys().has_joined(id));
         lease.keys() <= MAX_KEYS && lease.dependants().all(has_joined)
     })
 }
 
-fn keys_are_seated(tickets: &Tickets, cx: &Context) -> bool {
+fn keys_have_owners(tickets: &Tickets, cx: &Context) -> bool {
     let is_its_own = |ticket: &Ticket| {
         ticket.keys().iter().all(|key| {
-            cx.queues.owner_of(key) == Some(ticket.id()) && cx.queues.find(&queue_of(key)).is_some()
+            cx.etcd.queues.owner_of(key) == Some(ticket.id())
+                && cx.etcd.queues.find(&queue_of(key)).is_some()
         })
     };
     let has_ticket = |entry: &Entry| {
@@ -88,40 +90,42 @@ fn keys_are_seated(tickets: &Tickets, cx: &Context) -> bool {
                 && ticket.waiter().is_some() == local.is_waiting
         })
     };
-    let mut queues = cx.queues.iter();
+    let mut queues = cx.etcd.queues.iter();
     tickets.iter().all(is_its_own)
         && queues.all(|queue| queue.own_keys() > 0 && queue.view().entries().iter().all(has_ticket))
 }
 
-fn waiters_are_attended(_: &Tickets, cx: &Context) -> bool {
-    cx.queues.iter().all(|queue| queue.is_attended())
+fn waiters_will_wake(_: &Tickets, cx: &Context) -> bool {
+    cx.etcd.queues.iter().all(|queue| queue.will_wake_its_waiter())
 }
 
 fn writes_are_queued(tickets: &Tickets, cx: &Context) -> bool {
-    let queued: HashSet<_> = cx.commits.queued().collect();
+    let queued: HashSet<_> = cx.etcd.commits.queued().collect();
     tickets
         .iter()
         .all(|it| it.keys().queued_in().is_none_or(|lane| queued.contains(&(it.id(), lane))))
 }
 
 fn indexes_agree(tickets: &Tickets, cx: &Context) -> bool {
-    let mut census = Census::default();
-    tickets.iter().for_each(|ticket| census.replace(Census::default(), Census::of(ticket)));
+    let mut counts = Counts::default();
+    tickets.iter().for_each(|ticket| counts.replace(Counts::default(), Counts::of(ticket)));
     let leads_to_its_ticket = |(alias, id)| match (alias, tickets.get(id)) {
         // It stays until the call hangs up.
         (Alias::Call(_), _) => true,
         (Alias::Reentry(_), ticket) => ticket.and_then(Ticket::hold).is_some(),
         (Alias::Claim(claim), ticket) => ticket.is_some_and(|ticket| {
-            ticket.waiter().is_some_and(|waiter| waiter.arrival().caller.claim == claim)
+            ticket.waiter().is_some_and(|waiter| waiter.call().caller.claim == claim)
                 || ticket.hold().is_some_and(|hold| hold.claims().any(|open| open == claim))
         }),
     };
-    census == tickets.census() && cx.directory.aliases().all(leads_to_its_ticket)
+    counts == tickets.counts() && cx.sidecar.directory.aliases().all(leads_to_its_ticket)
 }
 
-fn rotas_share_a_key(tickets: &Tickets, cx: &Context) -> bool {
-    cx.rotas.members().all(|id| {
-        let live = tickets.get(id).filter(|ticket| !ticket.has_ended());
-        live.is_some_and(|ticket| !cx.rotas.stands_by(id) || ticket.keys().are_gone())
+fn local_calls_have_a_ticket(tickets: &Tickets, cx: &Context) -> bool {
+    tickets.iter().filter(|ticket| ticket.local_calls() > 0).all(|ticket| {
+        let leads_here = |waiter: &Waiter| {
+            cx.sidecar.directory.find(Alias::Call(waiter.call().caller.call)) == Some(ticket.id())
+        };
+        (ticket.waiter().is_some() || ticket.hold().is_some()) && ticket.waiters().all(leads_here)
     })
 }

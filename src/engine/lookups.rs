@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
-    call::{CallId, Presentation},
-    contact::PATIENCE,
+    call::{CallId, HandleCall},
+    etcd_health::PATIENCE,
     ids::Ids,
     throttle::{Flight, Throttle},
     timers::{Timers, earliest},
@@ -19,7 +19,7 @@ use crate::store::{Outcome, Record, Reply, Request, Revision, StoreError};
 const MAX_IN_FLIGHT: usize = 2;
 
 pub struct Lookups {
-    calls: BTreeMap<CallId, Presentation>,
+    calls: BTreeMap<CallId, HandleCall>,
     unsent: BTreeSet<CallId>,
     deadlines: Timers<CallId>,
     throttle: Throttle,
@@ -33,7 +33,7 @@ pub struct Lookup {
 
 /// What the keys of a call's handle held at a revision.
 pub struct LookedUp {
-    pub presentation: Presentation,
+    pub request: HandleCall,
     pub records: Vec<Option<Record>>,
     pub revision: Revision,
 }
@@ -52,25 +52,25 @@ impl Lookups {
         self.calls.len()
     }
 
-    pub fn add(&mut self, presentation: Presentation, now: Instant) {
-        let call = presentation.call;
-        self.calls.insert(call, presentation);
+    pub fn add(&mut self, request: HandleCall, now: Instant) {
+        let call = request.call;
+        self.calls.insert(call, request);
         self.unsent.insert(call);
         self.deadlines.set(call, Some(now + PATIENCE));
     }
 
-    pub fn take(&mut self, call: CallId) -> Option<Presentation> {
-        let presentation = self.calls.remove(&call)?;
+    pub fn take(&mut self, call: CallId) -> Option<HandleCall> {
+        let request = self.calls.remove(&call)?;
         self.unsent.remove(&call);
         self.deadlines.set(call, None);
-        Some(presentation)
+        Some(request)
     }
 
-    pub fn take_overdue(&mut self, now: Instant) -> Option<Presentation> {
+    pub fn take_overdue(&mut self, now: Instant) -> Option<HandleCall> {
         self.deadlines.pop_due(now).and_then(|call| self.take(call))
     }
 
-    pub fn take_all(&mut self) -> impl Iterator<Item = Presentation> + use<> {
+    pub fn take_all(&mut self) -> impl Iterator<Item = HandleCall> + use<> {
         self.unsent.clear();
         self.deadlines = Timers::default();
         mem::take(&mut self.calls).into_values()
@@ -113,7 +113,7 @@ impl Lookups {
         let mut records = records.into_iter();
         let looked_up = |(call, keys)| {
             let records = records.by_ref().take(keys).collect();
-            Some(LookedUp { presentation: self.take(call)?, records, revision: header.revision })
+            Some(LookedUp { request: self.take(call)?, records, revision: header.revision })
         };
         lookup.calls.into_iter().filter_map(looked_up).collect()
     }

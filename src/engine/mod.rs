@@ -7,14 +7,14 @@
 //! The modules are in layers, and each uses only those below it. `ARCHITECTURE.md` has a picture.
 
 // What takes several tickets.
+mod blocked_reply;
+mod dispatch;
 mod hand_off;
 #[cfg(feature = "internals")]
 mod invariants;
-mod notices;
-mod reception;
+mod reentry;
 mod tickets;
 mod transactions;
-mod turns;
 
 // One ticket.
 mod ticket;
@@ -23,13 +23,12 @@ mod ticket;
 mod audits;
 mod checks;
 mod commits;
-mod contact;
 mod context;
 mod directory;
+mod etcd_health;
 mod leases;
 mod lookups;
 mod queues;
-mod rotas;
 mod tokens;
 mod watches;
 
@@ -44,7 +43,6 @@ mod timers;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    iter,
     time::{Duration, Instant},
 };
 
@@ -53,12 +51,12 @@ pub use ids::RequestId;
 pub use messages::{Config, Effect, HoldRecord, Input, Now, PAGE_SIZE, Report};
 pub use scan::Scan;
 
-use crate::store::{Outcome, Record, Reply, Request, StoreError, WatchEvent, WatchTarget};
+use crate::store::{Key, Outcome, Record, Reply, Request, StoreError, WatchEvent, WatchTarget};
 use audits::Audits;
-use checks::{Check, Sighting};
+use checks::{Check, KeyRead};
 use commits::Batch;
-use contact::Departure;
-use context::Context;
+use context::{Context, EtcdState};
+use etcd_health::Sent;
 use ids::TicketId;
 use leases::LeaseStep;
 use lookups::{Lookup, Lookups};
@@ -73,7 +71,7 @@ pub struct Engine {
     lookups: Lookups,
     audits: Audits,
     cx: Context,
-    pending: HashMap<RequestId, (Pending, Departure)>,
+    pending: HashMap<RequestId, (Pending, Sent)>,
     is_stopping: bool,
 }
 
@@ -92,7 +90,7 @@ impl Engine {
     /// Handles and lease ids derive from `seed`, which must be random and secret.
     pub fn new(config: Config, seed: u128, now: Now) -> Self {
         let mut cx = Context::new(config, seed, now);
-        let lookups = Lookups::new(&mut cx.ids);
+        let lookups = Lookups::new(&mut cx.sidecar.ids);
         Self {
             tickets: Tickets::default(),
             lookups,
@@ -104,19 +102,21 @@ impl Engine {
     }
 
     pub fn handle(&mut self, now: Now, input: Input) {
-        self.cx.set_time(now);
+        self.set_time(now);
         match input {
-            Input::Call(id, _) if self.is_stopping => self.cx.outbox.fail(id, Error::ShuttingDown),
+            Input::Call(id, _) if self.is_stopping => {
+                self.cx.sidecar.outbox.fail(id, Error::ShuttingDown)
+            }
             Input::Call(id, call) => self.receive(id, call),
             Input::Hangup { call, told } => {
                 self.lookups.take(call);
-                reception::hang_up(call, told, &mut self.tickets, &mut self.cx);
+                dispatch::hang_up(call, told, &mut self.tickets, &mut self.cx);
             }
             Input::Reply(request, result) => self.route_reply(request, result),
             Input::Watch(event) => self.route_event(event),
             Input::Stop => self.stop(),
         }
-        if self.cx.contact.take_restore() {
+        if self.cx.etcd.health.take_restore() {
             self.start_over();
         }
     }
@@ -125,13 +125,17 @@ impl Engine {
     /// transaction.
     #[must_use]
     pub fn flush(&mut self, now: Now) -> Vec<Effect> {
-        self.cx.set_time(now);
+        self.set_time(now);
         let Self { tickets, lookups, cx, .. } = self;
-        tickets.touch_due(cx.now);
-        while let Some(presentation) = lookups.take_overdue(cx.now) {
-            cx.outbox.fail(presentation.call, cx.contact.unavailable());
+        tickets.touch_due(cx.sidecar.now);
+        while let Some(request) = lookups.take_overdue(cx.sidecar.now) {
+            cx.sidecar.outbox.fail(request.call, cx.etcd.health.unavailable());
         }
-        cx.watches.take_backing(cx.now).into_iter().for_each(|key| cx.checks.check_soon(key));
+        cx.etcd
+            .watches
+            .take_backing(cx.sidecar.now)
+            .into_iter()
+            .for_each(|key| cx.etcd.checks.check_soon(key));
 
         self.settle();
         self.send_requests();
@@ -139,75 +143,81 @@ impl Engine {
         while self.settle() {
             self.send_requests();
         }
-        let Context { watches, outbox, .. } = &mut self.cx;
+        let (watches, outbox) = (&mut self.cx.etcd.watches, &mut self.cx.sidecar.outbox);
         watches.take_commands().into_iter().for_each(|command| outbox.push(Effect::Watch(command)));
         outbox.take()
     }
 
     /// When to flush again if there is no input.
     pub fn next_wake(&self) -> Option<Instant> {
-        let Context { now, leases, commits, queues, checks, watches, .. } = &self.cx;
+        let EtcdState { leases, commits, queues, checks, watches, .. } = &self.cx.etcd;
+        let now = self.cx.sidecar.now;
         earliest([
             self.tickets.next_wake(),
-            self.lookups.next_wake(*now),
+            self.lookups.next_wake(now),
             self.audits.next_wake(),
-            leases.next_wake(*now),
-            commits.next_wake(*now),
-            queues.next_wake(*now),
-            checks.next_wake(*now),
+            leases.next_wake(now),
+            commits.next_wake(now),
+            queues.next_wake(now),
+            checks.next_wake(now),
             watches.next_wake(),
         ])
     }
 
     pub fn holds(&self) -> usize {
-        self.tickets.census().holds
+        self.tickets.counts().holds
     }
 
     pub fn waiters(&self) -> usize {
-        self.tickets.census().waiters
+        self.tickets.counts().waiters
     }
 
     pub fn watches(&self) -> usize {
-        self.cx.watches.count()
+        self.cx.etcd.watches.count()
     }
 
     /// The longest queue in which a call of this sidecar is waiting.
     pub fn longest_queue(&self) -> usize {
-        let blocked = self.cx.queues.iter().filter(|queue| queue.has_waiter());
+        let blocked = self.cx.etcd.queues.iter().filter(|queue| queue.has_waiter());
         blocked.map(|queue| queue.view().length()).max().unwrap_or(0)
     }
 
     /// Seconds until the worst lease in use stops covering a whole `ttl`.
     pub fn lease_margin(&self) -> Option<f64> {
-        self.cx.leases.margin(self.cx.now)
+        self.cx.etcd.leases.margin(self.cx.sidecar.now)
     }
 
     /// How long the oldest of the waiting calls has waited.
     pub fn oldest_wait(&self) -> Duration {
-        self.tickets.oldest_wait().map_or(Duration::ZERO, |asked| self.cx.now - asked)
+        self.tickets.oldest_wait().map_or(Duration::ZERO, |asked| self.cx.sidecar.now - asked)
     }
 
     /// The longest wait that could be part of a deadlock.
     pub fn oldest_nested_wait(&self) -> Duration {
-        self.tickets.oldest_nested_wait().map_or(Duration::ZERO, |asked| self.cx.now - asked)
+        self.tickets
+            .oldest_nested_wait()
+            .map_or(Duration::ZERO, |asked| self.cx.sidecar.now - asked)
     }
 
     /// Whether a shutdown would cut no hold, waiter or release short.
     pub fn is_idle(&self) -> bool {
-        self.lookups.count() == 0 && self.tickets.iter().all(|it| it.needs_no_sidecar(self.cx.now))
+        self.lookups.count() == 0
+            && self.tickets.iter().all(|it| it.needs_no_sidecar(self.cx.sidecar.now))
     }
 
     /// Whether everything that [`Input::Stop`] removes is gone.
     pub fn has_stopped(&self) -> bool {
-        self.cx.commits.is_empty() && self.cx.leases.has_stopped()
+        self.cx.etcd.commits.is_empty() && self.cx.etcd.leases.has_stopped()
     }
 
     /// Whether nothing is left of any call, as it should be a while after the last.
     #[cfg(feature = "internals")]
     pub fn is_empty(&self) -> bool {
-        let Context { directory, queues, commits, .. } = &self.cx;
-        let left = self.tickets.count() + directory.aliases().count() + queues.iter().count();
-        left + self.watches() == 0 && commits.is_empty() && self.next_wake().is_none()
+        let Context { sidecar, etcd } = &self.cx;
+        self.tickets.count() + etcd.queues.iter().count() + self.watches() == 0
+            && sidecar.directory.is_empty()
+            && etcd.commits.is_empty()
+            && self.next_wake().is_none()
     }
 
     /// Names the first invariant that does not hold. All hold after every flush.
@@ -216,22 +226,34 @@ impl Engine {
         invariants::check(&self.tickets, &self.cx)
     }
 
+    fn set_time(&mut self, now: Now) {
+        let Context { sidecar, etcd } = &mut self.cx;
+        (sidecar.now, sidecar.unix_millis) = (now.instant, now.unix_millis);
+        if etcd.tokens.read_clock(now) {
+            sidecar.outbox.report(Report::ClockIgnored);
+        }
+        // A restore can go unnoticed, and it uses the numbers of terms a second time.
+        if etcd.health.has_been_silent(now.instant) {
+            etcd.leases.forget_term();
+        }
+    }
+
     fn receive(&mut self, call: CallId, request: Call) {
         let Self { tickets, lookups, cx, .. } = self;
         let (handle, intent) = match request {
-            Call::Lock(request) => return reception::lock(call, *request, false, tickets, cx),
-            Call::Hold(request) => return reception::lock(call, *request, true, tickets, cx),
+            Call::Lock(request) => return dispatch::lock(call, *request, false, tickets, cx),
+            Call::Hold(request) => return dispatch::lock(call, *request, true, tickets, cx),
             Call::Resume(handle) => (handle, Intent::Resume),
             Call::KeepAlive(handle) => (handle, Intent::KeepAlive),
             Call::Unlock(handle) => (handle, Intent::Unlock),
             Call::Proclaim(handle, value) => (handle, Intent::Proclaim(value)),
             Call::Extend(handle, extension) => (handle, Intent::Extend(extension)),
             Call::Query(query) => {
-                let is_current = turns::answer(&query, tickets, cx);
-                return cx.outbox.answer(call, Answer::IsCurrent(is_current));
+                let is_current = dispatch::query(&query, tickets, cx);
+                return cx.sidecar.outbox.answer(call, Answer::IsCurrent(is_current));
             }
         };
-        reception::present(Presentation { call, handle, intent }, tickets, lookups, cx);
+        dispatch::with_handle(HandleCall { call, handle, intent }, tickets, lookups, cx);
     }
 
     /// Advances all that has been touched, and returns true if there was any. Queues go first, so
@@ -240,14 +262,9 @@ impl Engine {
         let mut has_advanced = false;
         loop {
             self.spread_lease_news();
-            let Self { tickets, cx, .. } = self;
-            iter::from_fn(|| cx.rotas.take_woken()).for_each(|id| tickets.touch(id));
-            if let Some(name) = cx.queues.take_touched() {
-                hand_off::hand_off(&name, tickets, cx);
-                let now = Now { instant: cx.now, unix_millis: cx.unix_millis };
-                let woken = cx.queues.advance(&name, &mut cx.checks, &mut cx.watches, now);
-                woken.into_iter().for_each(|id| tickets.touch(id));
-            } else if let Some(id) = tickets.take_touched() {
+            if let Some(name) = self.cx.etcd.queues.take_touched() {
+                self.advance_queue(&name);
+            } else if let Some(id) = self.tickets.take_touched() {
                 self.advance_ticket(id);
             } else {
                 return has_advanced;
@@ -256,75 +273,85 @@ impl Engine {
         }
     }
 
+    fn advance_queue(&mut self, name: &Key) {
+        let (tickets, Context { sidecar, etcd }) = (&mut self.tickets, &mut self.cx);
+        if hand_off::hand_off(name, tickets, etcd, sidecar.now) {
+            sidecar.outbox.report(Report::HandedOff);
+        }
+        let now = Now { instant: sidecar.now, unix_millis: sidecar.unix_millis };
+        let woken = etcd.queues.advance(name, &mut etcd.checks, &mut etcd.watches, now);
+        woken.into_iter().for_each(|id| tickets.touch(id));
+    }
+
     fn advance_ticket(&mut self, id: TicketId) {
         let Self { tickets, cx, .. } = self;
-        reception::redirect_reentry(id, tickets, cx);
-        turns::pass_on(id, tickets, cx);
-        let waiters = tickets.census().waiters;
+        reentry::redirect(id, tickets, cx);
+        let waiters = tickets.counts().waiters;
         let step = tickets.advance(id, cx);
-        if tickets.census().waiters < waiters {
-            reception::wake_reentries(id, tickets, cx);
+        if tickets.counts().waiters < waiters {
+            reentry::wake_calls_behind(id, tickets, &cx.etcd.queues);
         }
-        if let Some(notice) = step.notice {
-            notices::deliver(&notice, tickets, cx);
+        for blocked in &step.blocked {
+            let keys = tickets.get(id).expect("its keys block the call").keys();
+            blocked_reply::send(blocked, keys, tickets, &cx.etcd.queues, &mut cx.sidecar);
         }
-        if let Some(duplicate) = step.duplicate {
-            tickets.insert(duplicate);
+        if let Some(ticket) = step.new_ticket {
+            tickets.insert(ticket);
             tickets.touch(id);
         }
     }
 
     fn spread_lease_news(&mut self) {
-        while let Some((id, news)) = self.cx.leases.take_news() {
+        while let Some((id, news)) = self.cx.etcd.leases.take_news() {
             self.tickets.change(id, |ticket| ticket.hear(news, &mut self.cx));
         }
     }
 
     /// In the order of who must not wait: holders, then those who may have lost, then new calls.
     fn send_requests(&mut self) {
-        let now = self.cx.now;
-        for (request, step) in self.cx.leases.take_requests(now) {
+        let now = self.cx.sidecar.now;
+        for (request, step) in self.cx.etcd.leases.take_requests(now) {
             self.send(request, Pending::Lease(step));
         }
         while let Some((request, batch)) =
-            transactions::next_request(&mut self.tickets, &mut self.cx)
+            transactions::next_request(&mut self.tickets, &mut self.cx.etcd, now)
         {
             self.send(request, Pending::Commit(batch));
         }
         while let Some((request, lookup)) = self.lookups.next_request(now) {
             self.send(request, Pending::Lookup(lookup));
         }
-        let since = self.cx.contact.highest_revision();
-        while let Some((request, check)) = self.cx.checks.next_request(since, now) {
+        let since = self.cx.etcd.health.highest_revision();
+        while let Some((request, check)) = self.cx.etcd.checks.next_request(since, now) {
             self.send(request, Pending::Check(check));
         }
-        while let Some((request, page)) = self.cx.queues.next_page_request(now) {
+        while let Some((request, page)) = self.cx.etcd.queues.next_page_request(now) {
             self.send(request, Pending::Page(Box::new(page)));
         }
-        while let Some((request, sweep)) = self.cx.queues.next_sweep(now) {
+        while let Some((request, sweep)) = self.cx.etcd.queues.next_sweep(now) {
             self.send(request, Pending::Sweep(sweep));
         }
-        if let Some(request) = self.audits.next_request(&self.cx.leases, now) {
+        if let Some(request) = self.audits.next_request(&self.cx.etcd.leases, now) {
             self.send(request, Pending::Audit);
         }
     }
 
     fn send(&mut self, request: Request, pending: Pending) {
-        let id = self.cx.ids.next_serial();
-        self.pending.insert(id, (pending, self.cx.contact.departure(self.cx.now)));
-        self.cx.outbox.push(Effect::Request(id, request));
+        let id = self.cx.sidecar.ids.next_serial();
+        self.pending.insert(id, (pending, self.cx.etcd.health.sent_now(self.cx.sidecar.now)));
+        self.cx.sidecar.outbox.push(Effect::Request(id, request));
     }
 
     fn route_reply(&mut self, id: RequestId, mut result: Result<Reply, StoreError>) {
         let Some((pending, sent)) = self.pending.remove(&id) else { return };
-        if result.is_ok() && self.cx.contact.has_been_silent(self.cx.now) {
-            self.cx.queues.forget_what_is_gone();
+        if result.is_ok() && self.cx.etcd.health.has_been_silent(self.cx.sidecar.now) {
+            self.cx.etcd.queues.forget_hints();
         }
-        if !self.cx.contact.hear(&result, sent, self.cx.now) {
+        if !self.cx.etcd.health.hear(&result, sent, self.cx.sidecar.now) {
             result = Err(StoreError::Unknown(RESTORED.into()));
         }
         if let (Pending::Lease(LeaseStep::Confirm { .. }), Ok(reply)) = (&pending, &result)
-            && self.cx.leases.enter_term(reply.header.term)
+            && self.cx.etcd.leases.enter_term(reply.header.term)
         {
             self.on_election();
         }
@@ -333,43 +360,45 @@ impl Engine {
             Pending::Lease(step) => {
                 // A confirmation has to read some key, and this keeps the offset fresh for free.
                 if let Ok(Reply { header, outcome: Outcome::Records(records) }) = &result {
-                    cx.tokens.observe(records[0].as_ref(), header.revision);
+                    cx.etcd.tokens.observe(records[0].as_ref(), header.revision);
                 }
-                cx.leases.finish(step, result, cx.now);
+                cx.etcd.leases.finish(step, result, cx.sidecar.now);
             }
             Pending::Audit => {
                 if let Ok(Reply { outcome: Outcome::Keys(mut keys), .. }) = result {
-                    keys.retain(|key| cx.queues.owner_of(key).is_none());
-                    keys.into_iter().for_each(|key| cx.checks.check_soon(key));
+                    keys.retain(|key| cx.etcd.queues.owner_of(key).is_none());
+                    keys.into_iter().for_each(|key| cx.etcd.checks.check_soon(key));
                 }
             }
             Pending::Commit(batch) => {
-                let sightings = transactions::finish(batch, result, tickets, cx);
-                sightings.iter().for_each(|sighting| tickets.observe(sighting, cx));
+                let reads = transactions::finish(batch, result, tickets, cx);
+                reads.iter().for_each(|read| tickets.observe(read, cx));
             }
             Pending::Page(page) => {
-                let sightings = cx.queues.finish_page(*page, result, cx.now);
-                sightings.iter().for_each(|sighting| tickets.observe(sighting, cx));
+                let reads = cx.etcd.queues.finish_page(*page, result, cx.sidecar.now);
+                reads.iter().for_each(|read| tickets.observe(read, cx));
             }
             Pending::Lookup(lookup) => {
-                let answers = lookups.finish(lookup, result, cx.now);
-                answers.into_iter().for_each(|looked_up| reception::adopt(looked_up, tickets, cx));
+                let answers = lookups.finish(lookup, result, cx.sidecar.now);
+                answers.into_iter().for_each(|looked_up| dispatch::adopt(looked_up, tickets, cx));
             }
             Pending::Check(check) => {
-                let matters = |key: &_| cx.queues.has_queue_of(key);
-                let sightings = cx.checks.finish(check, result, matters, cx.now);
-                sightings.iter().for_each(|sighting| self.observe(sighting));
-                sightings.iter().for_each(|sighting| self.cx.queues.finish_check(&sighting.key));
+                let matters = |key: &_| cx.etcd.queues.has_queue_of(key);
+                let reads = cx.etcd.checks.finish(check, result, matters, cx.sidecar.now);
+                reads.iter().for_each(|read| self.observe(read));
+                reads.iter().for_each(|read| self.cx.etcd.queues.finish_check(&read.key));
             }
-            Pending::Sweep(sweep) => match cx.queues.finish_sweep(sweep, result, cx.now) {
-                Some(Swept::Deleted(sighting)) => {
-                    let name = cx.name_of(&format::queue_of(&sighting.key));
-                    cx.outbox.report(Report::Swept { name });
-                    self.observe(&sighting);
+            Pending::Sweep(sweep) => {
+                match cx.etcd.queues.finish_sweep(sweep, result, cx.sidecar.now) {
+                    Some(Swept::Deleted(read)) => {
+                        let name = cx.sidecar.name_of(&format::queue_of(&read.key));
+                        cx.sidecar.outbox.report(Report::Swept { name });
+                        self.observe(&read);
+                    }
+                    Some(Swept::Spared(read)) => self.observe(&read),
+                    None => {}
                 }
-                Some(Swept::Spared(sighting)) => self.observe(&sighting),
-                None => {}
-            },
+            }
         }
         self.spread_lease_news();
     }
@@ -377,12 +406,12 @@ impl Engine {
     /// etcd has another leader. The former one may be frozen, and then revokes the leases that it
     /// knew when it thaws. So all keys move to new leases, and wait for no write that it may have.
     fn on_election(&mut self) {
-        self.cx.leases.distrust_all(self.cx.now);
+        self.cx.etcd.leases.distrust_all(self.cx.sidecar.now);
         self.time_out("its leader was replaced", |pending| {
             matches!(pending, Pending::Commit(_) | Pending::Lease(LeaseStep::Grant { .. }))
         });
-        self.cx.leases.resume();
-        self.cx.commits.resume();
+        self.cx.etcd.leases.resume();
+        self.cx.etcd.commits.resume();
     }
 
     /// Stops waiting for the replies to some requests.
@@ -394,8 +423,8 @@ impl Engine {
     }
 
     fn route_event(&mut self, event: WatchEvent) {
-        let Context { watches, contact, checks, .. } = &mut self.cx;
-        let sighting = match event {
+        let EtcdState { watches, health, checks, .. } = &mut self.cx.etcd;
+        let read = match event {
             // A watch that started in the past would wait for etcd's 100 ms catch-up loop. So it
             // starts from now, and a read closes the gap.
             WatchEvent::Started { target, revision } => {
@@ -404,45 +433,45 @@ impl Engine {
                     WatchTarget::Changes(key) if watches.covers(&key) => checks.check_soon(key),
                     _ => return,
                 }
-                return contact.saw(revision);
+                return health.saw(revision);
             }
-            WatchEvent::Deleted { key, revision } => Sighting { key, record: None, revision },
+            WatchEvent::Deleted { key, revision } => KeyRead { key, record: None, revision },
             WatchEvent::Written { key, revision, created, lease, value } => {
                 let record = Record { key: key.clone(), value, created, modified: revision, lease };
-                Sighting { key, record: Some(record), revision }
+                KeyRead { key, record: Some(record), revision }
             }
         };
-        if watches.covers(&sighting.key) {
-            contact.saw(sighting.revision);
-            self.observe(&sighting);
+        if watches.covers(&read.key) {
+            health.saw(read.revision);
+            self.observe(&read);
         }
     }
 
     /// Takes in what a key held, whoever's it is.
-    fn observe(&mut self, sighting: &Sighting) {
-        self.cx.queues.observe(sighting);
-        self.tickets.observe(sighting, &mut self.cx);
+    fn observe(&mut self, read: &KeyRead) {
+        self.cx.etcd.queues.observe(read);
+        self.tickets.observe(read, &mut self.cx);
     }
 
     fn stop(&mut self) {
         self.is_stopping = true;
-        for presentation in self.lookups.take_all() {
-            self.cx.outbox.fail(presentation.call, Error::ShuttingDown);
+        for request in self.lookups.take_all() {
+            self.cx.sidecar.outbox.fail(request.call, Error::ShuttingDown);
         }
         self.tickets.change_each(|ticket| ticket.stop(&mut self.cx));
-        self.cx.leases.stop(self.cx.now);
+        self.cx.etcd.leases.stop(self.cx.sidecar.now);
     }
 
     /// etcd was restored or replaced, so nothing that we know of it holds. Every ticket that had a
     /// place ends, and its keys go as those of any lost hold do.
     fn start_over(&mut self) {
-        self.cx.outbox.report(Report::Restored);
+        self.cx.sidecar.outbox.report(Report::Restored);
         self.time_out(RESTORED, |_| true);
         let Self { tickets, audits, cx, .. } = self;
         tickets.change_each(|ticket| ticket.start_over(cx));
-        cx.queues.start_over();
-        cx.leases.start_over(cx.now);
-        cx.tokens.start_over();
-        audits.hurry(cx.now);
+        cx.etcd.queues.start_over();
+        cx.etcd.leases.start_over(cx.sidecar.now);
+        cx.etcd.tokens.start_over();
+        audits.hurry(cx.sidecar.now);
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    checks::Sighting,
+    checks::KeyRead,
     context::Context,
     format::eldest_of,
     ids::TicketId,
@@ -17,14 +17,16 @@ use super::{
 #[derive(Default)]
 pub struct Tickets {
     all: BTreeMap<TicketId, Box<Ticket>>,
-    census: Census,
+    counts: Counts,
     touched: BTreeSet<TicketId>,
     alarms: Timers<TicketId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct Counts {
+    /// With the calls that wait locally.
     pub waiters: usize,
+    pub local_calls: usize,
     pub holds: usize,
 }
 
@@ -38,12 +40,13 @@ impl Tickets {
         self.all.values().map(Box::as_ref)
     }
 
+    /// With the calls that wait locally, which take as much memory.
     pub fn count(&self) -> usize {
-        self.all.len()
+        self.all.len() + self.counts.local_calls
     }
 
-    pub fn census(&self) -> Census {
-        self.census
+    pub fn counts(&self) -> Counts {
+        self.counts
     }
 
     pub fn next_wake(&self) -> Option<Instant> {
@@ -61,7 +64,7 @@ impl Tickets {
             self.waiters().map(|(it, _)| (root_owner(it), 0)).collect();
         live.remove("");
         for ticket in
-            self.iter().take_while(|_| self.census.waiters > 0).filter(|it| !it.has_ended())
+            self.iter().take_while(|_| self.counts.waiters > 0).filter(|it| !it.has_ended())
         {
             live.entry(root_owner(ticket)).and_modify(|count| *count += 1);
         }
@@ -70,7 +73,7 @@ impl Tickets {
     }
 
     pub fn insert(&mut self, ticket: Box<Ticket>) {
-        self.census.replace(Census::default(), Census::of(&ticket));
+        self.counts.replace(Counts::default(), Counts::of(&ticket));
         self.touch(ticket.id());
         self.all.insert(ticket.id(), ticket);
     }
@@ -86,9 +89,9 @@ impl Tickets {
         change: impl FnOnce(&mut Ticket) -> T,
     ) -> Option<T> {
         let ticket = self.all.get_mut(&id)?;
-        let before = Census::of(ticket);
+        let before = Counts::of(ticket);
         let outcome = change(ticket);
-        self.census.replace(before, Census::of(ticket));
+        self.counts.replace(before, Counts::of(ticket));
         Some(outcome)
     }
 
@@ -99,9 +102,9 @@ impl Tickets {
     }
 
     /// Takes in what a key held, if it is a ticket's.
-    pub fn observe(&mut self, sighting: &Sighting, cx: &mut Context) {
-        if let Some(id) = cx.queues.owner_of(&sighting.key)
-            && self.change_quietly(id, |ticket| ticket.observe(sighting, cx)) == Some(true)
+    pub fn observe(&mut self, read: &KeyRead, cx: &mut Context) {
+        if let Some(id) = cx.etcd.queues.owner_of(&read.key)
+            && self.change_quietly(id, |ticket| ticket.observe(read, cx)) == Some(true)
         {
             self.touch(id);
         }
@@ -134,9 +137,9 @@ impl Tickets {
 
     /// Each waiting call, and when it was made.
     fn waiters(&self) -> impl Iterator<Item = (&Ticket, Instant)> {
-        let waiters =
-            self.iter().filter_map(|ticket| Some((ticket, ticket.waiter()?.arrival().asked)));
-        waiters.take(self.census.waiters)
+        let calls =
+            self.iter().flat_map(|it| it.waiters().map(move |waiter| (it, waiter.call().asked)));
+        calls.take(self.counts.waiters)
     }
 }
 
@@ -146,13 +149,15 @@ fn root_owner(ticket: &Ticket) -> &str {
     if label.terms.unfair { "" } else { eldest_of(&label.owner) }
 }
 
-impl Census {
+impl Counts {
     pub fn of(ticket: &Ticket) -> Self {
-        Self { waiters: ticket.waiter().iter().count(), holds: ticket.hold().iter().count() }
+        let (local_calls, holds) = (ticket.local_calls(), ticket.hold().iter().count());
+        Self { waiters: ticket.waiter().iter().count() + local_calls, local_calls, holds }
     }
 
     pub fn replace(&mut self, before: Self, after: Self) {
         self.waiters = self.waiters + after.waiters - before.waiters;
+        self.local_calls = self.local_calls + after.local_calls - before.local_calls;
         self.holds = self.holds + after.holds - before.holds;
     }
 }

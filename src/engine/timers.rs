@@ -54,6 +54,10 @@ impl Alarm {
         Self { now, next: None }
     }
 
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+
     /// Returns true if `moment` has come, and otherwise sets the alarm for it.
     pub fn wait_for(&mut self, moment: Instant) -> bool {
         if self.now < moment {

@@ -109,9 +109,9 @@ impl Draft {
         self.numbering.as_ref().map_or(0, |numbering| numbering.block.offset)
     }
 
-    pub fn add(&mut self, ticket: TicketId, writes: impl Iterator<Item = Write>) {
+    pub fn add(&mut self, ticket: TicketId, writes: impl Iterator<Item = Write>, has_caller: bool) {
         let mut job =
-            Job { ticket, keys: Vec::new(), is_enqueue: false, is_delete: true, has_caller: true };
+            Job { ticket, keys: Vec::new(), is_enqueue: false, is_delete: true, has_caller };
         for write in writes {
             // A conditional write names its key three times.
             self.bytes += 3 * write.key().len();
@@ -124,11 +124,6 @@ impl Draft {
             self.writes.push(write);
         }
         self.jobs.push(job);
-    }
-
-    /// Says that nobody waits for the job that was added last.
-    pub fn note_no_caller(&mut self) {
-        self.jobs.last_mut().into_iter().for_each(|job| job.has_caller = false);
     }
 
     /// Adds the read of a queue that `range` makes, if it makes one and there is room.

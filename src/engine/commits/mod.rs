@@ -3,8 +3,8 @@
 //! Only tickets are queued here, and not their writes. A ticket may change while it waits, so it
 //! decides what to write when the transaction is put together.
 
+mod batch_delay;
 mod draft;
-mod gathering;
 
 use std::{
     collections::VecDeque,
@@ -15,14 +15,14 @@ pub use draft::{Draft, Job, Lane};
 
 use super::{
     call::Error,
-    contact::refusal,
+    etcd_health::refusal,
     format::offset::Block,
     ids::{Ids, TicketId},
     throttle::{Flight, Throttle},
     timers::earliest,
 };
 use crate::store::{Key, Outcome, Page, Reply, Request, Revision, StoreError, Written};
-use gathering::Gathering;
+use batch_delay::BatchDelay;
 
 /// A second transaction is sent only when it would be full, because small ones cost etcd more.
 const MAX_IN_FLIGHT: usize = 3;
@@ -32,7 +32,7 @@ const LAGGING: Duration = Duration::from_millis(100);
 pub struct Commits {
     lanes: [VecDeque<TicketId>; Lane::ALL.len()],
     throttle: Throttle,
-    gathering: Gathering,
+    delay: BatchDelay,
     /// Somebody waits for one of the deletes, so they do not wait for company.
     is_pressing: bool,
     last_sent: Instant,
@@ -82,7 +82,7 @@ impl Commits {
         Self {
             lanes: Default::default(),
             throttle: Throttle::new(ids),
-            gathering: Gathering::default(),
+            delay: BatchDelay::default(),
             is_pressing: false,
             last_sent: now,
             releasing: 0,
@@ -101,7 +101,7 @@ impl Commits {
 
     pub fn queue(&mut self, ticket: TicketId, lane: Lane, is_pressing: bool, now: Instant) {
         self.lanes[lane as usize].push_back(ticket);
-        self.gathering.note_write(now);
+        self.delay.note_write(now);
         self.is_pressing |= is_pressing;
     }
 
@@ -121,7 +121,7 @@ impl Commits {
         }
         let overtaking =
             Some(self.last_sent + LAGGING).filter(|at| self.has_releases() && now < *at);
-        earliest([self.throttle.paused_until(now), self.gathering.deadline(now), overtaking])
+        earliest([self.throttle.paused_until(now), self.delay.deadline(now), overtaking])
     }
 
     /// An empty transaction to fill, if it is time for one.
@@ -130,7 +130,7 @@ impl Commits {
         let is_lagging = self.throttle.in_flight() > 0 && now >= self.last_sent + LAGGING;
         // An enqueue takes a read as well as a write.
         let is_full = self.backlog() >= (room / 2).max(1) && !is_slowed;
-        let is_gathered = self.is_pressing || self.gathering.deadline(now).is_none();
+        let is_gathered = self.is_pressing || self.delay.deadline(now).is_none();
         let most_in_flight = if is_full { MAX_IN_FLIGHT } else { usize::from(is_gathered) };
         if self.has_releases()
             && (is_slowed || is_lagging)
@@ -185,7 +185,7 @@ impl Commits {
             self.throttle.finish(batch.flight, lesson, now);
         }
         let callers = batch.jobs.iter().filter(|job| job.has_caller).count();
-        self.gathering.begin(callers, now - batch.flight.sent(), now);
+        self.delay.begin(callers, now - batch.flight.sent(), now);
         self.releasing -= usize::from(batch.only_deletes());
         match result {
             Ok(Reply { header, outcome: Outcome::Committed { writes, pages } }) => {

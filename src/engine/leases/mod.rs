@@ -15,7 +15,7 @@ pub use plan::{MARGIN, Plan};
 
 use super::{
     call::Error,
-    contact::refusal,
+    etcd_health::refusal,
     ids::{Ids, LeaseIds, TicketId},
     throttle::{Flight, Throttle},
     timers::{Timers, earliest},
@@ -32,11 +32,11 @@ pub struct Leases {
     /// The lease that new tickets of each plan join. Keeping to one lets them hand off.
     filling: BTreeMap<Plan, LeaseId>,
     /// Those that a ticket has left.
-    with_departure: BTreeSet<LeaseId>,
+    left_by_a_ticket: BTreeSet<LeaseId>,
 
     to_grant: VecDeque<LeaseId>,
     /// When each lease is to be renewed or revoked.
-    chores: Timers<LeaseId>,
+    due: Timers<LeaseId>,
     confirmations: Confirmations,
     granting: Throttle,
     renewing: Throttle,
@@ -74,9 +74,9 @@ impl Leases {
         Self {
             live: BTreeMap::new(),
             filling: BTreeMap::new(),
-            with_departure: BTreeSet::new(),
+            left_by_a_ticket: BTreeSet::new(),
             to_grant: VecDeque::new(),
-            chores: Timers::default(),
+            due: Timers::default(),
             confirmations: Confirmations::default(),
             granting: Throttle::new(ids),
             renewing: Throttle::new(ids),
@@ -108,8 +108,8 @@ impl Leases {
     }
 
     /// The first lease after `id` that a ticket has left.
-    pub fn next_with_departure(&self, id: LeaseId) -> Option<LeaseId> {
-        self.with_departure.range(id + 1..).next().copied()
+    pub fn next_left_by_a_ticket(&self, id: LeaseId) -> Option<LeaseId> {
+        self.left_by_a_ticket.range(id + 1..).next().copied()
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -146,17 +146,12 @@ impl Leases {
 
     pub fn leave(&mut self, id: LeaseId, ticket: TicketId, now: Instant) {
         self.change(id, now, |lease| lease.leave(ticket, now));
-        self.with_departure.extend(self.get(id).and_then(Lease::safe_until).map(|_| id));
+        self.left_by_a_ticket.extend(self.get(id).and_then(Lease::safe_until).map(|_| id));
     }
 
-    /// Returns true if the lease is safe at `moment`. Otherwise it is renewed, and the ticket
-    /// hears when that is confirmed.
-    pub fn demand(&mut self, id: LeaseId, moment: Instant, ticket: TicketId, now: Instant) -> bool {
-        let is_safe = self.is_safe_at(id, moment);
-        if !is_safe {
-            self.change(id, now, |lease| lease.park(ticket));
-        }
-        is_safe
+    /// Has the lease renewed at once. The ticket hears when that, or its grant, is confirmed.
+    pub fn renew_for(&mut self, id: LeaseId, ticket: TicketId, now: Instant) {
+        self.change(id, now, |lease| lease.park(ticket));
     }
 
     pub fn add_doubtful(&mut self, id: LeaseId, ticket: TicketId, now: Instant) {
@@ -174,8 +169,8 @@ impl Leases {
         if self.filling.get(&lease.plan()) == Some(&id) {
             self.filling.remove(&lease.plan());
         }
-        self.chores.set(id, None);
-        self.with_departure.remove(&id);
+        self.due.set(id, None);
+        self.left_by_a_ticket.remove(&id);
         self.news.extend(lease.dependants().map(|ticket| (ticket, LeaseNews::Gone(id))));
     }
 
@@ -226,15 +221,15 @@ impl Leases {
     }
 
     pub fn next_wake(&self, now: Instant) -> Option<Instant> {
-        let chore = self.renewing.paused_until(now).or(self.chores.next());
-        earliest([chore, self.granting.paused_until(now)])
+        let due = self.renewing.paused_until(now).or(self.due.next());
+        earliest([due, self.granting.paused_until(now)])
     }
 
     pub fn take_requests(&mut self, now: Instant) -> Vec<(Request, LeaseStep)> {
         let mut requests = Vec::new();
         if self.renewing.is_open(usize::MAX, now) {
-            if self.chores.next().is_some_and(|first| first <= now) {
-                self.begin_chores(&mut requests, now);
+            if self.due.next().is_some_and(|first| first <= now) {
+                self.renew_and_revoke(&mut requests, now);
             }
             let needs_term = !self.to_grant.is_empty() || self.suspects_restore;
             if let Some(renewals) = self.confirmations.begin(needs_term) {
@@ -276,9 +271,9 @@ impl Leases {
         }
     }
 
-    fn begin_chores(&mut self, requests: &mut Vec<(Request, LeaseStep)>, now: Instant) {
+    fn renew_and_revoke(&mut self, requests: &mut Vec<(Request, LeaseStep)>, now: Instant) {
         let mut early = Vec::new();
-        while let Some(id) = self.chores.pop_due(now + RENEWAL_WINDOW) {
+        while let Some(id) = self.due.pop_due(now + RENEWAL_WINDOW) {
             let lease = &self.live[&id];
             if lease.revoke_at().is_some_and(|due| due <= now) {
                 if lease.safe_until().is_some() {
@@ -420,12 +415,12 @@ impl Leases {
         id
     }
 
-    /// Every change of a lease goes through here, so that its next chore is always set.
+    /// Every change of a lease goes through here, so that its timer is always set.
     fn change(&mut self, id: LeaseId, now: Instant, change: impl FnOnce(&mut Lease)) {
         if let Some(lease) = self.live.get_mut(&id) {
             change(lease);
             let renew_at = lease.renew_at(now).filter(|_| !self.is_stopping);
-            self.chores.set(id, earliest([renew_at, lease.revoke_at()]));
+            self.due.set(id, earliest([renew_at, lease.revoke_at()]));
         }
     }
 }

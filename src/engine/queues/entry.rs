@@ -26,7 +26,7 @@ pub enum Occupant {
     /// Another sidecar, or an earlier process of this one.
     Peer(Box<Peer>),
     /// Another etcd client, or a key that we have given up.
-    Stranger,
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Entry {
             position: Position::of(record, label.as_ref()),
             key: record.key.clone(),
             mode: label.as_ref().map_or(Mode::Exclusive, |label| label.terms.mode),
-            occupant: label.map_or(Occupant::Stranger, peer),
+            occupant: label.map_or(Occupant::Unknown, peer),
         }
     }
 
@@ -87,7 +87,7 @@ impl Entry {
         match &self.occupant {
             Occupant::Local(local) => local.is_adopted,
             Occupant::Peer(peer) => *peer.label.sidecar == *id,
-            Occupant::Stranger => false,
+            Occupant::Unknown => false,
         }
     }
 

@@ -1,9 +1,9 @@
 //! The queues in which this sidecar has keys, and which ticket has each of those keys.
 
 mod entry;
-mod excerpt;
 mod passed;
 mod queue;
+mod queue_read;
 mod scans;
 mod slots;
 mod sweeps;
@@ -22,7 +22,7 @@ pub use sweeps::{Sweep, Swept};
 pub use view::View;
 
 use super::{
-    checks::{Checks, Sighting},
+    checks::{Checks, KeyRead},
     format::{Label, Layout, Mode, Position, queue_of},
     ids::{Ids, LeaseIds, TicketId},
     messages::{Config, Now},
@@ -30,7 +30,7 @@ use super::{
     watches::{Interest, Watches},
 };
 use crate::store::{Key, LeaseId, Page, Range, Reply, Request, Revision, StoreError};
-use excerpt::Excerpt;
+use queue_read::QueueRead;
 use scans::Scans;
 use sweeps::Sweeps;
 
@@ -73,6 +73,11 @@ impl Queues {
 
     pub fn owner_of(&self, key: &Key) -> Option<TicketId> {
         self.owners.get(key).copied()
+    }
+
+    /// The ticket at the front of a queue, if it is one of ours.
+    pub fn front_ticket(&self, name: &Key) -> Option<TicketId> {
+        Some(self.find(name)?.view().entries().front()?.local()?.ticket)
     }
 
     pub fn has_queue_of(&self, key: &Key) -> bool {
@@ -118,8 +123,8 @@ impl Queues {
 
     /// Enters one of our keys in its queue. False if it is known to have been deleted since.
     #[must_use]
-    pub fn seat(&mut self, key: &Key, position: Position, mode: Mode, local: Local) -> bool {
-        self.touch(queue_of(key)).seat(position, key, mode, local)
+    pub fn enter_key(&mut self, key: &Key, position: Position, mode: Mode, local: Local) -> bool {
+        self.touch(queue_of(key)).enter_key(position, key, mode, local)
     }
 
     pub fn stop_waiting(&mut self, key: &Key, position: Position) {
@@ -134,12 +139,12 @@ impl Queues {
 
     /// Has the ticket looked at again once its standing in the queue is known.
     pub fn await_standing(&mut self, name: &Key, ticket: TicketId, position: Position, mode: Mode) {
-        self.queue_mut(name).add_newcomer(ticket, position, mode);
+        self.queue_mut(name).add_undecided(ticket, position, mode);
     }
 
     /// From now on a waiter's standing is known only once all of the queue has been read.
-    pub fn seek_twin(&mut self, name: &Key) {
-        self.touch(name.clone()).seek_twin();
+    pub fn read_whole(&mut self, name: &Key) {
+        self.touch(name.clone()).read_whole();
     }
 
     /// Has the keys ahead of the queue's first waiter read again.
@@ -202,9 +207,9 @@ impl Queues {
     }
 
     /// Takes in what another's key held.
-    pub fn observe(&mut self, sighting: &Sighting) {
-        let name = queue_of(&sighting.key);
-        if let Some(record) = &sighting.record
+    pub fn observe(&mut self, read: &KeyRead) {
+        let name = queue_of(&read.key);
+        if let Some(record) = &read.record
             && self.own_leases.contains(record.lease)
             && !self.owners.contains_key(&record.key)
             && Label::of(record).is_some()
@@ -214,8 +219,8 @@ impl Queues {
         // Searching the queue for each of our own keys would be quadratic. But an earlier user of
         // the same key may still have an entry, which is watched once it is in the way.
         if let Some(queue) = self.by_name.get_mut(&name)
-            && (!self.owners.contains_key(&sighting.key) || queue.watches(&sighting.key))
-            && queue.observe(&sighting.key, sighting.record.as_ref(), sighting.revision)
+            && (!self.owners.contains_key(&read.key) || queue.watches(&read.key))
+            && queue.observe(&read.key, read.record.as_ref(), read.revision)
         {
             self.touched.insert(name);
         }
@@ -240,9 +245,9 @@ impl Queues {
         page: Page,
         revision: Revision,
         now: Instant,
-    ) -> Vec<Sighting> {
-        let excerpt = self.scans.finish_peek(name, page, revision, now);
-        excerpt.map(|excerpt| self.absorb(excerpt)).unwrap_or_default()
+    ) -> Vec<KeyRead> {
+        let read = self.scans.finish_peek(name, page, revision, now);
+        read.map(|read| self.absorb(read)).unwrap_or_default()
     }
 
     pub fn avoid_peeks(&mut self, name: &Key, now: Instant) {
@@ -267,12 +272,12 @@ impl Queues {
         request: PageRequest,
         result: Result<Reply, StoreError>,
         now: Instant,
-    ) -> Vec<Sighting> {
-        let Some(excerpt) = self.scans.finish(request, result, now) else { return Vec::new() };
-        if let Some(queue) = self.by_name.get_mut(&excerpt.queue) {
+    ) -> Vec<KeyRead> {
+        let Some(read) = self.scans.finish(request, result, now) else { return Vec::new() };
+        if let Some(queue) = self.by_name.get_mut(&read.queue) {
             queue.finish_scan();
         }
-        self.absorb(excerpt)
+        self.absorb(read)
     }
 
     pub fn next_sweep(&mut self, now: Instant) -> Option<(Request, Sweep)> {
@@ -292,8 +297,8 @@ impl Queues {
         earliest([self.scans.next_wake(now), self.sweeps.next_wake(now)])
     }
 
-    pub fn forget_what_is_gone(&mut self) {
-        self.scans.forget_what_is_gone();
+    pub fn forget_hints(&mut self) {
+        self.scans.forget_hints();
     }
 
     /// Forgets all that was read, since etcd was restored.
@@ -304,18 +309,17 @@ impl Queues {
         self.sweeps.start_over();
     }
 
-    fn absorb(&mut self, excerpt: Excerpt) -> Vec<Sighting> {
-        let Some(queue) = self.by_name.get_mut(&excerpt.queue) else { return Vec::new() };
-        let gone = queue.absorb(&excerpt, &self.config.id, self.own_leases).into_iter();
-        let gone = gone.map(|key| Sighting { key, record: None, revision: excerpt.last_revision });
-        let own =
-            excerpt.records.into_iter().filter(|record| self.owners.contains_key(&record.key));
-        let present = own.map(|record| Sighting {
+    fn absorb(&mut self, read: QueueRead) -> Vec<KeyRead> {
+        let Some(queue) = self.by_name.get_mut(&read.queue) else { return Vec::new() };
+        let gone = queue.absorb(&read, &self.config.id, self.own_leases).into_iter();
+        let gone = gone.map(|key| KeyRead { key, record: None, revision: read.last_revision });
+        let own = read.records.into_iter().filter(|record| self.owners.contains_key(&record.key));
+        let present = own.map(|record| KeyRead {
             key: record.key.clone(),
             record: Some(record),
-            revision: excerpt.first_revision,
+            revision: read.first_revision,
         });
-        self.touched.insert(excerpt.queue);
+        self.touched.insert(read.queue);
         gone.chain(present).collect()
     }
 

@@ -10,8 +10,8 @@ use std::{
 
 use super::{
     entry::{Entry, Local, Occupant},
-    excerpt::{Excerpt, Scope},
     passed::Passed,
+    queue_read::{QueueRead, Scope},
     slots::Slots,
     view::View,
 };
@@ -36,7 +36,7 @@ pub struct Queue {
     /// The keys that block the first waiter.
     watched: BTreeSet<Key>,
     /// Waiters that do not know yet whether they have to wait.
-    newcomers: BTreeMap<TicketId, (Position, Mode)>,
+    undecided: BTreeMap<TicketId, (Position, Mode)>,
     freshness: Freshness,
     /// The last read of the keys near a waiter was up to this revision.
     near: Option<Revision>,
@@ -46,7 +46,7 @@ pub struct Queue {
     /// An entry is from an earlier process with this sidecar's id.
     has_inheritance: bool,
     /// A waiter may have such an entry, anywhere in the queue.
-    seeks_twin: bool,
+    is_read_whole: bool,
     /// Most queues never have a hand-off.
     passed: Option<Box<Passed>>,
 }
@@ -107,7 +107,7 @@ impl Queue {
 
     /// Whether the first waiter will hear when its turn may have come.
     #[cfg(feature = "internals")]
-    pub fn is_attended(&self) -> bool {
+    pub fn will_wake_its_waiter(&self) -> bool {
         let Some((first, _)) = self.first_waiter else { return true };
         let is_heard_of = |entry: &Entry| entry.is_local() || self.watched.contains(&entry.key);
         let blockers: Vec<_> = self.view.blockers(self.view.known_ahead_of(first)).collect();
@@ -187,29 +187,35 @@ impl Queue {
         if let Some(revision) = gone_by {
             self.view.remove(position, key, revision);
         } else if let Some(occupant) = self.view.occupant_mut(position, key) {
-            *occupant = Occupant::Stranger;
+            *occupant = Occupant::Unknown;
         }
     }
 
     #[must_use]
-    pub(super) fn seat(&mut self, position: Position, key: &Key, mode: Mode, local: Local) -> bool {
+    pub(super) fn enter_key(
+        &mut self,
+        position: Position,
+        key: &Key,
+        mode: Mode,
+        local: Local,
+    ) -> bool {
         self.has_inheritance |= local.is_adopted;
-        self.view.seat(position, key, mode, local)
+        self.view.enter_key(position, key, mode, local)
     }
 
     pub(super) fn stop_waiting(&mut self, position: Position, key: &Key) {
         if let Some(Occupant::Local(local)) = self.view.occupant_mut(position, key) {
             local.is_waiting = false;
-            self.newcomers.remove(&local.ticket);
+            self.undecided.remove(&local.ticket);
         }
     }
 
-    pub(super) fn add_newcomer(&mut self, ticket: TicketId, position: Position, mode: Mode) {
-        self.newcomers.insert(ticket, (position, mode));
+    pub(super) fn add_undecided(&mut self, ticket: TicketId, position: Position, mode: Mode) {
+        self.undecided.insert(ticket, (position, mode));
     }
 
-    pub(super) fn seek_twin(&mut self) {
-        self.seeks_twin = true;
+    pub(super) fn read_whole(&mut self) {
+        self.is_read_whole = true;
     }
 
     /// Takes the front entry out of the way although its key still exists.
@@ -262,19 +268,19 @@ impl Queue {
     /// Takes in a read, and returns this sidecar's keys that it shows as gone.
     pub(super) fn absorb(
         &mut self,
-        excerpt: &Excerpt,
+        read: &QueueRead,
         own_id: &str,
         own_leases: LeaseIds,
     ) -> Vec<Key> {
-        let own_gone = self.view.absorb(excerpt, own_leases, |entry| {
+        let own_gone = self.view.absorb(read, own_leases, |entry| {
             self.has_inheritance |= entry.is_inherited_by(own_id);
         });
-        if let Scope::Near(newest) = excerpt.scope {
+        if let Scope::Near(newest) = read.scope {
             self.near = Some(newest);
         }
         if let (Freshness::Rereading { .. }, Some((first, _))) = (self.freshness, self.first_waiter)
         {
-            let is_done = excerpt.scope != Scope::Front || excerpt.covers.contains(&first.created);
+            let is_done = read.scope != Scope::Front || read.covers.contains(&first.created);
             self.freshness =
                 if is_done { Freshness::Current } else { Freshness::Rereading { has_front: true } };
         }
@@ -312,12 +318,12 @@ impl Queue {
         needs.unwatch.extend(before.difference(&self.watched).cloned());
         needs.watch.extend(self.watched.difference(&before).cloned());
 
-        let mut newcomers = mem::take(&mut self.newcomers);
+        let mut undecided = mem::take(&mut self.undecided);
         let has_learned = |_: &TicketId, (position, mode): &mut (Position, Mode)| {
             self.standing(*position, *mode) != Standing::Unknown
         };
-        needs.tickets.extend(newcomers.extract_if(.., has_learned).map(|(ticket, _)| ticket));
-        self.newcomers = newcomers;
+        needs.tickets.extend(undecided.extract_if(.., has_learned).map(|(ticket, _)| ticket));
+        self.undecided = undecided;
         needs
     }
 
@@ -331,7 +337,7 @@ impl Queue {
     }
 
     fn needs_whole(&self) -> bool {
-        self.has_inheritance || self.seeks_twin || self.own_keys > MANY_OWN_KEYS
+        self.has_inheritance || self.is_read_whole || self.own_keys > MANY_OWN_KEYS
     }
 
     /// Returns its index.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::excerpt::{Excerpt, Scope, drop_large_values};
+use super::queue_read::{QueueRead, Scope, drop_large_values};
 use crate::{
     engine::{
         format::is_child,
@@ -87,14 +87,14 @@ impl Scans {
         mut page: Page,
         revision: Revision,
         now: Instant,
-    ) -> Option<Excerpt> {
+    ) -> Option<QueueRead> {
         self.note_nesting(&queue, &page, now);
         drop_large_values(&mut page);
-        (!page.more).then(|| Excerpt::of_page(Scope::Whole, queue, page, revision))
+        (!page.more).then(|| QueueRead::of_page(Scope::Whole, queue, page, revision))
     }
 
     /// A restore may have given out again the revisions that a read would leave out.
-    pub fn forget_what_is_gone(&mut self) {
+    pub fn forget_hints(&mut self) {
         self.hints.values_mut().flat_map(|hint| &mut hint.gone_through).for_each(|gone| *gone = 0);
     }
 
@@ -102,7 +102,7 @@ impl Scans {
     pub fn start_over(&mut self) {
         self.wanted.clear();
         self.unfinished.clear();
-        self.forget_what_is_gone();
+        self.forget_hints();
     }
 
     pub fn avoid_peeks(&mut self, queue: &Key, now: Instant) {
@@ -134,13 +134,13 @@ impl Scans {
         None
     }
 
-    /// Returns the excerpt if that was its last page.
+    /// Returns the read if that was its last page.
     pub fn finish(
         &mut self,
         request: PageRequest,
         result: Result<Reply, StoreError>,
         now: Instant,
-    ) -> Option<Excerpt> {
+    ) -> Option<QueueRead> {
         let Reading { scope, mut scan, next } = request.reading;
         self.throttle.finish_or_pause(request.flight, result.as_ref().err(), now);
         let next = match result {
@@ -148,11 +148,11 @@ impl Scans {
                 self.note_nesting(&scan.queue, &page, now);
                 drop_large_values(&mut page);
                 if scope != Scope::Whole {
-                    return Some(Excerpt::of_page(scope, scan.queue, page, header.revision));
+                    return Some(QueueRead::of_page(scope, scan.queue, page, header.revision));
                 }
                 let Some(next) = scan.add(page, header.revision) else {
                     self.note_whole(&scan);
-                    return Some(Excerpt::of_scan(scan));
+                    return Some(QueueRead::of_scan(scan));
                 };
                 next
             }

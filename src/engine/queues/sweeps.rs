@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Instant};
 
 use crate::{
     engine::{
-        checks::Sighting,
+        checks::KeyRead,
         ids::Ids,
         throttle::{Flight, Throttle},
     },
@@ -29,9 +29,9 @@ pub struct Sweep {
 
 /// What the key holds after a sweep.
 pub enum Swept {
-    Deleted(Sighting),
+    Deleted(KeyRead),
     /// It had gone or changed.
-    Spared(Sighting),
+    Spared(KeyRead),
 }
 
 impl Sweeps {
@@ -76,10 +76,10 @@ impl Sweeps {
             }
             return None;
         };
-        let sighting = |record| Sighting { key: sweep.key, record, revision: header.revision };
+        let read = |record| KeyRead { key: sweep.key, record, revision: header.revision };
         Some(match writes.pop()? {
-            Written::Applied => Swept::Deleted(sighting(None)),
-            Written::Skipped(record) => Swept::Spared(sighting(record)),
+            Written::Applied => Swept::Deleted(read(None)),
+            Written::Skipped(record) => Swept::Spared(read(record)),
         })
     }
 }

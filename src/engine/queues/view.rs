@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use super::{
     entry::{Entry, Local, Occupant},
-    excerpt::Excerpt,
+    queue_read::QueueRead,
 };
 use crate::{
     engine::{
@@ -132,7 +132,7 @@ impl View {
 
     /// Marks a key as this sidecar's. False if the view shows that it has been deleted since.
     #[must_use]
-    pub fn seat(&mut self, position: Position, key: &Key, mode: Mode, local: Local) -> bool {
+    pub fn enter_key(&mut self, position: Position, key: &Key, mode: Mode, local: Local) -> bool {
         let occupant = Occupant::Local(local);
         match self.find(position, key) {
             Ok(index) => self.entries[index].occupant = occupant,
@@ -195,11 +195,11 @@ impl View {
     /// entry that it adds.
     pub fn absorb(
         &mut self,
-        excerpt: &Excerpt,
+        read: &QueueRead,
         own_leases: LeaseIds,
         mut on_new: impl FnMut(&Entry),
     ) -> Vec<Key> {
-        let records = &excerpt.records;
+        let records = &read.records;
         let mut is_known = vec![false; records.len()];
         let mut own_gone = Vec::new();
         let (mut index, mut admitted_gone) = (0, 0);
@@ -212,7 +212,7 @@ impl View {
                 is_known[found] = true;
                 entry.refresh(&records[found]);
             }
-            let is_gone = found.is_none() && excerpt.covers.contains(&entry.position.created);
+            let is_gone = found.is_none() && read.covers.contains(&entry.position.created);
             if is_gone && entry.is_local() {
                 own_gone.push(entry.key.clone());
             }
@@ -230,7 +230,7 @@ impl View {
         // An older key without an entry has left, or was handed off. But after a restore, revisions
         // are used again, and only a key that is still there shows that ours are etcd's.
         let known_through = self.complete_through;
-        let (from, through) = (*excerpt.covers.start(), *excerpt.covers.end());
+        let (from, through) = (*read.covers.start(), *read.covers.end());
         if known_through < through {
             self.complete_through = anchor;
         }
@@ -240,7 +240,7 @@ impl View {
             } else {
                 self.complete_through
             };
-            (after + 1..=excerpt.first_revision).contains(&record.created)
+            (after + 1..=read.first_revision).contains(&record.created)
         };
         for (record, is_known) in records.iter().zip(is_known) {
             if !is_known && is_news(record) {
@@ -255,11 +255,10 @@ impl View {
         if from == 0 || is_anchor_seen {
             self.complete_through = self.complete_through.max(through);
         }
-        if from == 0 && excerpt.first_revision >= self.front.revision {
-            self.front =
-                Front { revision: excerpt.first_revision, through, length: excerpt.length };
+        if from == 0 && read.first_revision >= self.front.revision {
+            self.front = Front { revision: read.first_revision, through, length: read.length };
         }
-        self.revision = self.revision.max(excerpt.last_revision);
+        self.revision = self.revision.max(read.last_revision);
         own_gone
     }
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::engine::{
     call::{CallId, LockRequest},
-    context::Context,
-    directory::Alias,
+    context::Sidecar,
+    directory::{Alias, Directory},
     format::{Digest, Hasher, Mode},
     ids::TicketId,
 };
@@ -22,7 +22,7 @@ pub struct Caller {
 
 /// A `Lock` or `Hold` call as it came in.
 #[derive(Clone, Copy)]
-pub struct Arrival {
+pub struct LockCall {
     pub caller: Caller,
     /// The same for every call that may re-enter the same hold.
     pub reentry: Option<Digest>,
@@ -33,22 +33,30 @@ pub struct Arrival {
 }
 
 impl Caller {
-    /// Has its retries and its hang-up find that ticket.
-    pub fn lead_to(self, ticket: TicketId, cx: &mut Context) {
-        cx.directory.add(Alias::Claim(self.claim), ticket);
-        cx.directory.add(Alias::Call(self.call), ticket);
+    /// What its retries and its hang-up are found by.
+    pub fn aliases(self) -> [Alias; 2] {
+        [Alias::Claim(self.claim), Alias::Call(self.call)]
+    }
+
+    pub fn lead_to(self, ticket: TicketId, directory: &mut Directory) {
+        self.aliases().into_iter().for_each(|alias| directory.add(alias, ticket));
     }
 }
 
-impl Arrival {
-    pub fn new(call: CallId, request: &LockRequest, streaming: bool, cx: &mut Context) -> Self {
+impl LockCall {
+    pub fn new(
+        call: CallId,
+        request: &LockRequest,
+        streaming: bool,
+        sidecar: &mut Sidecar,
+    ) -> Self {
         let reentry = reentry_id(request);
-        let claim = claim_id(request, reentry).unwrap_or_else(|| cx.ids.next_secret());
+        let claim = claim_id(request, reentry).unwrap_or_else(|| sidecar.ids.next_secret());
         let release_on_disconnect = request.release_on_disconnect;
         let caller = Caller { call, claim, streaming, release_on_disconnect };
         let reentry_key =
             request.reentry_key.as_ref().map(|key| Hasher::new("reentry key").field(key).finish());
-        Self { caller, reentry, reentry_key, asked: cx.now, wait: request.wait }
+        Self { caller, reentry, reentry_key, asked: sidecar.now, wait: request.wait }
     }
 
     /// When its `wait` ends.
@@ -75,7 +83,7 @@ fn claim_id(request: &LockRequest, reentry: Option<Digest>) -> Option<Digest> {
             .field([u8::from(terms.guard), u8::from(request.value.is_some())])
             .field(request.value.as_deref().unwrap_or_default())
             .field(reentry.as_ref().map_or(&[][..], |reentry| &reentry.0));
-    // No name has a control character, and a fair call hashes as it always did.
+    // No name has a control character, so this is no name.
     let hasher = if terms.unfair { hasher.field("\0unfair") } else { hasher };
     Some(hasher.fields(request.names.iter().map(|name| name.as_str())).finish())
 }

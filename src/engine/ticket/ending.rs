@@ -8,8 +8,8 @@ use super::{
 };
 use crate::engine::{
     call::{Answer, CallId},
-    contact::PATIENCE,
-    context::Context,
+    context::Sidecar,
+    etcd_health::{EtcdHealth, PATIENCE},
     format::Tag,
     timers::Alarm,
 };
@@ -43,12 +43,9 @@ impl Ending {
     }
 
     /// For the `Unlock` that has ended the hold.
-    pub fn finish_unlock(&mut self, call: CallId, keys: &Keys, cx: &mut Context) {
-        self.unlocks.push(Unlock { call, was_held: true, deadline: cx.now + PATIENCE });
-        if keys.may_hand_off() {
-            self.offers_hand_off = true;
-            cx.queues.wake(&keys.queues()[0]);
-        }
+    pub fn finish_unlock(&mut self, call: CallId, keys: &Keys, now: Instant) {
+        self.unlocks.push(Unlock { call, was_held: true, deadline: now + PATIENCE });
+        self.offers_hand_off = keys.may_hand_off();
     }
 
     /// For an `Unlock` after the end. That holder has stopped, so the keys need not wait out its
@@ -65,20 +62,26 @@ impl Ending {
         self.unlocks.iter_mut().for_each(|unlock| unlock.was_held = false);
     }
 
-    pub fn advance(&mut self, keys: &mut Keys, cx: &mut Context, alarm: &mut Alarm) {
+    pub fn advance(
+        &mut self,
+        keys: &mut Keys,
+        health: &EtcdHealth,
+        sidecar: &mut Sidecar,
+        alarm: &mut Alarm,
+    ) {
         let until = self.until(keys).filter(|until| !alarm.wait_for(*until));
         if let Some(until) = until.filter(|_| keys.terms().lingers() && !keys.label().ended) {
             // The keys outlast this process, so they have to say that they cannot be adopted, and
             // when they are due.
-            let until = cx.unix_millis + (until - cx.now).as_millis() as u64;
+            let until = sidecar.unix_millis + (until - sidecar.now).as_millis() as u64;
             keys.edit(|label| (label.ended, label.until) = (true, Some(until)));
         }
-        let is_released = keys.are_gone() || until.is_some() && keys.are_at_rest(cx.now);
+        let is_released = keys.are_gone() || until.is_some() && keys.are_at_rest(sidecar.now);
         self.unlocks.retain(|&Unlock { call, was_held, deadline }| {
             if is_released {
-                cx.outbox.answer(call, Answer::Unlocked { was_held });
-            } else if alarm.wait_for(cx.contact.give_up_at(deadline)) {
-                cx.outbox.fail(call, cx.contact.unavailable());
+                sidecar.outbox.answer(call, Answer::Unlocked { was_held });
+            } else if alarm.wait_for(health.give_up_at(deadline)) {
+                sidecar.outbox.fail(call, health.unavailable());
             } else {
                 return true;
             }

@@ -61,7 +61,7 @@ impl Linger {
     }
 
     /// For the handles that have not turned up.
-    pub fn keep_for_heirs(&mut self, inheritance: &Inheritance, lock_delay: Duration) {
+    pub fn keep_for_unseen_handles(&mut self, inheritance: &Inheritance, lock_delay: Duration) {
         let until = inheritance.until + lock_delay;
         match &inheritance.handles {
             Handles::Listed(tags) => self.handles.extend(tags.iter().map(|tag| (*tag, until))),

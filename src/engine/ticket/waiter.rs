@@ -1,4 +1,4 @@
-//! A call from its arrival until it is granted or gives up.
+//! A call from its arrival until it is granted or gives up. It only reads, and says what it needs.
 
 use std::{
     mem,
@@ -6,21 +6,20 @@ use std::{
 };
 
 use super::{
-    caller::Arrival,
-    keys::{Goal, Keys},
+    caller::LockCall,
+    earlier_ticket::EarlierTicket,
+    keys::{Goal, Keys, Live},
     linger::{Inheritance, Linger},
-    twin::Twin,
 };
 use crate::{
     engine::{
         call::{CallId, Error, Loss},
         commits::Lane,
-        contact::PATIENCE,
-        context::Context,
-        format::{Mode, Position, Terms},
-        leases::Plan,
+        context::{EtcdState, Sidecar},
+        etcd_health::{EtcdHealth, PATIENCE},
+        format::Terms,
+        leases::{Leases, Plan},
         queues::Standing,
-        rotas::Front,
         timers::{Alarm, earliest},
     },
     store::{Key, Revision},
@@ -30,53 +29,52 @@ use crate::{
 const TIME_TO_TRY: Duration = Duration::from_secs(2);
 /// How long before its `wait` ends a call reads who is ahead, to name the holder if it fails.
 const LAST_LOOK: Duration = Duration::from_millis(200);
-/// By this long after the start, the waiters of an earlier process have gone with their leases.
-/// Its holders are at the front of their queues, which every call reads.
-const TWIN_LIFE: Duration = Duration::from_mins(1);
 
 pub struct Waiter {
-    arrival: Arrival,
+    call: LockCall,
     stage: Stage,
+    /// From when its patience with etcd counts.
+    trying_since: Instant,
     was_blocked: bool,
-    /// Set if it has taken over a twin that may have been granted.
+    /// It may yet swap its keys for those of an [`EarlierTicket`].
+    may_have_earlier: bool,
+    /// Set if it has taken over one that may have been granted.
     inheritance: Option<Inheritance>,
-    /// What the call asked for, while its keys have a twin's terms.
+    /// What the call asked for, while its keys have that ticket's terms.
     own_terms: Option<Box<Terms>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// It does not know yet whether it has to wait.
-    Placing {
-        may_have_twin: bool,
-    },
+    Placing,
     Blocked {
         took_last_look: bool,
     },
     /// Nothing blocked it by the revision `clear_at`. Its keys must be seen at or after that.
     Confirming {
         clear_at: Revision,
-        since: Instant,
     },
-    /// The call has gone, and its place is kept for the next in its rota.
-    Vacant,
 }
 
 pub enum Verdict {
-    Wait,
-    Blocked(Notice),
-    TakeOver(Twin),
     Grant,
+    Wait,
+    /// It has to hear when that queue has been read far enough to tell whether it is blocked.
+    AwaitStanding(Key),
+    Blocked(Blocked),
     GiveUp(Error),
 }
 
 /// Says where a call is blocked. Only the other tickets can say by whom.
-pub struct Notice {
+pub struct Blocked {
     pub queue: Key,
-    pub position: Position,
-    pub mode: Mode,
-    /// The call has only now found that it is blocked.
+    /// The call is in its ticket's local queue, and so behind the ticket's key.
+    pub waits_locally: bool,
+    /// It has only now found that it is blocked.
     pub is_news: bool,
+    /// Its `wait` is about to end, so the queue should be read again.
+    pub is_last_look: bool,
     pub reply: Option<Reply>,
 }
 
@@ -87,237 +85,225 @@ pub enum Reply {
     Busy(CallId),
 }
 
+/// How it moves on.
 impl Waiter {
-    pub fn new(arrival: Arrival, may_have_twin: bool) -> Self {
-        let stage = Stage::Placing { may_have_twin };
-        Self { arrival, stage, was_blocked: false, inheritance: None, own_terms: None }
-    }
-
-    pub fn arrival(&self) -> &Arrival {
-        &self.arrival
-    }
-
-    pub fn was_blocked(&self) -> bool {
-        self.was_blocked
-    }
-
-    pub fn is_inherited(&self) -> bool {
-        self.inheritance.is_some()
-    }
-
-    /// Whether it may yet swap its keys for those of an earlier process.
-    pub fn may_have_twin(&self) -> bool {
-        matches!(self.stage, Stage::Placing { may_have_twin: true })
-    }
-
-    pub fn is_confirming(&self) -> bool {
-        matches!(self.stage, Stage::Confirming { .. })
-    }
-
-    pub fn is_vacant(&self) -> bool {
-        matches!(self.stage, Stage::Vacant)
-    }
-
-    pub fn vacate(&mut self) {
-        self.stage = Stage::Vacant;
-    }
-
-    pub fn goal(&self, keys: &Keys, cx: &Context) -> Goal {
-        if cx.rotas.stands_by(keys.ticket()) {
-            return Goal::Stay;
+    pub fn new(call: LockCall, may_have_earlier: bool) -> Self {
+        Self {
+            call,
+            stage: Stage::Placing,
+            trying_since: call.asked,
+            was_blocked: false,
+            may_have_earlier,
+            inheritance: None,
+            own_terms: None,
         }
-        let (terms, plan) = (keys.terms(), self.plan(keys));
+    }
+
+    pub fn advance(&mut self, keys: &Keys, etcd: &EtcdState, alarm: &mut Alarm) -> Verdict {
+        if keys.position().is_none() {
+            return self.wait_for_place(keys, etcd, alarm);
+        }
+        let blocked = keys.first_queue_that_is(Standing::Blocked, &etcd.queues);
+        let unknown = keys.first_queue_that_is(Standing::Unknown, &etcd.queues);
+        let verdict = match (blocked, unknown) {
+            (None, None) if !self.may_have_earlier && self.confirm(keys, etcd, alarm.now()) => {
+                return Verdict::Grant;
+            }
+            (_, Some(queue)) if self.stage == Stage::Placing => {
+                Verdict::AwaitStanding(queue.clone())
+            }
+            // A call that was blocked counts as blocked while its queue is being read again.
+            (Some(queue), _) | (_, Some(queue)) if !self.may_have_earlier => {
+                return self.stay_blocked(queue, false, alarm);
+            }
+            _ => Verdict::Wait,
+        };
+        self.wait_for_etcd(None, &etcd.health, alarm).map_or(verdict, Verdict::GiveUp)
+    }
+
+    /// For a call in a local queue. `blocked_in` is set once the queue's ticket has its place.
+    pub fn advance_locally(
+        &mut self,
+        blocked_in: Option<&Key>,
+        health: &EtcdHealth,
+        alarm: &mut Alarm,
+    ) -> Verdict {
+        match blocked_in {
+            Some(queue) => self.stay_blocked(queue, true, alarm),
+            None => self.wait_for_etcd(None, health, alarm).map_or(Verdict::Wait, Verdict::GiveUp),
+        }
+    }
+
+    pub fn goal(&self, keys: &Keys, leases: &Leases, now: Instant) -> Goal {
+        let (terms, needs_write) = (keys.terms(), self.needs_write(keys, leases));
         let promised = terms.min_hold.max(terms.ttl + terms.lock_delay);
-        Goal::Live {
-            plan,
-            promised_until: if self.is_inherited() { cx.now + promised } else { cx.now },
-            lane: Lane::Upkeep,
-            is_pressing: self.needs_write(keys, cx),
+        let mut live = Live {
+            is_pressing: needs_write,
+            promised_until: if self.is_inherited() { now + promised } else { now },
+            ..Live::new(self.plan(terms), Lane::Upkeep, now)
+        };
+        if let (Stage::Confirming { clear_at }, false) = (self.stage, needs_write) {
+            (live.seen_at, live.safe_past) = (clear_at, Some(now + least_validity(terms)));
         }
+        Goal::Live(live)
     }
 
     /// Whether it cannot go on without a write. It can wait on a former leader's lease, but not hold.
-    pub fn needs_write(&self, keys: &Keys, cx: &Context) -> bool {
-        !keys.are_on(self.plan(keys), &cx.leases)
-            || self.is_confirming() && keys.have_to_leave(&cx.leases)
+    pub fn needs_write(&self, keys: &Keys, leases: &Leases) -> bool {
+        !keys.are_on(self.plan(keys.terms()), leases)
+            || self.is_confirming() && keys.have_to_leave(leases)
     }
 
-    /// A retry with the same `request_id` takes the place of the earlier call.
-    pub fn replace(&mut self, retry: Arrival, cx: &mut Context) {
-        let earlier = mem::replace(&mut self.arrival, retry);
-        cx.outbox.fail(earlier.caller.call, Error::Lost(Loss::Detached));
-        match &mut self.stage {
-            Stage::Placing { .. } | Stage::Vacant => {}
-            Stage::Blocked { .. } => self.stage = Stage::Placing { may_have_twin: false },
-            Stage::Confirming { since, .. } => *since = cx.now,
-        }
-    }
-
-    pub fn inherit(&mut self, twin: &Twin, own_terms: Terms, now: Instant) {
-        self.own_terms = Some(Box::new(own_terms));
-        let inheritance = Inheritance::new(&twin.label, self.arrival.caller.claim, now);
-        self.inheritance = twin.may_have_been_granted.then_some(inheritance);
-    }
-
-    pub fn take_inheritance(&mut self) -> Option<Inheritance> {
-        self.inheritance.take()
-    }
-
-    /// The twin that it took over is gone, so it is a new call.
-    pub fn start_over(&mut self, keys: &mut Keys) {
-        if let Some(terms) = self.own_terms.take() {
-            keys.edit(|label| label.terms = *terms);
-        }
-        *self = Self::new(self.arrival, false);
-    }
-
-    /// What its keys have to stay for if it ends now.
-    pub fn linger(&self, keys: &Keys, now: Instant) -> Linger {
-        let (mut linger, terms) = (Linger::default(), keys.terms());
-        if let Some(inheritance) = &self.inheritance {
-            linger.keep_for_heirs(inheritance, terms.lock_delay);
-            linger.set_min_hold(now + terms.min_hold);
-        }
-        linger
-    }
-
-    pub fn advance(&mut self, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) -> Verdict {
-        let Some(position) = keys.position() else { return self.wait_for_place(keys, cx, alarm) };
-        cx.rotas.note_place(keys.ticket(), position);
-        let is_try = self.arrival.wait == Some(Duration::ZERO);
-        if self.may_have_twin() && !is_try && cx.now < cx.started + TWIN_LIFE {
-            keys.queues().iter().for_each(|name| cx.queues.seek_twin(name));
-        }
-        let mode = keys.terms().mode;
-        let first_that_is = |standing: Standing| {
-            keys.queues()
-                .iter()
-                .find(|name| cx.queues.get(name).standing(position, mode) == standing)
-        };
-        let (unknown, blocked) =
-            (first_that_is(Standing::Unknown), first_that_is(Standing::Blocked));
-
-        if let Stage::Placing { may_have_twin } = &mut self.stage {
-            if let Some(name) = unknown {
-                cx.queues.await_standing(name, keys.ticket(), position, mode);
-            }
-            // Keys cannot be swapped while a write of theirs is in flight.
-            if unknown.is_some() || *may_have_twin && keys.are_in_flight() {
-                return self.wait_for_etcd(keys, cx, alarm);
-            }
-            if let Some(twin) = mem::take(may_have_twin).then(|| Twin::find(keys, cx)).flatten() {
-                return Verdict::TakeOver(twin);
-            }
-        }
-        // A call that was blocked counts as blocked while its queue is being read again.
-        if let Some(name) = blocked.or(unknown) {
-            self.stay_blocked(name, position, keys, cx, alarm)
-        } else if self.confirm(keys, cx) {
-            Verdict::Grant
+    /// For a call that nothing blocks. Returns true if its keys and its lease allow the grant.
+    fn confirm(&mut self, keys: &Keys, etcd: &EtcdState, now: Instant) -> bool {
+        let clear_at = if let Stage::Confirming { clear_at } = self.stage {
+            clear_at
         } else {
-            self.wait_for_etcd(keys, cx, alarm)
-        }
+            let views = keys.queues().iter().map(|name| etcd.queues.get(name).view());
+            let clear_at = views.map(|view| view.revision()).max().unwrap_or(0);
+            (self.stage, self.trying_since) = (Stage::Confirming { clear_at }, now);
+            clear_at
+        };
+        // A waiter whose key was removed must not be granted when its predecessor goes.
+        keys.seen() >= clear_at
+            && !self.needs_write(keys, &etcd.leases)
+            && keys.safe_until(&etcd.leases) > Some(now + least_validity(keys.terms()))
     }
 
-    fn plan(&self, keys: &Keys) -> Plan {
-        let terms = keys.terms();
+    fn stay_blocked(&mut self, queue: &Key, waits_locally: bool, alarm: &mut Alarm) -> Verdict {
+        let is_news = !matches!(self.stage, Stage::Blocked { .. });
+        let took_last_look = self.stage == Stage::Blocked { took_last_look: true };
+        let deadline = self.call.deadline();
+        let last_look = deadline.filter(|_| self.call.wait > Some(LAST_LOOK) && !took_last_look);
+        let is_last_look = last_look.is_some_and(|deadline| alarm.wait_for(deadline - LAST_LOOK));
+        self.stage = Stage::Blocked { took_last_look: took_last_look || is_last_look };
+        self.was_blocked = true;
+
+        let caller = self.call.caller;
+        let reply = if deadline.is_some_and(|deadline| alarm.wait_for(deadline)) {
+            Some(Reply::Busy(caller.call))
+        } else if is_news || is_last_look {
+            (is_news && caller.streaming).then_some(Reply::Queued(caller.call))
+        } else {
+            return Verdict::Wait;
+        };
+        let queue = queue.clone();
+        Verdict::Blocked(Blocked { queue, waits_locally, is_news, is_last_look, reply })
+    }
+
+    /// A call without a place outlasts a pause of etcd that its lease outlasts.
+    fn wait_for_place(&self, keys: &Keys, etcd: &EtcdState, alarm: &mut Alarm) -> Verdict {
+        if let Some(obstacle) = etcd.token_obstacle(alarm.now()) {
+            return Verdict::GiveUp(Error::NoToken(obstacle));
+        }
+        let silent_since = self.trying_since.max(etcd.health.last_commit());
+        let lease = keys.chosen_lease().and_then(|id| etcd.leases.get(id));
+        let lease_ends = lease
+            .and_then(|lease| Some(lease.safe_until()?.min(silent_since + lease.plan().length())));
+        let limit = lease_ends.max(Some(silent_since + PATIENCE));
+        self.wait_for_etcd(limit, &etcd.health, alarm).map_or(Verdict::Wait, Verdict::GiveUp)
+    }
+
+    /// Returns an error once its `wait` is over, or at `limit`.
+    fn wait_for_etcd(
+        &self,
+        limit: Option<Instant>,
+        health: &EtcdHealth,
+        alarm: &mut Alarm,
+    ) -> Option<Error> {
+        let by_wait = self.call.deadline().map(|end| end.max(self.trying_since + TIME_TO_TRY));
+        let deadline = earliest([by_wait.map(|deadline| health.give_up_at(deadline)), limit])?;
+        alarm.wait_for(deadline).then(|| health.unavailable())
+    }
+
+    fn plan(&self, terms: Terms) -> Plan {
         if self.is_confirming() || self.is_inherited() {
             Plan::for_holding(terms, terms.min_hold)
         } else {
             Plan::for_waiting(terms)
         }
     }
+}
 
-    fn wait_for_place(&mut self, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) -> Verdict {
-        if let Some(Front::Placed(ahead)) = cx.rotas.front(keys.ticket()) {
-            let behind = Position { place: ahead.place + 1, ..ahead };
-            return self.stay_blocked(&keys.queues()[0], behind, keys, cx, alarm);
-        }
-        if let Some(obstacle) = cx.token_obstacle() {
-            return Verdict::GiveUp(Error::NoToken(obstacle));
-        }
-        cx.rotas.await_front(keys.ticket());
-        self.wait_for_etcd(keys, cx, alarm)
+/// Its call.
+impl Waiter {
+    pub fn call(&self) -> &LockCall {
+        &self.call
     }
 
-    fn stay_blocked(
-        &mut self,
-        queue: &Key,
-        position: Position,
-        keys: &Keys,
-        cx: &mut Context,
-        alarm: &mut Alarm,
-    ) -> Verdict {
-        let is_news = !matches!(self.stage, Stage::Blocked { .. });
-        let mut took_last_look = matches!(self.stage, Stage::Blocked { took_last_look: true });
-        let deadline = self.arrival.deadline();
-        if let Some(deadline) = deadline.filter(|_| self.arrival.wait > Some(LAST_LOOK))
-            && alarm.wait_for(deadline - LAST_LOOK)
-            && !mem::replace(&mut took_last_look, true)
-        {
-            keys.queues().iter().for_each(|name| cx.queues.doubt(name));
-        }
-        (self.stage, self.was_blocked) = (Stage::Blocked { took_last_look }, true);
-
-        let caller = self.arrival.caller;
-        let reply = if deadline.is_some_and(|deadline| alarm.wait_for(deadline)) {
-            Some(Reply::Busy(caller.call))
-        } else if is_news {
-            caller.streaming.then_some(Reply::Queued(caller.call))
-        } else {
-            return Verdict::Wait;
-        };
-        let mode = keys.terms().mode;
-        Verdict::Blocked(Notice { queue: queue.clone(), position, mode, is_news, reply })
+    pub fn was_blocked(&self) -> bool {
+        self.was_blocked
     }
 
-    /// Asks for what a ticket that nothing blocks still needs, and returns true if that is nothing.
-    fn confirm(&mut self, keys: &Keys, cx: &mut Context) -> bool {
-        let clear_at = if let Stage::Confirming { clear_at, .. } = self.stage {
-            clear_at
-        } else {
-            let revisions = keys.queues().iter().map(|name| cx.queues.get(name).view().revision());
-            let clear_at = revisions.max().unwrap_or(0);
-            self.stage = Stage::Confirming { clear_at, since: cx.now };
-            clear_at
-        };
-        if self.needs_write(keys, cx) {
-            return false;
-        }
-        // A waiter whose key was removed must not be granted when its predecessor goes.
-        let is_seen = keys.seen() >= clear_at;
-        if !is_seen {
-            keys.iter().for_each(|key| cx.checks.check_now(key.clone()));
-        }
-        // A grant with hardly any validity would only be lost again.
-        let terms = keys.terms();
-        let needed = terms.min_hold.max(terms.ttl / 2 + terms.lock_delay);
-        keys.demand(cx.now + needed, cx).is_some() && is_seen
+    pub fn is_confirming(&self) -> bool {
+        matches!(self.stage, Stage::Confirming { .. })
     }
 
-    /// A call keeps a place that it has for as long as it may wait.
-    fn wait_for_etcd(&self, keys: &Keys, cx: &Context, alarm: &mut Alarm) -> Verdict {
-        let trying_since = match (self.stage, cx.rotas.front(keys.ticket())) {
-            (Stage::Confirming { since, .. }, _) => since,
-            (_, Some(Front::Placing { since })) => since.max(self.arrival.asked),
-            _ => self.arrival.asked,
-        };
-        let by_wait = self.arrival.deadline().map(|end| end.max(trying_since + TIME_TO_TRY));
-        let by_wait = by_wait.map(|deadline| cx.contact.give_up_at(deadline));
-        let needs_place = keys.position().is_none() && !cx.rotas.stands_by(keys.ticket());
-        let by_silence = needs_place.then(|| patience_ends(trying_since, keys, cx));
-        match earliest([by_wait, by_silence]) {
-            Some(deadline) if alarm.wait_for(deadline) => Verdict::GiveUp(cx.contact.unavailable()),
-            _ => Verdict::Wait,
+    /// The time before `moment` was not spent on waiting for etcd.
+    pub fn start_trying(&mut self, moment: Instant) {
+        self.trying_since = self.trying_since.max(moment);
+    }
+
+    /// A retry with the same `request_id` takes the place of the earlier call.
+    pub fn replace(&mut self, retry: LockCall, sidecar: &mut Sidecar) {
+        let earlier = mem::replace(&mut self.call, retry);
+        sidecar.outbox.fail(earlier.caller.call, Error::Lost(Loss::Detached));
+        self.trying_since = sidecar.now;
+        if !self.is_confirming() {
+            self.stage = Stage::Placing;
         }
     }
 }
 
-/// A call without a place outlasts a pause of etcd that its lease outlasts.
-fn patience_ends(trying_since: Instant, keys: &Keys, cx: &Context) -> Instant {
-    let silent_since = trying_since.max(cx.contact.last_commit());
-    let lease = keys.chosen_lease().and_then(|id| cx.leases.get(id));
-    let lease_ends =
-        lease.and_then(|lease| Some(lease.safe_until()?.min(silent_since + lease.plan().length())));
-    lease_ends.into_iter().fold(silent_since + PATIENCE, Instant::max)
+/// What it takes over from an earlier process.
+impl Waiter {
+    pub fn may_have_earlier(&self) -> bool {
+        self.may_have_earlier
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.inheritance.is_some()
+    }
+
+    /// The search is over.
+    pub fn inherit(&mut self, found: Option<&EarlierTicket>, own_terms: Terms, now: Instant) {
+        self.may_have_earlier = false;
+        self.own_terms = found.map(|_| Box::new(own_terms));
+        self.inheritance = found
+            .filter(|earlier| earlier.may_have_been_granted)
+            .map(|earlier| Inheritance::new(&earlier.label, self.call.caller.claim, now));
+    }
+
+    pub fn take_inheritance(&mut self) -> Option<Inheritance> {
+        self.inheritance.take()
+    }
+
+    /// The ticket that it took over is gone, so it is a new call.
+    pub fn start_over(&mut self, keys: &mut Keys) {
+        if let Some(terms) = self.own_terms.take() {
+            keys.edit(|label| label.terms = *terms);
+        }
+        *self = Self::new(self.call, false);
+    }
+
+    /// What its keys have to stay for if it ends now.
+    pub fn linger(&self, terms: Terms, now: Instant) -> Linger {
+        let mut linger = Linger::default();
+        if let Some(inheritance) = &self.inheritance {
+            linger.keep_for_unseen_handles(inheritance, terms.lock_delay);
+            linger.set_min_hold(now + terms.min_hold);
+        }
+        linger
+    }
+}
+
+impl Blocked {
+    pub fn ends_the_call(&self) -> bool {
+        matches!(self.reply, Some(Reply::Busy(_)))
+    }
+}
+
+/// A grant with hardly any validity would only be lost again.
+fn least_validity(terms: Terms) -> Duration {
+    terms.min_hold.max(terms.ttl / 2 + terms.lock_delay)
 }

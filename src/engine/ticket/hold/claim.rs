@@ -5,12 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::tenure::{Origin, Promise, Tenure};
+use super::limits::{HoldIdentity, HoldLimits, Promise};
 use crate::engine::{
     call::{Answer, CallId, Error, Grant, Loss},
-    contact::PATIENCE,
-    context::Context,
+    context::{EtcdState, Sidecar},
+    etcd_health::PATIENCE,
     format::{Digest, Tag},
+    leases::Leases,
     messages::Outbox,
     ticket::{
         caller::Caller,
@@ -30,7 +31,7 @@ pub struct Claim {
     /// The latest validity sent.
     promise: Option<Promise>,
     stream: Option<Stream>,
-    errands: Vec<Errand>,
+    pending: Vec<PendingCall>,
     /// The only call that can have seen this claim, if there is just one.
     sole_call: Option<CallId>,
 }
@@ -44,7 +45,7 @@ struct Stream {
 }
 
 /// A call that cannot always be answered at once.
-struct Errand {
+struct PendingCall {
     call: CallId,
     task: Task,
     deadline: Instant,
@@ -73,15 +74,15 @@ pub enum Closing {
 }
 
 impl Claim {
-    pub fn new(caller: Caller, origin: Origin, sole_call: Option<CallId>) -> Self {
+    pub fn new(caller: Caller, identity: HoldIdentity, sole_call: Option<CallId>) -> Self {
         Self {
             id: caller.claim,
-            tag: Tag::of(caller.claim, origin.inner_token),
-            listed_in: origin.reentry.is_none().then_some(0),
+            tag: Tag::of(caller.claim, identity.inner_token),
+            listed_in: identity.reentry.is_none().then_some(0),
             release_on_disconnect: caller.release_on_disconnect,
             promise: None,
             stream: None,
-            errands: Vec::new(),
+            pending: Vec::new(),
             sole_call,
         }
     }
@@ -102,39 +103,39 @@ impl Claim {
         self.promise.map(|promise| promise.valid_until)
     }
 
-    pub fn has_errands(&self) -> bool {
-        !self.errands.is_empty()
+    pub fn has_pending_calls(&self) -> bool {
+        !self.pending.is_empty()
     }
 
     /// Why it has to be closed now, if it does.
     pub fn lapse(&self, now: Instant) -> Option<Closing> {
         let Some(Promise { valid_until, cut_short }) = self.promise else {
-            return (!self.has_errands()).then_some(Closing::NeverTold);
+            return (!self.has_pending_calls()).then_some(Closing::NeverTold);
         };
         let loss = if cut_short { Loss::Unconfirmed } else { Loss::Expired };
         (valid_until <= now).then_some(Closing::Lost(loss))
     }
 
-    pub fn add_errand(&mut self, call: CallId, task: Task, now: Instant) {
+    pub fn add_call(&mut self, call: CallId, task: Task, now: Instant) {
         self.sole_call.take_if(|sole| *sole != call);
-        self.errands.reserve_exact(1);
-        self.errands.push(Errand { call, task, deadline: now + PATIENCE });
+        self.pending.reserve_exact(1);
+        self.pending.push(PendingCall { call, task, deadline: now + PATIENCE });
     }
 
     /// Takes the place of any earlier `Lock`, `Hold` or `Resume` on this claim.
-    pub fn attach(&mut self, caller: Caller, cx: &mut Context) {
+    pub fn attach(&mut self, caller: Caller, sidecar: &mut Sidecar) {
         self.release_on_disconnect = caller.release_on_disconnect;
         let grants =
-            self.errands.extract_if(.., |errand| matches!(errand.task, Task::Grant { .. }));
-        for call in grants.map(|errand| errand.call).chain(self.stream.take().map(|it| it.call)) {
-            cx.outbox.fail(call, Error::Lost(Loss::Detached));
+            self.pending.extract_if(.., |pending| matches!(pending.task, Task::Grant { .. }));
+        for call in grants.map(|pending| pending.call).chain(self.stream.take().map(|it| it.call)) {
+            sidecar.outbox.fail(call, Error::Lost(Loss::Detached));
         }
-        self.add_errand(caller.call, Task::Grant { streaming: caller.streaming }, cx.now);
+        self.add_call(caller.call, Task::Grant { streaming: caller.streaming }, sidecar.now);
     }
 
     /// Returns how the claim has to be closed, if it ends with that call.
     pub fn hang_up(&mut self, call: CallId, told: bool) -> Option<Closing> {
-        self.errands.retain(|errand| errand.call != call);
+        self.pending.retain(|pending| pending.call != call);
         let was_streaming = self.stream.take_if(|stream| stream.call == call).is_some();
         match told {
             true => (was_streaming && self.release_on_disconnect).then_some(Closing::Disconnected),
@@ -142,39 +143,55 @@ impl Claim {
         }
     }
 
-    pub fn fail_errands(&mut self, error: &Error, outbox: &mut Outbox) {
-        self.errands.drain(..).for_each(|errand| outbox.fail(errand.call, error.clone()));
+    pub fn fail_calls(&mut self, error: &Error, outbox: &mut Outbox) {
+        self.pending.drain(..).for_each(|pending| outbox.fail(pending.call, error.clone()));
     }
 
-    /// Fails the errands, and ends the stream with `last_word`.
+    /// Fails the pending calls, and ends the stream with `last_word`.
     pub fn end_calls(&mut self, error: &Error, last_word: Answer, outbox: &mut Outbox) {
-        self.fail_errands(error, outbox);
+        self.fail_calls(error, outbox);
         if let Some(stream) = self.stream.take() {
             outbox.answer(stream.call, last_word);
         }
     }
 
     /// Answers the calls that need not wait for etcd.
-    pub fn run_errands(&mut self, tenure: &Tenure, keys: &Keys, cx: &mut Context) {
-        for errand in mem::take(&mut self.errands) {
-            match self.run(&errand, tenure, keys, cx) {
-                Some(answer) => cx.outbox.answer(errand.call, answer),
-                None => self.errands.push(errand),
+    pub fn answer_calls(
+        &mut self,
+        limits: &HoldLimits,
+        keys: &Keys,
+        leases: &Leases,
+        sidecar: &mut Sidecar,
+    ) {
+        for pending in mem::take(&mut self.pending) {
+            match self.answer(&pending, limits, keys, leases, sidecar.now) {
+                Some(answer) => sidecar.outbox.answer(pending.call, answer),
+                None => self.pending.push(pending),
             }
         }
     }
 
-    pub fn advance(&mut self, tenure: &Tenure, keys: &Keys, cx: &mut Context, alarm: &mut Alarm) {
-        self.run_errands(tenure, keys, cx);
-        let is_late = |errand: &mut Errand| alarm.wait_for(cx.contact.give_up_at(errand.deadline));
-        for errand in self.errands.extract_if(.., is_late) {
-            cx.outbox.fail(errand.call, cx.contact.unavailable());
+    pub fn advance(
+        &mut self,
+        limits: &HoldLimits,
+        keys: &Keys,
+        etcd: &EtcdState,
+        sidecar: &mut Sidecar,
+        alarm: &mut Alarm,
+    ) {
+        self.answer_calls(limits, keys, &etcd.leases, sidecar);
+        let is_late =
+            |pending: &mut PendingCall| alarm.wait_for(etcd.health.give_up_at(pending.deadline));
+        for pending in self.pending.extract_if(.., is_late) {
+            sidecar.outbox.fail(pending.call, etcd.health.unavailable());
         }
-        if let Some(stream) = self.stream.filter(|stream| stream.renew_at <= cx.now) {
-            let grant = self.renew(tenure, keys, cx).expect("a stream starts with a grant");
-            self.stream = Some(Stream::new(stream.call, &grant, cx.now));
+        if let Some(stream) = self.stream.filter(|stream| stream.renew_at <= sidecar.now) {
+            let grant = self
+                .renew(limits, keys, &etcd.leases, sidecar.now)
+                .expect("a stream starts with a grant");
+            self.stream = Some(Stream::new(stream.call, &grant, sidecar.now));
             if stream.told < grant.valid_until {
-                cx.outbox.answer(stream.call, Answer::Renewed(grant));
+                sidecar.outbox.answer(stream.call, Answer::Renewed(grant));
             }
         }
         for moment in
@@ -185,14 +202,15 @@ impl Claim {
     }
 
     /// `None` if it has to wait for etcd.
-    fn run(
+    fn answer(
         &mut self,
-        errand: &Errand,
-        tenure: &Tenure,
+        pending: &PendingCall,
+        limits: &HoldLimits,
         keys: &Keys,
-        cx: &mut Context,
+        leases: &Leases,
+        now: Instant,
     ) -> Option<Answer> {
-        match errand.task {
+        match pending.task {
             Task::Extend(version) | Task::Proclaim(version)
                 if !keys.contents().has_stored(version) =>
             {
@@ -204,27 +222,33 @@ impl Claim {
                 None
             }
             // A later change of the label is still on its way, and keeps the promise short.
-            Task::Extend(_) if keys.contents().least_ttl() < tenure.ttl() => None,
+            Task::Extend(_) if keys.contents().least_ttl() < limits.ttl() => None,
             Task::Proclaim(_) => Some(Answer::Done),
             Task::Grant { streaming: true } => {
-                let grant = self.renew(tenure, keys, cx)?;
-                self.stream = Some(Stream::new(errand.call, &grant, cx.now));
+                let grant = self.renew(limits, keys, leases, now)?;
+                self.stream = Some(Stream::new(pending.call, &grant, now));
                 Some(Answer::Granted(grant))
             }
             Task::Grant { streaming: false } | Task::KeepAlive | Task::Extend(_) => {
-                self.renew(tenure, keys, cx).map(Answer::Granted)
+                self.renew(limits, keys, leases, now).map(Answer::Granted)
             }
         }
     }
 
     /// Promises as much as is safe, and never less than before. `None` until there is a promise.
-    fn renew(&mut self, tenure: &Tenure, keys: &Keys, cx: &mut Context) -> Option<Grant> {
-        if let Some(offer) = tenure.offer(keys, cx) {
+    fn renew(
+        &mut self,
+        limits: &HoldLimits,
+        keys: &Keys,
+        leases: &Leases,
+        now: Instant,
+    ) -> Option<Grant> {
+        if let Some(offer) = limits.offer(keys, leases, now) {
             let valid_until =
                 self.valid_until().map_or(offer.valid_until, |it| it.max(offer.valid_until));
             self.promise = Some(Promise { valid_until, ..offer });
         }
-        Some(tenure.grant(self.id, self.release_on_disconnect, self.valid_until()?, keys))
+        Some(limits.grant(self.id, self.release_on_disconnect, self.valid_until()?, keys))
     }
 }
 

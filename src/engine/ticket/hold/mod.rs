@@ -1,34 +1,34 @@
 //! A hold from its grant until its last handle is unlocked or runs out.
 
 mod claim;
-mod journal;
-mod tenure;
+mod history;
+mod limits;
 
 use std::{mem, time::Instant};
 
-pub use journal::Journal;
-pub use tenure::Origin;
+pub use history::History;
+pub use limits::HoldIdentity;
 
 use super::{
     caller::Caller,
-    keys::{Goal, Keys},
+    keys::{Goal, Keys, Live},
     linger::{Inheritance, Linger},
 };
 use crate::engine::{
-    call::{Answer, CallId, Error, Intent, Limit, Loss, MAX_REENTRIES, Presentation},
+    call::{Answer, CallId, Error, HandleCall, Intent, Limit, Loss, MAX_REENTRIES},
     commits::Lane,
-    context::Context,
+    context::{EtcdState, Sidecar},
     directory::Alias,
     format::{Digest, Handle, Tag, Terms},
-    leases::MARGIN,
+    leases::{Leases, MARGIN},
     messages::Report,
     timers::Alarm,
 };
 use claim::{Claim, Closing, Task};
-use tenure::Tenure;
+use limits::HoldLimits;
 
 pub struct Hold {
-    tenure: Tenure,
+    limits: HoldLimits,
     /// There are several only after re-entry.
     claims: Vec<Claim>,
     /// What the claims that have been closed leave behind.
@@ -36,43 +36,41 @@ pub struct Hold {
     last_closing: Closing,
     /// Set if an earlier process may have granted it.
     inheritance: Option<Box<Inheritance>>,
-    journal: Journal,
+    history: History,
 }
 
 impl Hold {
     pub fn new(
-        origin: Origin,
+        identity: HoldIdentity,
         inheritance: Option<Inheritance>,
-        journal: Journal,
+        history: History,
         keys: &Keys,
-        cx: &mut Context,
+        sidecar: &mut Sidecar,
     ) -> Self {
-        let (tenure, mut linger) = (Tenure::new(origin, keys.terms(), cx), Linger::default());
+        let (limits, mut linger) =
+            (HoldLimits::new(identity, keys.terms(), sidecar), Linger::default());
         if inheritance.is_some() {
-            linger.set_min_hold(tenure.min_hold_until());
-            if origin.was_handed_off {
-                keys.clear_passed_keys(cx);
-            }
+            linger.set_min_hold(limits.min_hold_until());
         }
-        if let Some(reentry) = origin.reentry {
-            cx.directory.add(Alias::Reentry(reentry), keys.ticket());
+        if let Some(reentry) = identity.reentry {
+            sidecar.directory.add(Alias::Reentry(reentry), keys.ticket());
         }
         let (claims, inheritance) = (Vec::with_capacity(1), inheritance.map(Box::new));
-        Self { tenure, claims, linger, last_closing: Closing::NeverTold, inheritance, journal }
+        Self { limits, claims, linger, last_closing: Closing::NeverTold, inheritance, history }
     }
 
     /// Continues a hold of an earlier process.
-    pub fn adopt(handle: &Handle, keys: &Keys, cx: &mut Context) -> Self {
-        let origin = Origin::of(handle);
-        let (name, token) = (cx.name_of(&keys.queues()[0]), origin.token(keys));
-        cx.outbox.report(Report::Adopted { name, token });
-        let journal = Journal::new(origin, None, false, keys, cx);
-        let inheritance = Inheritance::new(keys.label(), origin.secret, cx.now);
-        Self::new(origin, Some(inheritance), journal, keys, cx)
+    pub fn adopt(handle: &Handle, keys: &Keys, sidecar: &mut Sidecar) -> Self {
+        let identity = HoldIdentity::of(handle);
+        let (name, token) = (sidecar.name_of(&keys.queues()[0]), identity.token(keys));
+        sidecar.outbox.report(Report::Adopted { name, token });
+        let history = History::new(None, false, keys, sidecar);
+        let inheritance = Inheritance::new(keys.label(), identity.secret, sidecar.now);
+        Self::new(identity, Some(inheritance), history, keys, sidecar)
     }
 
-    pub fn origin(&self) -> Origin {
-        self.tenure.origin()
+    pub fn identity(&self) -> HoldIdentity {
+        self.limits.identity()
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -86,14 +84,14 @@ impl Hold {
 
     /// Whether somebody may be working under it.
     pub fn is_live(&self, now: Instant) -> bool {
-        self.claims.iter().any(|claim| claim.lapse(now).is_none()) && !self.tenure.is_over(now)
+        self.claims.iter().any(|claim| claim.lapse(now).is_none()) && !self.limits.is_over(now)
     }
 
     pub fn admits(&self, handle: Tag, now: Instant) -> bool {
         // An unfair ticket has several handles, but each of its holds has one.
-        let has_room = self.claims.is_empty() || self.tenure.origin().inner_token.is_none();
-        let is_heir = self.inheritance.as_ref().is_some_and(|it| it.expects(handle, now));
-        self.claims.iter().any(|claim| claim.tag() == handle) || is_heir && has_room
+        let has_room = self.claims.is_empty() || self.limits.identity().inner_token.is_none();
+        let is_expected = self.inheritance.as_ref().is_some_and(|it| it.expects(handle, now));
+        self.claims.iter().any(|claim| claim.tag() == handle) || is_expected && has_room
     }
 
     /// The latest validity that this process has given an open claim.
@@ -110,24 +108,24 @@ impl Hold {
         if self.claims.is_empty() {
             return Goal::Stay;
         }
-        let terms = keys.terms();
-        Goal::Live {
-            plan: self.tenure.plan(terms, now),
-            promised_until: self.tenure.min_hold_until().max(now + terms.ttl + terms.lock_delay),
-            lane: Lane::Hold,
-            is_pressing: self.claims.iter().any(Claim::has_errands),
-        }
+        let (terms, is_pressing) = (keys.terms(), self.claims.iter().any(Claim::has_pending_calls));
+        Goal::Live(Live {
+            promised_until: self.limits.min_hold_until().max(now + terms.ttl + terms.lock_delay),
+            is_pressing,
+            safe_past: is_pressing.then(|| now + terms.lock_delay),
+            ..Live::new(self.limits.plan(terms, now), Lane::Hold, now)
+        })
     }
 
     /// Gives a `Lock`, `Hold` or `Resume` call its claim.
-    pub fn attach(&mut self, caller: Caller, keys: &Keys, cx: &mut Context) {
+    pub fn attach(&mut self, caller: Caller, keys: &Keys, sidecar: &mut Sidecar) {
         let sole_call = self.inheritance.is_none().then_some(caller.call);
-        cx.directory.add(Alias::Call(caller.call), keys.ticket());
-        let index = self.open(caller, sole_call, keys, cx);
-        self.claims[index].attach(caller, cx);
+        sidecar.directory.add(Alias::Call(caller.call), keys.ticket());
+        let index = self.open(caller, sole_call, keys, sidecar);
+        self.claims[index].attach(caller, sidecar);
     }
 
-    pub fn reenter(&mut self, caller: Caller, asked: Terms, keys: &Keys, cx: &mut Context) {
+    pub fn reenter(&mut self, caller: Caller, asked: Terms, keys: &Keys, sidecar: &mut Sidecar) {
         let held = keys.terms();
         let unmet = [
             ("max_hold", asked.max_hold.is_some() && asked.max_hold != held.max_hold),
@@ -138,23 +136,23 @@ impl Hold {
         if let Some((field, _)) = unmet.into_iter().find(|(_, is_unmet)| *is_unmet) {
             let problem =
                 "asks for what the hold being re-entered does not have; set it on the outer call";
-            cx.outbox.fail(caller.call, Error::Invalid { field, problem: problem.into() });
+            sidecar.outbox.fail(caller.call, Error::Invalid { field, problem: problem.into() });
         } else if self.claims.len() >= MAX_REENTRIES {
-            cx.outbox.fail(caller.call, Error::Exhausted(Limit::Reentries));
+            sidecar.outbox.fail(caller.call, Error::Exhausted(Limit::Reentries));
         } else {
-            self.attach(caller, keys, cx);
+            self.attach(caller, keys, sidecar);
         }
     }
 
     /// Serves a handle that it [admits](Self::admits). An `Unlock` is left to be answered.
-    pub fn serve(&mut self, presentation: Presentation, keys: &mut Keys, cx: &mut Context) {
-        let Presentation { call, handle, intent } = presentation;
+    pub fn serve(&mut self, request: HandleCall, keys: &mut Keys, sidecar: &mut Sidecar) {
+        let HandleCall { call, handle, intent } = request;
         let release_on_disconnect = handle.release_on_disconnect;
         let caller = Caller { call, claim: handle.claim, streaming: true, release_on_disconnect };
-        let index = self.open(caller, None, keys, cx);
+        let index = self.open(caller, None, keys, sidecar);
         let task = match (intent, keys.label().candidate) {
-            (Intent::Resume, _) => return self.attach(caller, keys, cx),
-            (Intent::Unlock, _) => return self.close(index, Closing::Unlocked, keys, cx),
+            (Intent::Resume, _) => return self.attach(caller, keys, sidecar),
+            (Intent::Unlock, _) => return self.close(index, Closing::Unlocked, keys, sidecar),
             (Intent::KeepAlive, _) => Ok(Task::KeepAlive),
             (Intent::Proclaim(value), true) => {
                 keys.propose(value);
@@ -164,9 +162,9 @@ impl Hold {
                 "is of an unfair hold from just before a restart; renew it, and extend it after one ttl",
             )),
             (Intent::Extend(extension), false) => {
-                let extended = self.tenure.extend(extension, keys, cx);
+                let extended = self.limits.extend(extension, keys, sidecar);
                 if self.linger.has_min_hold() {
-                    self.linger.set_min_hold(self.tenure.min_hold_until());
+                    self.linger.set_min_hold(self.limits.min_hold_until());
                 }
                 extended.map(|()| Task::Extend(keys.contents().version()))
             }
@@ -178,69 +176,77 @@ impl Hold {
             )),
         };
         match task {
-            Ok(task) => self.claims[index].add_errand(call, task, cx.now),
-            Err(error) => cx.outbox.fail(call, error),
+            Ok(task) => self.claims[index].add_call(call, task, sidecar.now),
+            Err(error) => sidecar.outbox.fail(call, error),
         }
     }
 
-    pub fn hang_up(&mut self, call: CallId, told: bool, keys: &Keys, cx: &mut Context) {
-        self.close_each(|claim| claim.hang_up(call, told), keys, cx);
+    pub fn hang_up(&mut self, call: CallId, told: bool, keys: &Keys, sidecar: &mut Sidecar) {
+        self.close_each(|claim| claim.hang_up(call, told), keys, sidecar);
     }
 
     /// Closes the claims that have run out.
-    pub fn expire(&mut self, keys: &Keys, cx: &mut Context) {
-        let now = cx.now;
-        let max_hold = self.tenure.is_over(now).then_some(Closing::Lost(Loss::MaxHold));
-        self.close_each(|claim| max_hold.or_else(|| claim.lapse(now)), keys, cx);
+    pub fn expire(&mut self, keys: &Keys, sidecar: &mut Sidecar) {
+        let now = sidecar.now;
+        let max_hold = self.limits.is_over(now).then_some(Closing::Lost(Loss::MaxHold));
+        self.close_each(|claim| max_hold.or_else(|| claim.lapse(now)), keys, sidecar);
     }
 
-    pub fn lose(&mut self, loss: Loss, keys: &Keys, cx: &mut Context) {
+    pub fn lose(&mut self, loss: Loss, keys: &Keys, sidecar: &mut Sidecar) {
         self.last_closing = Closing::Lost(loss);
-        self.close_each(|_| Some(Closing::Lost(loss)), keys, cx);
+        self.close_each(|_| Some(Closing::Lost(loss)), keys, sidecar);
     }
 
     /// Fails the calls that wait for a write which etcd has refused.
-    pub fn refuse(&mut self, error: &Error, keys: &Keys, cx: &mut Context) {
+    pub fn refuse(&mut self, error: &Error, keys: &Keys, leases: &Leases, sidecar: &mut Sidecar) {
         for claim in &mut self.claims {
             // A call that has only just come may need no write.
-            claim.run_errands(&self.tenure, keys, cx);
-            claim.fail_errands(error, &mut cx.outbox);
+            claim.answer_calls(&self.limits, keys, leases, sidecar);
+            claim.fail_calls(error, &mut sidecar.outbox);
         }
     }
 
     /// Ends every call. What was promised stands.
-    pub fn stop(&mut self, keys: &Keys, cx: &mut Context) {
+    pub fn stop(&mut self, keys: &Keys, sidecar: &mut Sidecar) {
         for claim in &mut self.claims {
             claim.end_calls(
                 &Error::ShuttingDown,
                 Answer::Failed(Error::ShuttingDown),
-                &mut cx.outbox,
+                &mut sidecar.outbox,
             );
         }
-        self.journal.record(None, keys, cx);
+        self.history.record(self.identity(), None, keys, sidecar);
     }
 
-    pub fn advance(&mut self, keys: &mut Keys, cx: &mut Context, alarm: &mut Alarm) {
-        self.expire(keys, cx);
-        self.list_handles(keys, cx.now, alarm);
-        self.claims.iter_mut().for_each(|claim| claim.advance(&self.tenure, keys, cx, alarm));
+    pub fn advance(
+        &mut self,
+        keys: &mut Keys,
+        etcd: &EtcdState,
+        sidecar: &mut Sidecar,
+        alarm: &mut Alarm,
+    ) {
+        self.expire(keys, sidecar);
+        self.list_handles(keys, sidecar.now, alarm);
+        self.claims
+            .iter_mut()
+            .for_each(|claim| claim.advance(&self.limits, keys, etcd, sidecar, alarm));
         // A claim whose only call has just failed.
-        self.expire(keys, cx);
-        if self.is_claimed(cx.now) {
+        self.expire(keys, sidecar);
+        if self.is_claimed(sidecar.now) {
             self.shorten_in_time(keys, alarm);
-            self.journal.advance(keys, cx, alarm);
-            self.list_handles(keys, cx.now, alarm);
+            self.history.advance(self.identity(), keys, sidecar, alarm);
+            self.list_handles(keys, sidecar.now, alarm);
         }
     }
 
     /// Returns what the keys have to stay for.
-    pub fn finish(&mut self, keys: &Keys, cx: &mut Context) -> Linger {
-        self.journal.finish(self.last_closing.cause(), keys, cx);
-        if let Some(reentry) = self.origin().reentry {
-            cx.directory.remove(Alias::Reentry(reentry), keys.ticket());
+    pub fn finish(&mut self, keys: &Keys, sidecar: &mut Sidecar) -> Linger {
+        self.history.finish(self.identity(), self.last_closing.cause(), keys, sidecar);
+        if let Some(reentry) = self.identity().reentry {
+            sidecar.directory.remove(Alias::Reentry(reentry), keys.ticket());
         }
         if let Some(inheritance) = &self.inheritance {
-            self.linger.keep_for_heirs(inheritance, keys.terms().lock_delay);
+            self.linger.keep_for_unseen_handles(inheritance, keys.terms().lock_delay);
         }
         mem::take(&mut self.linger)
     }
@@ -248,7 +254,7 @@ impl Hold {
     /// Lets the label and the lease follow a shorter `ttl` or the end of `min_hold`, as soon as no
     /// promise depends on them.
     fn shorten_in_time(&self, keys: &mut Keys, alarm: &mut Alarm) {
-        let (terms, ttl) = (keys.terms(), self.tenure.ttl());
+        let (terms, ttl) = (keys.terms(), self.limits.ttl());
         let inherited = self.inheritance.as_ref().map(|inheritance| inheritance.until());
         let is_covered = |promised: Instant, alarm: &mut Alarm| {
             promised.checked_sub(ttl).is_none_or(|from| alarm.wait_for(from))
@@ -258,7 +264,7 @@ impl Hold {
         {
             keys.edit(|label| label.terms.ttl = ttl);
         }
-        let timed_until = self.tenure.min_hold_until().checked_sub(terms.ttl + terms.lock_delay);
+        let timed_until = self.limits.min_hold_until().checked_sub(terms.ttl + terms.lock_delay);
         for moment in timed_until.into_iter().chain(inherited) {
             alarm.wait_for(moment);
         }
@@ -267,21 +273,21 @@ impl Hold {
     /// Keeps in the label which handles are in use, so that a later process neither waits for a
     /// spent one nor revives it. A short unfair hold is not worth that write.
     fn list_handles(&mut self, keys: &mut Keys, now: Instant, alarm: &mut Alarm) {
-        let (origin, label) = (self.origin(), keys.label());
+        let (identity, label) = (self.identity(), keys.label());
         let is_lasting_turn =
             label.terms.unfair && (label.granted_at.is_some() || self.is_inherited());
         if !(label.reentrant || is_lasting_turn) || self.claims.is_empty() {
             return;
         }
-        if let Some(heirs) = self.inheritance.as_ref().map_or(Some(&[][..]), |it| it.expected(now))
+        if let Some(unseen) = self.inheritance.as_ref().map_or(Some(&[][..]), |it| it.expected(now))
         {
             let lingering =
                 self.linger.handles().iter().filter(|(_, until)| !alarm.wait_for(*until));
             let mut tags: Vec<Tag> = self.claims.iter().map(Claim::tag).collect();
-            tags.extend(lingering.map(|(tag, _)| tag).chain(heirs));
+            tags.extend(lingering.map(|(tag, _)| tag).chain(unseen));
             tags.sort_unstable();
             tags.dedup();
-            if label.open_handles(origin.secret).as_ref() != Some(&tags) {
+            if label.open_handles(identity.secret).as_ref() != Some(&tags) {
                 keys.edit(|label| label.handles = Some(tags));
             }
         }
@@ -302,11 +308,11 @@ impl Hold {
         caller: Caller,
         sole_call: Option<CallId>,
         keys: &Keys,
-        cx: &mut Context,
+        sidecar: &mut Sidecar,
     ) -> usize {
         self.index_of(caller.claim).unwrap_or_else(|| {
-            cx.directory.add(Alias::Claim(caller.claim), keys.ticket());
-            self.claims.push(Claim::new(caller, self.tenure.origin(), sole_call));
+            sidecar.directory.add(Alias::Claim(caller.claim), keys.ticket());
+            self.claims.push(Claim::new(caller, self.limits.identity(), sole_call));
             self.claims.len() - 1
         })
     }
@@ -315,23 +321,23 @@ impl Hold {
         &mut self,
         mut closing: impl FnMut(&mut Claim) -> Option<Closing>,
         keys: &Keys,
-        cx: &mut Context,
+        sidecar: &mut Sidecar,
     ) {
         for index in (0..self.claims.len()).rev() {
             if let Some(closing) = closing(&mut self.claims[index]) {
-                self.close(index, closing, keys, cx);
+                self.close(index, closing, keys, sidecar);
             }
         }
     }
 
-    fn close(&mut self, index: usize, closing: Closing, keys: &Keys, cx: &mut Context) {
+    fn close(&mut self, index: usize, closing: Closing, keys: &Keys, sidecar: &mut Sidecar) {
         let mut claim = self.claims.remove(index);
         self.last_closing = closing;
-        cx.directory.remove(Alias::Claim(claim.id()), keys.ticket());
+        sidecar.directory.remove(Alias::Claim(claim.id()), keys.ticket());
         let error = Error::Lost(if let Closing::Lost(loss) = closing { loss } else { Loss::Ended });
         let is_unlocked = matches!(closing, Closing::Unlocked);
         let last_word = if is_unlocked { Answer::Done } else { Answer::Failed(error.clone()) };
-        claim.end_calls(&error, last_word, &mut cx.outbox);
+        claim.end_calls(&error, last_word, &mut sidecar.outbox);
 
         let lock_delay = keys.terms().lock_delay;
         // Only the earlier process knew whether it had run out.
@@ -339,25 +345,26 @@ impl Hold {
         let stopped = match closing {
             Closing::NeverTold => return,
             Closing::Unlocked => {
-                (may_have_lapsed && !lock_delay.is_zero()).then(|| cx.now + MARGIN)
+                (may_have_lapsed && !lock_delay.is_zero()).then(|| sidecar.now + MARGIN)
             }
-            Closing::Disconnected => Some(cx.now),
+            Closing::Disconnected => Some(sidecar.now),
             Closing::Lost(loss) => {
-                let name = cx.name_of(&keys.queues()[0]);
-                let token = Some(self.origin().token(keys));
-                cx.outbox.report(Report::Lost { name, token, loss });
-                cx.directory.remember_loss(keys.held_position().created, claim.id(), loss);
+                let name = sidecar.name_of(&keys.queues()[0]);
+                let token = Some(self.identity().token(keys));
+                sidecar.outbox.report(Report::Lost { name, token, loss });
+                sidecar.directory.remember_loss(keys.held_position().created, claim.id(), loss);
                 // From now at the earliest, so that the holder hears before a successor starts.
-                let told = claim.valid_until().map_or(cx.now, |until| until.max(cx.now)) + MARGIN;
+                let told = claim.valid_until().map_or(sidecar.now, |until| until.max(sidecar.now))
+                    + MARGIN;
                 Some(told).max(self.inheritance.as_ref().map(|inheritance| inheritance.until()))
             }
         };
         if let Some(stopped) = stopped {
-            self.linger.keep_for(claim.tag(), stopped + lock_delay, cx.now);
+            self.linger.keep_for(claim.tag(), stopped + lock_delay, sidecar.now);
         }
-        self.linger.set_min_hold(self.tenure.min_hold_until());
+        self.linger.set_min_hold(self.limits.min_hold_until());
         if let Some(inheritance) = &mut self.inheritance {
-            inheritance.note_end(claim.tag(), cx.now);
+            inheritance.note_end(claim.tag(), sidecar.now);
         }
     }
 }

@@ -1,33 +1,40 @@
-//! What a ticket wants of its keys, and what can happen to them instead.
+//! What a ticket wants of its keys.
 
 use std::time::Instant;
 
-use crate::engine::{call::Loss, commits::Lane, leases::Plan};
+use crate::{
+    engine::{commits::Lane, leases::Plan},
+    store::Revision,
+};
 
 #[derive(Clone, Copy)]
 pub enum Goal {
-    /// The keys exist, on a lease of this plan.
-    Live {
-        plan: Plan,
-        /// Whatever may have been promised on one lease has to hold on the next.
-        promised_until: Instant,
-        /// For a move to another lease.
-        lane: Lane,
-        /// A call is waiting for the write, so an earlier refusal does not put it off.
-        is_pressing: bool,
-    },
+    /// The keys exist.
+    Live(Live),
     /// The keys stay on the leases that they have.
     Stay,
     Delete,
 }
 
 #[derive(Clone, Copy)]
-pub enum Mishap {
-    /// One key is gone. It `was_ours` if this process had put it on a lease of its own.
-    Removed {
-        was_ours: bool,
-    },
-    /// The keys are no longer ours to delete.
-    Left(Loss),
-    Recalled,
+pub struct Live {
+    /// The kind of lease that they are on.
+    pub plan: Plan,
+    /// For a move to another lease.
+    pub lane: Lane,
+    /// Whatever may have been promised on one lease has to hold on the next.
+    pub promised_until: Instant,
+    /// A call is waiting for the write, so an earlier refusal does not put it off.
+    pub is_pressing: bool,
+    /// A call is waiting for their leases to be safe past this moment.
+    pub safe_past: Option<Instant>,
+    /// A call is waiting for them to be seen at this revision or a later one.
+    pub seen_at: Revision,
+}
+
+impl Live {
+    /// With no call waiting.
+    pub fn new(plan: Plan, lane: Lane, promised_until: Instant) -> Self {
+        Self { plan, lane, promised_until, is_pressing: false, safe_past: None, seen_at: 0 }
+    }
 }

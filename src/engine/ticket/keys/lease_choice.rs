@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::{
     engine::{
         ids::TicketId,
-        leases::{Lease, Leases, Plan},
+        leases::{Leases, Plan},
     },
     store::LeaseId,
 };
@@ -15,14 +15,6 @@ pub struct LeaseChoice {
     chosen: Option<LeaseId>,
     /// Each of these is renewed for the ticket, and none is revoked.
     joined: Vec<LeaseId>,
-}
-
-/// Who asks for a lease.
-pub struct Applicant {
-    pub ticket: TicketId,
-    pub keys: usize,
-    /// Its keys have yet to be named after the lease.
-    pub is_new: bool,
 }
 
 impl LeaseChoice {
@@ -41,20 +33,19 @@ impl LeaseChoice {
         self.joined.contains(&lease)
     }
 
-    /// Keeps the chosen lease for as long as it will do.
-    pub fn choose(&mut self, plan: Plan, applicant: Applicant, leases: &mut Leases, now: Instant) {
-        let will_do = |lease: &Lease| {
-            lease.plan().fits(plan)
-                && !lease.is_distrusted()
-                && !(applicant.is_new && lease.is_closed())
-        };
-        if !self.chosen.and_then(|id| leases.get(id)).is_some_and(will_do) {
-            let id = leases.join(plan, applicant.ticket, applicant.keys, now);
-            self.chosen = Some(id);
-            if !self.joined.contains(&id) {
-                self.joined.reserve_exact(1);
-                self.joined.push(id);
-            }
+    /// Whether the chosen lease can be kept. Keys that are new would be named after it.
+    pub fn will_do(&self, plan: Plan, is_new: bool, leases: &Leases) -> bool {
+        self.chosen.and_then(|id| leases.get(id)).is_some_and(|lease| {
+            lease.plan().fits(plan) && !lease.is_distrusted() && !(is_new && lease.is_closed())
+        })
+    }
+
+    /// A lease that the ticket has just joined.
+    pub fn choose(&mut self, id: LeaseId) {
+        self.chosen = Some(id);
+        if !self.joined.contains(&id) {
+            self.joined.reserve_exact(1);
+            self.joined.push(id);
         }
     }
 

@@ -1,39 +1,38 @@
 //! One ticket's keys in etcd. The ticket states a [`Goal`], and this part writes until it is met.
 
 mod contents;
-mod exchange;
 mod goal;
 mod lease_choice;
-mod named;
+mod news;
+mod sent;
 mod stored;
-mod writer;
+mod write;
 
 use std::{mem, time::Instant};
 
 use bytes::Bytes;
 
 pub use contents::{Contents, Version};
-pub use exchange::Contribution;
-pub use goal::{Goal, Mishap};
-pub use stored::{Finding, Heirloom};
+pub use goal::{Goal, Live};
+pub use news::{Finding, KeyLoss};
+pub use stored::InheritedKey;
+pub use write::Contribution;
 
 use crate::{
     engine::{
-        commits::Lane,
-        context::Context,
+        context::EtcdState,
         format::{Label, Position, Terms, queue_of},
         ids::TicketId,
         leases::{Lease, Leases, Plan},
-        queues::Local,
+        queues::{Local, Queues, Standing},
         timers::Alarm,
-        watches::Interest,
     },
     store::{Key, LeaseId, Revision},
 };
-use lease_choice::{Applicant, LeaseChoice};
-use named::Named;
+use lease_choice::LeaseChoice;
+use sent::SentKeys;
 use stored::Stored;
-use writer::{Operation, Writer};
+use write::Writer;
 
 pub struct Keys {
     ticket: TicketId,
@@ -51,10 +50,146 @@ pub struct Keys {
 enum State {
     #[default]
     Absent,
-    Enqueuing(Named),
+    Enqueuing(SentKeys),
     /// The outcome of the enqueue is unknown, so they may appear for as long as their lease lives.
-    Doubtful(Named),
+    Doubtful(SentKeys),
     Stored(Stored),
+}
+
+/// What the ticket asks for.
+impl Keys {
+    /// Keys that have yet to be written, for a call that waits.
+    pub fn new(ticket: TicketId, queues: Vec<Key>, contents: Contents) -> Self {
+        let (state, leases, writer) = Default::default();
+        Self { ticket, queues, is_waiting: true, state, contents, leases, writer }
+    }
+
+    /// Asks for the lease, the reads, the watches and the write that the goal needs.
+    pub fn pursue(&mut self, goal: Goal, etcd: &mut EtcdState, alarm: &mut Alarm) {
+        let now = alarm.now();
+        self.writer.resume_in_time(alarm);
+        if let Goal::Live(live) = goal {
+            self.confirm(live, etcd, now);
+        }
+        self.choose_lease(goal, &mut etcd.leases, now);
+        if let State::Stored(stored) = &mut self.state {
+            stored.watch_in_time(&mut etcd.watches, alarm);
+        }
+        self.ask_to_write(goal, etcd, now);
+    }
+
+    pub fn edit(&mut self, edit: impl FnOnce(&mut Label)) {
+        self.contents.edit(edit);
+        self.writer.resume();
+    }
+
+    /// Names the next caller of an unfair ticket. That is not worth a write of its own.
+    pub fn set_caller(&mut self, note: String, owner: String) {
+        self.contents.set_caller(note, owner);
+    }
+
+    pub fn propose(&mut self, proposal: Bytes) {
+        self.contents.propose(proposal);
+    }
+
+    /// Has them choose a lease anew, although the plan may look the same.
+    pub fn reconsider_lease(&mut self) {
+        self.leases.reconsider();
+    }
+
+    /// Puts off every write that no call is waiting for.
+    pub fn postpone(&mut self, now: Instant) {
+        self.writer.postpone(now);
+    }
+
+    /// Has the ticket looked at again once its standing in that queue is known.
+    pub fn await_standing(&self, name: &Key, queues: &mut Queues) {
+        queues.await_standing(name, self.ticket, self.held_position(), self.terms().mode);
+    }
+
+    pub fn stop_waiting(&mut self, queues: &mut Queues) {
+        self.is_waiting = false;
+        self.iter().for_each(|key| queues.stop_waiting(key, self.held_position()));
+    }
+
+    /// Takes the word of the ticket that hands off to them for their being there at `revision`.
+    pub fn count_as_seen(&mut self, revision: Revision) {
+        if let State::Stored(stored) = &mut self.state {
+            stored.count_as_seen(revision);
+        }
+    }
+
+    /// Takes on the keys of an earlier process, which were there at the revision `seen`.
+    pub fn inherit(
+        &mut self,
+        keys: Vec<InheritedKey>,
+        position: Position,
+        label: &Label,
+        seen: Revision,
+        etcd: &mut EtcdState,
+        now: Instant,
+    ) -> Option<KeyLoss> {
+        self.contents.inherit(label);
+        self.enter_queues(Stored::inherited(keys, position, seen, now), etcd)
+    }
+
+    /// Holds their writes back until the keys are gone that an earlier process had passed.
+    pub fn clear_passed_keys(&self, queues: &mut Queues) {
+        for key in self.iter() {
+            queues.clear_passed_keys(&queue_of(key), self.held_position(), self.terms().mode);
+        }
+    }
+
+    /// Passes stored keys on to a new `ticket`, which only deletes them.
+    pub fn split_off(&mut self, ticket: TicketId, etcd: &mut EtcdState) -> Self {
+        let mut cleanup = self.for_cleanup(ticket);
+        if let State::Stored(stored) = mem::take(&mut self.state) {
+            cleanup.enter_queues(stored, etcd);
+        }
+        cleanup
+    }
+
+    /// Asks for the read and the renewals that a call is waiting for. The ticket hears of each.
+    fn confirm(&self, live: Live, etcd: &mut EtcdState, now: Instant) {
+        if self.seen() < live.seen_at {
+            self.iter().for_each(|key| etcd.checks.check_now(key.clone()));
+        }
+        let Some(moment) = live.safe_past.filter(|_| self.stored().is_some()) else { return };
+        for lease in self.possible_leases() {
+            if !etcd.leases.is_safe_at(lease, moment) {
+                etcd.leases.renew_for(lease, self.ticket, now);
+            }
+        }
+    }
+
+    fn choose_lease(&mut self, goal: Goal, leases: &mut Leases, now: Instant) {
+        let mut choice = mem::take(&mut self.leases);
+        match goal {
+            Goal::Live(_) if self.is_put_off(goal, now) => {}
+            Goal::Live(live) => {
+                let is_new = matches!(self.state, State::Absent);
+                if !choice.will_do(live.plan, is_new, leases) {
+                    choice.choose(leases.join(live.plan, self.ticket, self.queues.len(), now));
+                }
+            }
+            Goal::Stay | Goal::Delete => choice.retire(self.ticket, leases, now),
+        }
+        let is_possible = |id| !self.are_gone() && self.possible_leases().any(|lease| lease == id);
+        choice.prune(is_possible, self.ticket, leases, now);
+        self.leases = choice;
+    }
+
+    fn for_cleanup(&self, ticket: TicketId) -> Self {
+        Self { is_waiting: false, ..Self::new(ticket, self.queues.clone(), self.contents.clone()) }
+    }
+
+    fn enter_queues(&mut self, mut stored: Stored, etcd: &mut EtcdState) -> Option<KeyLoss> {
+        let Self { ticket, is_waiting, .. } = *self;
+        let local = Local { ticket, is_waiting, is_adopted: stored.is_adopted() };
+        let loss = stored.enter_queues(self.terms().mode, local, etcd);
+        self.state = State::Stored(stored);
+        loss
+    }
 }
 
 /// What is known.
@@ -85,7 +220,7 @@ impl Keys {
     }
 
     pub fn held_position(&self) -> Position {
-        self.position().expect("a hold has a place")
+        self.position().expect("the keys have a place")
     }
 
     /// The ticket's own, once the enqueue is confirmed.
@@ -105,6 +240,19 @@ impl Keys {
     /// The latest revision at which all are known to have existed.
     pub fn seen(&self) -> Revision {
         self.stored().map_or(0, Stored::seen)
+    }
+
+    /// For keys that have a place.
+    pub fn first_queue_that_is(&self, standing: Standing, queues: &Queues) -> Option<&Key> {
+        let (position, mode) = (self.position()?, self.terms().mode);
+        self.queues.iter().find(|name| queues.get(name).standing(position, mode) == standing)
+    }
+
+    /// How long they are sure to last. A move may land at any time, so the earliest deadline of all
+    /// possible leases counts.
+    pub fn safe_until(&self, leases: &Leases) -> Option<Instant> {
+        let possible = self.stored().map(|_| self.possible_leases())?;
+        possible.map(|id| leases.get(id)?.safe_until()).min().flatten()
     }
 
     /// Whether the next ticket may start before these are deleted. Not if they mean something to
@@ -137,7 +285,7 @@ impl Keys {
     }
 
     pub fn are_in_flight(&self) -> bool {
-        self.writer.in_flight().is_some()
+        self.writer.is_in_flight()
     }
 
     /// Whether etcd has their contents, or has refused them.
@@ -172,11 +320,11 @@ impl Keys {
 
     /// With repeats.
     pub fn possible_leases(&self) -> impl Iterator<Item = LeaseId> {
-        let doubtful = if let State::Doubtful(named) = &self.state { Some(named) } else { None };
+        let doubtful = if let State::Doubtful(sent) = &self.state { Some(sent) } else { None };
         let stored = self.stored().into_iter().flat_map(Stored::possible_leases);
         // A move can still be in flight for keys that are known to have gone.
         let moving_to = self.writer.moving_to().filter(|_| !matches!(self.state, State::Absent));
-        stored.chain(doubtful.map(Named::lease)).chain(moving_to)
+        stored.chain(doubtful.map(SentKeys::lease)).chain(moving_to)
     }
 
     #[cfg(feature = "internals")]
@@ -185,201 +333,11 @@ impl Keys {
     }
 
     #[cfg(feature = "internals")]
-    pub fn queued_in(&self) -> Option<Lane> {
+    pub fn queued_in(&self) -> Option<crate::engine::commits::Lane> {
         self.writer.queued_in()
     }
 
     fn stored(&self) -> Option<&Stored> {
         if let State::Stored(stored) = &self.state { Some(stored) } else { None }
-    }
-}
-
-/// What the ticket asks for.
-impl Keys {
-    /// Keys that have yet to be written, for a call that waits.
-    pub fn new(ticket: TicketId, queues: Vec<Key>, contents: Contents) -> Self {
-        let (state, leases, writer) = Default::default();
-        Self { ticket, queues, is_waiting: true, state, contents, leases, writer }
-    }
-
-    /// Takes on the keys of an earlier process, which were there at the revision `seen`.
-    pub fn inherit(
-        &mut self,
-        keys: Vec<Heirloom>,
-        position: Position,
-        label: &Label,
-        seen: Revision,
-        cx: &mut Context,
-    ) -> Option<Mishap> {
-        self.contents.inherit(label);
-        self.seat(Stored::inherited(keys, position, seen, cx.now), cx)
-    }
-
-    /// Passes stored keys on, for a ticket that only deletes them.
-    pub fn split_off(&mut self, cx: &mut Context) -> Self {
-        let mut heir = self.heir(cx);
-        if let State::Stored(stored) = mem::take(&mut self.state) {
-            heir.seat(stored, cx);
-        }
-        heir
-    }
-
-    pub fn edit(&mut self, edit: impl FnOnce(&mut Label)) {
-        self.contents.edit(edit);
-        self.writer.resume();
-    }
-
-    /// Names the next caller of an unfair ticket. That is not worth a write of its own.
-    pub fn set_caller(&mut self, note: String, owner: String) {
-        self.contents.set_caller(note, owner);
-    }
-
-    pub fn propose(&mut self, proposal: Bytes) {
-        self.contents.propose(proposal);
-    }
-
-    /// Has them choose a lease anew, although the plan may look the same.
-    pub fn reconsider_lease(&mut self) {
-        self.leases.reconsider();
-    }
-
-    pub fn stop_waiting(&mut self, cx: &mut Context) {
-        self.is_waiting = false;
-        if let Some(stored) = self.stored() {
-            stored.keys().for_each(|key| cx.queues.stop_waiting(key, stored.position()));
-        }
-    }
-
-    /// Returns how long they are sure to last, if that is past `moment`. Otherwise their leases
-    /// are renewed, and the ticket hears when that is confirmed.
-    ///
-    /// A move may land at any time, so the earliest deadline of all possible leases counts.
-    pub fn demand(&self, moment: Instant, cx: &mut Context) -> Option<Instant> {
-        let deadlines = self.stored().map(|_| self.possible_leases())?.map(|id| {
-            let is_safe = cx.leases.demand(id, moment, self.ticket, cx.now);
-            cx.leases.get(id).filter(|_| is_safe)?.safe_until()
-        });
-        deadlines.min().flatten()
-    }
-
-    /// Counts them as seen at `revision`, on other evidence than a read.
-    pub fn vouch(&mut self, revision: Revision) {
-        if let State::Stored(stored) = &mut self.state {
-            stored.vouch(revision);
-        }
-    }
-
-    /// Asks for the lease, the write and the watches that the goal needs.
-    pub fn pursue(&mut self, goal: Goal, cx: &mut Context, alarm: &mut Alarm) {
-        self.writer.resume_in_time(alarm);
-        match goal {
-            Goal::Live { .. } if self.is_put_off(goal, cx.now) => {}
-            Goal::Live { plan, .. } => {
-                let is_new = matches!(self.state, State::Absent);
-                let applicant = Applicant { ticket: self.ticket, keys: self.queues.len(), is_new };
-                self.leases.choose(plan, applicant, &mut cx.leases, cx.now);
-            }
-            Goal::Stay | Goal::Delete => self.leases.retire(self.ticket, &mut cx.leases, cx.now),
-        }
-        let mut leases = mem::take(&mut self.leases);
-        let is_possible = |id| !self.are_gone() && self.possible_leases().any(|lease| lease == id);
-        leases.prune(is_possible, self.ticket, &mut cx.leases, cx.now);
-        self.leases = leases;
-
-        if let State::Stored(stored) = &mut self.state {
-            stored.watch_in_time(cx, alarm);
-        }
-        if !self.are_in_flight()
-            && let Some((lane, operation)) = self.prepare_write(goal, cx)
-            && self.writer.enter(lane)
-        {
-            let is_pressing = operation == Operation::Delete
-                && self.stored().is_some_and(|stored| stored.is_in_the_way(&cx.queues));
-            cx.commits.queue(self.ticket, lane, is_pressing, cx.now);
-        }
-    }
-
-    /// Lets go of keys that are not ours to delete.
-    pub fn disown(&mut self, cx: &mut Context) {
-        match mem::take(&mut self.state) {
-            State::Absent => {}
-            State::Stored(stored) => stored.disown(cx),
-            State::Enqueuing(named) | State::Doubtful(named) => {
-                named.keys().for_each(|key| cx.watches.stop(Interest::Doubtful, key));
-                named.release(cx);
-            }
-        }
-    }
-
-    /// etcd was restored, so the revisions that are known of them mean nothing.
-    pub fn start_over(&mut self, cx: &mut Context) {
-        match &mut self.state {
-            State::Stored(stored) => stored.forget_revisions(),
-            // If they appear, an audit finds them.
-            _ => self.disown(cx),
-        }
-    }
-
-    /// Holds their writes back until the keys are gone that an earlier process had passed.
-    pub fn clear_passed_keys(&self, cx: &mut Context) {
-        let Some(stored) = self.stored() else { return };
-        for key in stored.keys() {
-            cx.queues.clear_passed_keys(&queue_of(key), stored.position(), self.terms().mode);
-        }
-    }
-
-    /// Puts off every write that no call is waiting for.
-    pub fn postpone(&mut self, now: Instant) {
-        self.writer.postpone(now);
-    }
-
-    fn is_put_off(&self, goal: Goal, now: Instant) -> bool {
-        let is_pressing = matches!(goal, Goal::Delete | Goal::Live { is_pressing: true, .. });
-        self.writer.is_postponed(now) && !is_pressing
-    }
-
-    /// The write that brings the goal nearer. If it has to wait for its lease, the ticket hears
-    /// when that is confirmed.
-    fn prepare_write(&self, goal: Goal, cx: &mut Context) -> Option<(Lane, Operation)> {
-        if self.is_put_off(goal, cx.now) {
-            return None;
-        }
-        let rewrite = |lease| Operation::Rewrite { lease, version: self.contents.version() };
-        let mut lease_until = |moment| {
-            self.leases.chosen().filter(|id| cx.leases.demand(*id, moment, self.ticket, cx.now))
-        };
-        match (&self.state, goal) {
-            (State::Absent, Goal::Live { promised_until, .. }) => {
-                let enqueue = Operation::Enqueue { lease: lease_until(promised_until)? };
-                cx.token_obstacle().is_none().then_some((Lane::NewCall, enqueue))
-            }
-            (State::Absent | State::Enqueuing(_) | State::Doubtful(_), _) => None,
-            (State::Stored(stored), _) if stored.is_empty() => None,
-            (State::Stored(_), Goal::Delete) => Some((Lane::Release, Operation::Delete)),
-            (State::Stored(_), Goal::Stay) => {
-                (!self.contents.is_stored()).then(|| (Lane::Hold, rewrite(None)))
-            }
-            (State::Stored(_), Goal::Live { promised_until, lane, is_pressing, .. }) => {
-                let has_to_move = self.sole_lease() != self.leases.chosen();
-                if !has_to_move && self.contents.is_stored() {
-                    return None;
-                }
-                let lane = if has_to_move || is_pressing { lane } else { Lane::Upkeep };
-                Some((lane, rewrite(Some(lease_until(promised_until)?))))
-            }
-        }
-    }
-
-    fn heir(&self, cx: &mut Context) -> Self {
-        let keys = Self::new(cx.ids.next_serial(), self.queues.clone(), self.contents.clone());
-        Self { is_waiting: false, ..keys }
-    }
-
-    fn seat(&mut self, mut stored: Stored, cx: &mut Context) -> Option<Mishap> {
-        let Self { ticket, is_waiting, .. } = *self;
-        let local = Local { ticket, is_waiting, is_adopted: stored.is_adopted() };
-        let mishap = stored.seat(self.terms().mode, local, cx);
-        self.state = State::Stored(stored);
-        mishap
     }
 }

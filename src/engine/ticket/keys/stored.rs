@@ -7,17 +7,17 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{goal::Mishap, named::Named};
+use super::{Finding, KeyLoss, sent::SentKeys};
 use crate::{
     engine::{
         call::Loss,
-        checks::Sighting,
-        context::Context,
+        checks::KeyRead,
+        context::EtcdState,
         format::{Label, Mode, Position, queue_of},
         leases::Leases,
         queues::{Local, Queues, Slot},
         timers::Alarm,
-        watches::Interest,
+        watches::{Interest, Watches},
     },
     store::{Key, LeaseId, Record, Revision, Write},
 };
@@ -37,19 +37,10 @@ pub struct Stored {
 }
 
 /// A key of an earlier process, as last read.
-pub struct Heirloom {
+pub struct InheritedKey {
     pub key: Key,
     pub lease: LeaseId,
     pub modified: Revision,
-}
-
-/// What a read has told a ticket.
-#[derive(Clone, Copy)]
-pub enum Finding {
-    /// At most that a key is still there.
-    Nothing,
-    Changed,
-    Mishap(Mishap),
 }
 
 struct OwnKey {
@@ -67,23 +58,23 @@ struct OwnKey {
 }
 
 impl Stored {
-    pub fn enqueued(named: Named, position: Position, now: Instant) -> Self {
-        let (lease, modified) = (named.lease(), position.created);
-        let keys = named.into_keys().map(|(key, slot)| OwnKey {
+    pub fn enqueued(sent: SentKeys, position: Position, now: Instant) -> Self {
+        let (lease, modified) = (sent.lease(), position.created);
+        let keys = sent.into_keys().map(|(key, slot)| OwnKey {
             slot: Some(slot),
             is_ours: true,
-            ..OwnKey::new(Heirloom { key, lease, modified }, modified)
+            ..OwnKey::new(InheritedKey { key, lease, modified }, modified)
         });
         Self { position, keys: keys.collect(), watch_at: Some(now + MOMENT) }
     }
 
     pub fn inherited(
-        keys: Vec<Heirloom>,
+        keys: Vec<InheritedKey>,
         position: Position,
         seen: Revision,
         now: Instant,
     ) -> Self {
-        let keys = keys.into_iter().map(|heirloom| OwnKey::new(heirloom, seen));
+        let keys = keys.into_iter().map(|inherited_key| OwnKey::new(inherited_key, seen));
         Self { position, keys: keys.collect(), watch_at: Some(now + MOMENT) }
     }
 
@@ -139,20 +130,25 @@ impl Stored {
     }
 
     /// Enters the keys in their queues, which may show that some have gone already.
-    pub fn seat(&mut self, mode: Mode, local: Local, cx: &mut Context) -> Option<Mishap> {
+    pub fn enter_queues(
+        &mut self,
+        mode: Mode,
+        local: Local,
+        etcd: &mut EtcdState,
+    ) -> Option<KeyLoss> {
         let mut gone = Vec::new();
         for own in &self.keys {
-            cx.queues.give_key(&own.key, local.ticket);
-            if !cx.queues.seat(&own.key, self.position, mode, local) {
+            etcd.queues.give_key(&own.key, local.ticket);
+            if !etcd.queues.enter_key(&own.key, self.position, mode, local) {
                 gone.push(own.key.clone());
             }
         }
-        gone.iter().filter_map(|key| self.remove(key, self.position.created, cx)).last()
+        gone.iter().filter_map(|key| self.remove(key, self.position.created, etcd)).last()
     }
 
-    pub fn watch_in_time(&mut self, cx: &mut Context, alarm: &mut Alarm) {
+    pub fn watch_in_time(&mut self, watches: &mut Watches, alarm: &mut Alarm) {
         if self.watch_at.take_if(|moment| alarm.wait_for(*moment)).is_some() {
-            self.keys().for_each(|key| cx.watches.start(Interest::Own, key, cx.now));
+            self.keys().for_each(|key| watches.start(Interest::Own, key, alarm.now()));
         }
     }
 
@@ -160,37 +156,37 @@ impl Stored {
         self.keys.iter_mut().for_each(|own| own.modified = UNKNOWN);
     }
 
-    pub fn vouch(&mut self, revision: Revision) {
+    pub fn count_as_seen(&mut self, revision: Revision) {
         self.keys.iter_mut().for_each(|own| own.seen = own.seen.max(revision));
     }
 
     /// `moving_to` is the lease of a move that is in flight.
     pub fn observe(
         &mut self,
-        sighting: &Sighting,
+        read: &KeyRead,
         moving_to: Option<LeaseId>,
-        cx: &mut Context,
+        etcd: &mut EtcdState,
     ) -> Finding {
         let created = self.position.created;
-        let own = self.keys.iter_mut().find(|own| own.key == sighting.key);
+        let own = self.keys.iter_mut().find(|own| own.key == read.key);
         // An earlier revision tells of the slot's earlier user.
-        let Some(own) = own.filter(|_| created <= sighting.revision) else {
+        let Some(own) = own.filter(|_| created <= read.revision) else {
             return Finding::Nothing;
         };
-        let mishap = match sighting.record.as_ref().filter(|record| record.created == created) {
-            None => self.remove(&sighting.key, sighting.revision, cx),
+        let loss = match read.record.as_ref().filter(|record| record.created == created) {
+            None => self.remove(&read.key, read.revision, etcd),
             Some(record) => {
-                own.seen = own.seen.max(sighting.revision);
-                if record.modified < own.modified && own.modified <= sighting.revision {
-                    cx.contact.note_restore();
+                own.seen = own.seen.max(read.revision);
+                if record.modified < own.modified && own.modified <= read.revision {
+                    etcd.health.note_restore();
                 }
                 if record.modified <= own.modified {
                     return Finding::Nothing;
                 }
-                own.follow(record, moving_to, &cx.leases)
+                own.follow(record, moving_to, &etcd.leases)
             }
         };
-        mishap.map_or(Finding::Changed, Finding::Mishap)
+        loss.map_or(Finding::Changed, Finding::Loss)
     }
 
     pub fn note_rewrite(&mut self, key: &Key, lease: Option<LeaseId>, revision: Revision) {
@@ -220,26 +216,31 @@ impl Stored {
     }
 
     /// Lets go of a key that was gone by `revision`, if it still has it.
-    pub fn remove(&mut self, key: &Key, revision: Revision, cx: &mut Context) -> Option<Mishap> {
+    pub fn remove(
+        &mut self,
+        key: &Key,
+        revision: Revision,
+        etcd: &mut EtcdState,
+    ) -> Option<KeyLoss> {
         let own = self.keys.remove(self.keys.iter().position(|own| own.key == key)?);
-        cx.watches.stop(Interest::Own, key);
-        cx.queues.release_key(key, own.slot, Some(self.position), Some(revision));
-        Some(Mishap::Removed { was_ours: own.is_ours })
+        etcd.watches.stop(Interest::Own, key);
+        etcd.queues.release_key(key, own.slot, Some(self.position), Some(revision));
+        Some(KeyLoss::Removed { was_ours: own.is_ours })
     }
 
     /// Lets go of keys that are not ours to delete. Any that exist go on blocking their queues.
-    pub fn disown(self, cx: &mut Context) {
+    pub fn disown(self, etcd: &mut EtcdState, now: Instant) {
         for own in self.keys {
             // The key may live on, so no call may be given its name.
-            own.slot.into_iter().for_each(|slot| cx.leases.close(slot.lease, cx.now));
-            cx.watches.stop(Interest::Own, &own.key);
-            cx.queues.release_key(&own.key, own.slot, Some(self.position), None);
+            own.slot.into_iter().for_each(|slot| etcd.leases.close(slot.lease, now));
+            etcd.watches.stop(Interest::Own, &own.key);
+            etcd.queues.release_key(&own.key, own.slot, Some(self.position), None);
         }
     }
 }
 
 impl OwnKey {
-    fn new(Heirloom { key, lease, modified }: Heirloom, seen: Revision) -> Self {
+    fn new(InheritedKey { key, lease, modified }: InheritedKey, seen: Revision) -> Self {
         Self { key, slot: None, lease, may_move_to: Vec::new(), is_ours: false, modified, seen }
     }
 
@@ -253,7 +254,7 @@ impl OwnKey {
         record: &Record,
         moving_to: Option<LeaseId>,
         leases: &Leases,
-    ) -> Option<Mishap> {
+    ) -> Option<KeyLoss> {
         let is_our_move =
             self.may_move_to.contains(&record.lease) || moving_to == Some(record.lease);
         // A restore may have put it back on any lease that it ever had.
@@ -262,9 +263,9 @@ impl OwnKey {
         // A key that was put without a lease is moved back.
         if self.is_ours && record.lease != 0 && leases.get(record.lease).is_none() {
             let was_ours = leases.ids().contains(record.lease);
-            return Some(Mishap::Left(if was_ours { Loss::LeaseGone } else { Loss::TakenOver }));
+            return Some(KeyLoss::Left(if was_ours { Loss::LeaseGone } else { Loss::TakenOver }));
         }
-        Label::of(record).is_some_and(|label| label.recalled).then_some(Mishap::Recalled)
+        Label::of(record).is_some_and(|label| label.recalled).then_some(KeyLoss::Recalled)
     }
 
     /// Every move sent so far was on the condition of an earlier revision, so none can land now.

@@ -11,13 +11,13 @@ use std::{
 const LONGEST_WAIT: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
-pub struct Gathering {
+pub struct BatchDelay {
     expected: usize,
     until: Option<Instant>,
     anyone_came: bool,
 }
 
-impl Gathering {
+impl BatchDelay {
     /// Waits at most as long as the transaction took, and not at all if nobody came the last time.
     pub fn begin(&mut self, callers: usize, took: Duration, now: Instant) {
         self.expected = if mem::take(&mut self.anyone_came) { callers } else { 0 };
@@ -41,38 +41,38 @@ mod tests {
 
     const TOOK: Duration = Duration::from_millis(2);
 
-    fn after_a_quick_return(now: Instant) -> Gathering {
-        let mut gathering = Gathering::default();
-        gathering.begin(1, TOOK, now);
-        gathering.note_write(now);
-        gathering
+    fn after_a_quick_return(now: Instant) -> BatchDelay {
+        let mut delay = BatchDelay::default();
+        delay.begin(1, TOOK, now);
+        delay.note_write(now);
+        delay
     }
 
     #[test]
     fn callers_that_do_not_come_straight_back_are_not_waited_for() {
-        let (mut gathering, now) = (Gathering::default(), Instant::now());
-        gathering.begin(3, TOOK, now);
-        gathering.note_write(now + TOOK);
-        gathering.begin(3, TOOK, now + 2 * TOOK);
-        assert_eq!(gathering.deadline(now + 2 * TOOK), None);
+        let (mut delay, now) = (BatchDelay::default(), Instant::now());
+        delay.begin(3, TOOK, now);
+        delay.note_write(now + TOOK);
+        delay.begin(3, TOOK, now + 2 * TOOK);
+        assert_eq!(delay.deadline(now + 2 * TOOK), None);
     }
 
     #[test]
     fn it_ends_with_the_last_caller() {
         let now = Instant::now();
-        let mut gathering = after_a_quick_return(now);
-        gathering.begin(2, TOOK, now);
-        gathering.note_write(now);
-        assert_eq!(gathering.deadline(now), Some(now + TOOK));
-        gathering.note_write(now);
-        assert_eq!(gathering.deadline(now), None);
+        let mut delay = after_a_quick_return(now);
+        delay.begin(2, TOOK, now);
+        delay.note_write(now);
+        assert_eq!(delay.deadline(now), Some(now + TOOK));
+        delay.note_write(now);
+        assert_eq!(delay.deadline(now), None);
     }
 
     #[test]
     fn a_slow_etcd_does_not_make_it_long() {
         let now = Instant::now();
-        let mut gathering = after_a_quick_return(now);
-        gathering.begin(2, Duration::from_secs(1), now);
-        assert_eq!(gathering.deadline(now + LONGEST_WAIT), None);
+        let mut delay = after_a_quick_return(now);
+        delay.begin(2, Duration::from_secs(1), now);
+        assert_eq!(delay.deadline(now + LONGEST_WAIT), None);
     }
 }

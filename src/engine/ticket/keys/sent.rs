@@ -1,28 +1,33 @@
 //! Keys that have been sent to etcd, and are not known to be there.
 
 use crate::{
-    engine::{context::Context, format::Label, ids::TicketId, queues::Slot},
+    engine::{
+        context::EtcdState,
+        format::Label,
+        ids::TicketId,
+        queues::{Queues, Slot},
+    },
     store::{Key, LeaseId, Record, Revision},
 };
 
-pub struct Named {
+pub struct SentKeys {
     keys: Vec<(Key, Slot)>,
     lease: LeaseId,
     /// The earlier users of the slots were gone by this revision.
     floor: Revision,
 }
 
-impl Named {
+impl SentKeys {
     pub fn new(
         queues: &[Key],
         lease: LeaseId,
         label: &Label,
         ticket: TicketId,
-        cx: &mut Context,
+        etcd: &mut EtcdState,
     ) -> Self {
         let candidate = label.candidate.then_some(label);
-        let keys = queues.iter().map(|queue| cx.queues.name_key(queue, lease, candidate, ticket));
-        Self { keys: keys.collect(), lease, floor: cx.contact.highest_revision() }
+        let keys = queues.iter().map(|queue| etcd.queues.name_key(queue, lease, candidate, ticket));
+        Self { keys: keys.collect(), lease, floor: etcd.health.highest_revision() }
     }
 
     pub fn lease(&self) -> LeaseId {
@@ -48,9 +53,9 @@ impl Named {
     }
 
     /// For keys that can no longer appear.
-    pub fn release(self, cx: &mut Context) {
+    pub fn release(self, queues: &mut Queues) {
         for (key, slot) in self.keys {
-            cx.queues.release_key(&key, Some(slot), None, None);
+            queues.release_key(&key, Some(slot), None, None);
         }
     }
 }

@@ -17,7 +17,7 @@ pub enum Scope {
     Near(Revision),
 }
 
-pub struct Excerpt {
+pub struct QueueRead {
     pub scope: Scope,
     pub queue: Key,
     /// Direct children of the queue, in key order. They all existed at `first_revision` or later.
@@ -30,7 +30,7 @@ pub struct Excerpt {
     pub length: usize,
 }
 
-impl Excerpt {
+impl QueueRead {
     pub fn of_scan(scan: Scan) -> Self {
         Self {
             scope: Scope::Whole,

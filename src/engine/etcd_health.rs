@@ -18,7 +18,7 @@ const RECENT: Duration = Duration::from_secs(2);
 /// Just over the period of the read that backs the watches, so that a healthy etcd is never silent.
 const SHORTEST_RESTORE: Duration = Duration::from_millis(5250);
 
-pub struct Contact {
+pub struct EtcdHealth {
     cluster: Option<u64>,
     highest_revision: Revision,
     /// When the latest request was sent whose reply showed how far etcd has got.
@@ -32,12 +32,12 @@ pub struct Contact {
 
 /// When a request was sent, and the highest revision that had been seen by then.
 #[derive(Clone, Copy)]
-pub struct Departure {
+pub struct Sent {
     time: Instant,
     revision: Revision,
 }
 
-impl Contact {
+impl EtcdHealth {
     pub fn new(now: Instant) -> Self {
         Self {
             cluster: None,
@@ -50,8 +50,8 @@ impl Contact {
         }
     }
 
-    pub fn departure(&self, now: Instant) -> Departure {
-        Departure { time: now, revision: self.highest_revision }
+    pub fn sent_now(&self, now: Instant) -> Sent {
+        Sent { time: now, revision: self.highest_revision }
     }
 
     /// Whether [`Self::highest_revision`] cannot be far behind etcd's.
@@ -91,12 +91,7 @@ impl Contact {
 
     /// Returns false for a reply from an etcd that is not the one we knew.
     #[must_use]
-    pub fn hear(
-        &mut self,
-        result: &Result<Reply, StoreError>,
-        sent: Departure,
-        now: Instant,
-    ) -> bool {
+    pub fn hear(&mut self, result: &Result<Reply, StoreError>, sent: Sent, now: Instant) -> bool {
         let Reply { header, outcome } = match result {
             Ok(reply) => reply,
             Err(error) => {

@@ -10,7 +10,7 @@ use crate::engine::format::{Digest, offset::tokens_after};
 /// A turn ends at the first `Unlock` after this long, so that no other pod starves.
 const LENGTH: Duration = Duration::from_millis(50);
 /// It also ends if nobody wants the lock for this long.
-const REST: Duration = Duration::from_millis(10);
+const LONGEST_IDLE: Duration = Duration::from_millis(10);
 
 pub struct Turn {
     /// Random, so that no `request_id` leads a later process to the key.
@@ -18,28 +18,28 @@ pub struct Turn {
     /// The token of the latest hold that is known of.
     latest: Option<i64>,
     is_unlocked: bool,
-    course: Course,
+    progress: Progress,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Course {
+enum Progress {
     Queuing,
     Running {
         until: Instant,
     },
     /// The latest hold is the last.
-    Sealed,
+    Last,
     /// An earlier process ran it, and may have granted later holds.
     Adopted,
 }
 
 impl Turn {
     pub fn new(secret: Digest) -> Self {
-        Self { secret, latest: None, is_unlocked: false, course: Course::Queuing }
+        Self { secret, latest: None, is_unlocked: false, progress: Progress::Queuing }
     }
 
     pub fn adopted(secret: Digest, token: i64) -> Self {
-        Self { latest: Some(token), course: Course::Adopted, ..Self::new(secret) }
+        Self { latest: Some(token), progress: Progress::Adopted, ..Self::new(secret) }
     }
 
     pub fn secret(&self) -> Digest {
@@ -49,8 +49,8 @@ impl Turn {
     /// Returns the hold's token. It is never the ticket's `own`, which other sidecars would confirm
     /// for the whole turn.
     pub fn begin_hold(&mut self, own: i64, now: Instant) -> i64 {
-        if self.course == Course::Queuing {
-            self.course = Course::Running { until: now + LENGTH };
+        if self.progress == Progress::Queuing {
+            self.progress = Progress::Running { until: now + LENGTH };
         }
         self.is_unlocked = false;
         *self.latest.insert(self.latest.unwrap_or(own) + 1)
@@ -61,16 +61,16 @@ impl Turn {
     }
 
     /// `None` unless it has time and a token left for another hold.
-    pub fn rests_until(&self, own: i64, now: Instant) -> Option<Instant> {
-        let has_time = matches!(self.course, Course::Running { until } if now < until);
+    pub fn idles_until(&self, own: i64, now: Instant) -> Option<Instant> {
+        let has_time = matches!(self.progress, Progress::Running { until } if now < until);
         let has_token = self.latest < Some(*tokens_after(own).end());
-        (has_time && has_token).then(|| now + REST)
+        (has_time && has_token).then(|| now + LONGEST_IDLE)
     }
 
     /// Makes the latest hold the last.
     pub fn seal(&mut self) {
-        if self.course != Course::Adopted {
-            self.course = Course::Sealed;
+        if self.progress != Progress::Adopted {
+            self.progress = Progress::Last;
         }
     }
 
@@ -78,7 +78,7 @@ impl Turn {
     /// process may have granted it after that one.
     pub fn is_current(&self, token: i64) -> Option<bool> {
         match Some(token).cmp(&self.latest) {
-            Ordering::Greater if self.course == Course::Adopted => None,
+            Ordering::Greater if self.progress == Progress::Adopted => None,
             order => Some(order.is_eq() && !self.is_unlocked),
         }
     }
@@ -93,7 +93,7 @@ mod tests {
         let (mut turn, now) = (Turn::new(Digest([0; 16])), Instant::now());
         for (token, goes_on) in [(7998, true), (7999, false)] {
             assert_eq!(turn.begin_hold(7997, now), token);
-            assert_eq!(turn.rests_until(7997, now).is_some(), goes_on);
+            assert_eq!(turn.idles_until(7997, now).is_some(), goes_on);
         }
     }
 }

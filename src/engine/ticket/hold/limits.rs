@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::engine::{
     call::{Error, Extension, Grant, Guard},
-    context::Context,
+    context::Sidecar,
     format::{Digest, Handle, Terms},
-    leases::Plan,
+    leases::{Leases, Plan},
     ticket::keys::Keys,
 };
 
@@ -15,7 +15,7 @@ const LONGEST_MIN_HOLD: Duration = Duration::from_millis(u32::MAX as u64);
 
 /// What every handle of a hold says.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct HoldIdentity {
     pub secret: Digest,
     pub reentry: Option<Digest>,
     pub reentry_key: Option<Digest>,
@@ -26,8 +26,8 @@ pub struct Origin {
     pub was_handed_off: bool,
 }
 
-pub struct Tenure {
-    origin: Origin,
+pub struct HoldLimits {
+    identity: HoldIdentity,
     /// May be shorter than the label's, which has to cover earlier promises.
     ttl: Duration,
     min_hold_until: Instant,
@@ -41,7 +41,7 @@ pub struct Promise {
     pub cut_short: bool,
 }
 
-impl Origin {
+impl HoldIdentity {
     pub fn of(handle: &Handle) -> Self {
         let Handle {
             secret, reentry, reentry_key, inner_token, granted_at, was_handed_off, ..
@@ -53,24 +53,24 @@ impl Origin {
         self.inner_token.unwrap_or_else(|| keys.held_token())
     }
 
-    fn age(&self, cx: &Context) -> Duration {
-        Duration::from_millis(cx.unix_millis.saturating_sub(self.granted_at))
+    fn age(&self, sidecar: &Sidecar) -> Duration {
+        Duration::from_millis(sidecar.unix_millis.saturating_sub(self.granted_at))
     }
 }
 
-impl Tenure {
-    pub fn new(origin: Origin, terms: Terms, cx: &Context) -> Self {
-        let end_of = |length: Duration| cx.now + length.saturating_sub(origin.age(cx));
+impl HoldLimits {
+    pub fn new(identity: HoldIdentity, terms: Terms, sidecar: &Sidecar) -> Self {
+        let end_of = |length: Duration| sidecar.now + length.saturating_sub(identity.age(sidecar));
         Self {
-            origin,
+            identity,
             ttl: terms.ttl,
             min_hold_until: end_of(terms.min_hold),
             max_hold_until: terms.max_hold.map(end_of),
         }
     }
 
-    pub fn origin(&self) -> Origin {
-        self.origin
+    pub fn identity(&self) -> HoldIdentity {
+        self.identity
     }
 
     pub fn ttl(&self) -> Duration {
@@ -90,11 +90,12 @@ impl Tenure {
     }
 
     /// As much of a `ttl` as is safe from now, if any.
-    pub fn offer(&self, keys: &Keys, cx: &mut Context) -> Option<Promise> {
-        let whole = cx.now + self.ttl.min(keys.contents().least_ttl());
+    pub fn offer(&self, keys: &Keys, leases: &Leases, now: Instant) -> Option<Promise> {
+        let whole = now + self.ttl.min(keys.contents().least_ttl());
         let wanted = self.max_hold_until.map_or(whole, |end| end.min(whole));
         let lock_delay = keys.terms().lock_delay;
-        let valid_until = wanted.min(keys.demand(cx.now + lock_delay, cx)? - lock_delay);
+        let safe_until = keys.safe_until(leases).filter(|until| now + lock_delay < *until)?;
+        let valid_until = wanted.min(safe_until - lock_delay);
         Some(Promise { valid_until, cut_short: valid_until < wanted })
     }
 
@@ -106,8 +107,8 @@ impl Tenure {
         keys: &Keys,
     ) -> Grant {
         let created = keys.held_position().created;
-        let Origin { secret, reentry, reentry_key, inner_token, granted_at, was_handed_off } =
-            self.origin;
+        let HoldIdentity { secret, reentry, reentry_key, inner_token, granted_at, was_handed_off } =
+            self.identity;
         let handle = Handle {
             keys: keys.iter().cloned().collect(),
             created,
@@ -122,7 +123,7 @@ impl Tenure {
         };
         Grant {
             handle: handle.to_text(),
-            token: self.origin.token(keys),
+            token: self.identity.token(keys),
             valid_until,
             guard: keys.terms().guard.then_some(Guard { keys: handle.keys, created }),
         }
@@ -133,7 +134,7 @@ impl Tenure {
         &mut self,
         extension: Extension,
         keys: &mut Keys,
-        cx: &Context,
+        sidecar: &Sidecar,
     ) -> Result<(), Error> {
         let before = keys.terms();
         let min_hold =
@@ -144,14 +145,14 @@ impl Tenure {
                 return Err(Error::Invalid { field: "min_hold", problem });
             }
             // Never zero again: a later process rules out a hand-off by the request's terms.
-            let from_grant = (self.origin.age(cx) + min_hold).max(Duration::from_millis(1));
+            let from_grant = (self.identity.age(sidecar) + min_hold).max(Duration::from_millis(1));
             if from_grant > LONGEST_MIN_HOLD {
                 let problem = "would end more than 49 days after the grant".into();
                 return Err(Error::Invalid { field: "min_hold", problem });
             }
-            self.min_hold_until = cx.now + min_hold;
+            self.min_hold_until = sidecar.now + min_hold;
             keys.edit(|label| label.terms.min_hold = from_grant);
-            if self.plan(before, cx.now).is_timed() {
+            if self.plan(before, sidecar.now).is_timed() {
                 keys.reconsider_lease();
             }
         }
