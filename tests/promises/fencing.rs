@@ -99,7 +99,7 @@ async fn a_guarded_etcd_write_applies_only_while_the_lock_is_held() {
 }
 
 #[tokio::test]
-async fn a_restore_of_etcd_ends_every_call_and_says_what_to_do_about_tokens() {
+async fn a_restore_of_etcd_ends_every_call_and_frees_its_keys() {
     let mut etcd = Etcd::start().await;
     let (sidecar, app) = pod(&etcd).await;
     let hold = app.hold(lasting("x", secs(20))).await;

@@ -104,7 +104,7 @@ impl Etcd {
         Ok(())
     }
 
-    /// Marks the owner's oldest key, as `release --graceful` does.
+    /// Marks the owner's oldest key, as `sidelock release` does.
     pub fn recall(&mut self, now: Instant, owner: &str) -> Result<()> {
         let record = self.oldest_of(owner)?;
         let label =

@@ -22,7 +22,7 @@ pub struct Label {
     pub machine: Option<u32>,
     /// The order among the tickets of one transaction.
     pub place: u16,
-    /// What makes a token of the create revision. Unset in version 1, where it is zero.
+    /// What makes a token of the create revision. Unset, it is zero.
     pub offset: Option<i64>,
     pub proof: Digest,
     /// Milliseconds since the Unix epoch.
@@ -139,7 +139,7 @@ impl Label {
     /// The handles that may be in use, unless the label cannot tell. `secret` is the ticket's.
     ///
     /// Without a list there is only the first handle. But an unfair ticket lists a hold only once it
-    /// has lasted, and version 1 lists nothing.
+    /// has lasted, and a label without an offset lists nothing.
     pub fn open_handles(&self, secret: Digest) -> Option<Vec<Tag>> {
         let is_silent = self.terms.unfair || self.reentrant && self.offset.is_none();
         self.handles.clone().or_else(|| (!is_silent).then(|| vec![Tag::of(secret, None)]))
