@@ -2,6 +2,7 @@
 
 mod history;
 mod labels;
+mod offsets;
 mod parsers;
 #[path = "../support/mod.rs"]
 mod support;
