@@ -9,6 +9,7 @@ type Args = HashMap<String, String>;
 
 struct Conversation {
     id: String,
+    way: Option<String>,
     commands: UnboundedReceiver<String>,
 }
 
@@ -36,7 +37,7 @@ fn main() -> io::Result<()> {
         let (sender, commands) = unbounded_channel();
         calls.insert(id.to_owned(), sender);
         let (client, verb) = (client.clone(), verb.to_owned());
-        let mut call = Conversation { id: id.to_owned(), commands };
+        let mut call = Conversation { id: id.to_owned(), way: args.get("way").cloned(), commands };
         tasks.spawn(async move {
             if let Err(error) = call.run(client, &verb, &args).await {
                 call.report(Err(error));
@@ -99,12 +100,13 @@ impl Conversation {
 
     async fn hold_until_unlock(&mut self, guard: &Guard, lead: Option<&Leadership>) {
         self.say(&format!("granted {}", guard.token()));
-        let mut lost = false;
+        // Listening is a check too, and would do the noticing for the one that was picked.
+        let mut listens = self.way.is_none();
         loop {
             let command = tokio::select! {
                 biased;
-                loss = guard.lost(), if !lost => {
-                    lost = true;
+                loss = guard.lost(), if listens => {
+                    listens = false;
                     let Error::Lost { cause, .. } = loss else { unreachable!("{loss}") };
                     self.say(&format!("lost {cause}"));
                     continue;
@@ -113,7 +115,7 @@ impl Conversation {
             };
             let words: Vec<&str> = command.split([' ', '=']).collect();
             match (&words[..], lead, guard.etcd_guard()) {
-                (["check"], ..) => self.report(guard.protect(async {}).await),
+                (["check"], ..) => self.report(self.check(guard).await),
                 (["show"], ..) => self.say(&format!("shown {guard:?} {lead:?}")),
                 (["guard"], _, Some(etcd)) => {
                     self.say(&format!("guard {} {}", etcd.create_revision, etcd.keys.join(" ")));
@@ -125,6 +127,18 @@ impl Conversation {
                 (["proclaim", value], Some(lead), _) => self.report(lead.proclaim(*value).await),
                 _ => return,
             }
+        }
+    }
+
+    async fn check(&self, guard: &Guard) -> Result<(), Error> {
+        match self.way.as_deref() {
+            Some("valid_for") => guard.valid_for().map(drop),
+            Some("lost") => tokio::select! {
+                biased;
+                loss = guard.lost() => Err(loss),
+                () = async {} => Ok(()),
+            },
+            _ => guard.protect(async {}).await,
         }
     }
 

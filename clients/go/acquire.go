@@ -146,7 +146,7 @@ func (a *acquisition) attempt() (err error) {
 	if a.request.Wait != nil {
 		wait = durationpb.New(max(time.Until(a.due), 0))
 	}
-	asked := time.Now()
+	asked := uptime()
 	if a.events, err = a.rpc.ask(a.line, wait, false); err != nil {
 		return err
 	}
@@ -185,11 +185,11 @@ func (a *acquisition) announce(queued *pb.Queued) error {
 
 // accept makes sure that a grant is live. One that took long may have been sent at any time since
 // the request, so it takes a KeepAlive to tell.
-func (a *acquisition) accept(grant *pb.Grant, asked time.Time) error {
+func (a *acquisition) accept(grant *pb.Grant, asked time.Duration) error {
 	a.grant, a.validity = grant, validity{}
 	a.validity.answered(grant, asked)
 	for isSure := isPrompt(grant, asked); !isSure; isSure = a.validity.overdue() < 0 {
-		asked = time.Now()
+		asked = uptime()
 		reply, err := a.client.locks.KeepAlive(a.line, &pb.KeepAliveRequest{Handle: grant.Handle})
 		if err != nil {
 			return err

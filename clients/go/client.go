@@ -151,7 +151,15 @@ func (c *Client) WithLock(ctx context.Context, name string, work func(ctx contex
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(hold.ctx, func() { stop(context.Cause(hold.ctx)) })()
-	return work(working, hold.token)
+	check := func() {
+		// ctx may be that of an enclosing hold.
+		for _, end := range []error{context.Cause(ctx), hold.Err()} {
+			if errors.Is(end, ErrLost) {
+				stop(end)
+			}
+		}
+	}
+	return work(&checkedContext{working, check}, hold.token)
 }
 
 // Check reports whether the token holds the lock now. The hold can end right after the answer.

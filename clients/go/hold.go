@@ -10,8 +10,12 @@ import (
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
-// After a pause, how long the renewals that arrived meanwhile may take to be read.
-const catchUpLimit = 500 * time.Millisecond
+const (
+	// After a pause, how long the renewals that arrived meanwhile may take to be read.
+	catchUpLimit = 500 * time.Millisecond
+	// Timers stand still while the machine is suspended, so none runs longer than this.
+	longestTimer = time.Second
+)
 
 // A Hold is a lock that is held, and renewed in the background. Always call [Hold.Unlock].
 type Hold struct {
@@ -19,13 +23,14 @@ type Hold struct {
 	token int64
 	guard Guard
 	// A closure, so that no formatting verb can print the handle.
-	handle func() string
-	client *Client
-	rpc    calls
-	ctx    context.Context
-	end    context.CancelCauseFunc
-	line   context.Context
-	hangUp func()
+	handle  func() string
+	client  *Client
+	rpc     calls
+	ctx     context.Context
+	checked checkedContext
+	end     context.CancelCauseFunc
+	line    context.Context
+	hangUp  func()
 
 	mu       sync.Mutex
 	validity validity
@@ -51,7 +56,8 @@ func (h *Hold) Guard() Guard { return h.guard }
 
 // Context is cancelled when the hold ends. After a loss, its [context.Cause] matches [ErrLost].
 // It has the values of the context that asked for the lock, but not its deadline.
-func (h *Hold) Context() context.Context { return h.ctx }
+// Its Err and Done read the clock, as [Hold.Err] does.
+func (h *Hold) Context() context.Context { return &h.checked }
 
 // Err is nil while the hold is live, and then the cause of [Hold.Context]. It reads the clock, so
 // it is right even in the instant after a pause, when it may take up to 500 ms to read the
@@ -77,7 +83,7 @@ func (h *Hold) Extend(ctx context.Context, durations ...Option) error {
 		return err
 	}
 	return h.whileLive(ctx, func(ctx context.Context) error {
-		asked := time.Now()
+		asked := uptime()
 		reply, err := h.client.locks.Extend(ctx, change)
 		if err == nil {
 			h.answered(reply.GetGrant(), asked)
@@ -142,9 +148,23 @@ func newHold(ctx context.Context, a *acquisition) *Hold {
 		validity: a.validity,
 	}
 	h.ctx, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.timer = time.AfterFunc(-h.validity.overdue(), func() { _ = h.Err() })
+	h.checked = checkedContext{h.ctx, func() { _ = h.Err() }}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.timer = time.AfterFunc(min(-h.validity.overdue(), longestTimer), h.watch)
 	go h.keep(a.events)
 	return h
+}
+
+func (h *Hold) watch() {
+	for h.Err() == nil {
+		h.mu.Lock()
+		isSet := h.moveTimer()
+		h.mu.Unlock()
+		if isSet {
+			return
+		}
+	}
 }
 
 // whileLive repeats call through an outage, but never once the hold has ended.
@@ -162,7 +182,7 @@ func (h *Hold) whileLive(ctx context.Context, call func(context.Context) error) 
 // keep follows renewals, and takes the hold over on a new stream whenever one breaks.
 func (h *Hold) keep(events stream) {
 	defer h.timer.Stop()
-	var asked time.Time
+	var asked time.Duration
 	var err error
 	for {
 		for err == nil {
@@ -186,7 +206,7 @@ func (h *Hold) keep(events stream) {
 		if h.ctx.Err() != nil {
 			return
 		}
-		asked = time.Now()
+		asked = uptime()
 		events, err = h.rpc.resume(h.line, h.handle())
 	}
 	if h.client.isClosed() {
@@ -197,7 +217,7 @@ func (h *Hold) keep(events stream) {
 	h.lose(err)
 }
 
-func (h *Hold) answered(grant *pb.Grant, asked time.Time) {
+func (h *Hold) answered(grant *pb.Grant, asked time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.validity.answered(grant, asked)
@@ -216,7 +236,7 @@ func (h *Hold) renewed(grant *pb.Grant) {
 
 // askAgain settles a doubt about the sidecar's clock. A failure shows on the stream as well.
 func (h *Hold) askAgain() {
-	asked := time.Now()
+	asked := uptime()
 	if reply, err := h.client.locks.KeepAlive(h.ctx, &pb.KeepAliveRequest{Handle: h.handle()}); err == nil {
 		h.answered(reply.GetGrant(), asked)
 	}
@@ -225,15 +245,18 @@ func (h *Hold) askAgain() {
 	h.isAsking = false
 }
 
-// moveTimer needs mu.
-func (h *Hold) moveTimer() {
-	if left := -h.validity.overdue(); left > 0 && h.ctx.Err() == nil {
-		h.timer.Reset(left)
-		if h.revived != nil {
-			close(h.revived)
-			h.revived = nil
-		}
+// moveTimer needs mu. It leaves the timer alone if the hold is overdue or has ended.
+func (h *Hold) moveTimer() (isSet bool) {
+	left := -h.validity.overdue()
+	if left <= 0 || h.ctx.Err() != nil {
+		return false
 	}
+	h.timer.Reset(min(left, longestTimer))
+	if h.revived != nil {
+		close(h.revived)
+		h.revived = nil
+	}
+	return true
 }
 
 // awaitRenewal needs mu, and lets go of it while it waits.

@@ -13,21 +13,23 @@ const (
 	looseStart = 100 * time.Millisecond
 )
 
-// A validity works out until when a hold may be trusted, on the monotonic clock.
+var started = time.Now()
+
+// A validity works out until when a hold may be trusted, by [uptime].
 //
 // The sidecar's wall clock may differ from ours, and a grant may have sat in a buffer. But a grant
 // that answers a request was sent after that request. This ties one reading of the sidecar's clock
 // to a moment of ours that is no later, and renewals are dated from that pair.
 type validity struct {
-	deadline     time.Time
-	ours, theirs time.Time
+	deadline, ours time.Duration
+	theirs         time.Time
 }
 
 // answered takes a grant that answers a request sent at asked.
-func (v *validity) answered(grant *pb.Grant, asked time.Time) {
+func (v *validity) answered(grant *pb.Grant, asked time.Duration) {
 	// Keep the old pair only if it is both tighter and still possible.
-	if sent := v.dateOf(grant); v.ours.IsZero() || sent.Before(asked) || sent.After(time.Now()) {
-		v.ours, v.theirs = asked.Add(-clockSlack), sendTime(grant)
+	if sent := v.dateOf(grant); v.theirs.IsZero() || sent < asked || sent > uptime() {
+		v.ours, v.theirs = asked-clockSlack, sendTime(grant)
 	}
 	v.extend(asked, grant)
 }
@@ -36,28 +38,26 @@ func (v *validity) answered(grant *pb.Grant, asked time.Time) {
 // may have spoilt, which only a new request can settle.
 func (v *validity) renewed(grant *pb.Grant) (isDoubtful bool) {
 	sent := v.dateOf(grant)
-	age := time.Since(sent)
+	age := uptime() - sent
 	if age >= 0 {
 		v.extend(sent, grant)
 	}
 	return age < 0 || age > grant.ValidFor.AsDuration()/4
 }
 
-func (v *validity) dateOf(grant *pb.Grant) time.Time {
-	return v.ours.Add(sendTime(grant).Sub(v.theirs))
+func (v *validity) dateOf(grant *pb.Grant) time.Duration {
+	return v.ours + sendTime(grant).Sub(v.theirs)
 }
 
-func (v *validity) extend(sent time.Time, grant *pb.Grant) {
-	if until := sent.Add(grant.ValidFor.AsDuration()); until.After(v.deadline) {
-		v.deadline = until
-	}
+func (v *validity) extend(sent time.Duration, grant *pb.Grant) {
+	v.deadline = max(v.deadline, sent+grant.ValidFor.AsDuration())
 }
 
 // overdue is negative while the hold is valid.
-func (v *validity) overdue() time.Duration { return time.Since(v.deadline) }
+func (v *validity) overdue() time.Duration { return uptime() - v.deadline }
 
-func isPrompt(grant *pb.Grant, asked time.Time) bool {
-	return time.Since(asked) < min(grant.ValidFor.AsDuration()/4, looseStart)
+func isPrompt(grant *pb.Grant, asked time.Duration) bool {
+	return uptime()-asked < min(grant.ValidFor.AsDuration()/4, looseStart)
 }
 
 // sendTime is by the sidecar's clock.

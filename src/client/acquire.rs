@@ -9,6 +9,7 @@ use super::{
     Error, Guard, Queued,
     clean_up::{CleanUp, Leftover},
     clock::{SidecarClock, after, by},
+    moment::Moment,
     owner,
     request::Waiting,
     sidecar::{GRACE, RETRY_PAUSE, Sidecar},
@@ -59,7 +60,7 @@ enum Setback {
 
 impl Acquisition<'_> {
     async fn attempt(&mut self) -> Result<Guard, Setback> {
-        let asked_at = Instant::now();
+        let asked_at = Moment::now();
         let open = self.target.clone().open(self.sidecar.channel(), self.left());
         let mut stream = self.answer(open).await?;
         let mut event = self.answer(stream.next()).await?;
@@ -90,17 +91,17 @@ impl Acquisition<'_> {
         &self,
         stream: Stream,
         mut grant: Grant,
-        asked_at: Instant,
+        asked_at: Moment,
     ) -> Result<Guard, Setback> {
         let handle = self.target.handle(&grant);
         let mut clock = SidecarClock::new(asked_at, &grant);
         // After a long wait, nothing says how long ago the grant was sent.
         let mut should_ask = clock.is_in_doubt(&grant);
         while should_ask {
-            let asked_at = Instant::now();
+            let asked_at = Moment::now();
             grant = self.confirm(&handle).await?;
             clock.learn(asked_at, &grant);
-            should_ask = clock.deadline(&grant) <= Instant::now();
+            should_ask = clock.deadline(&grant) <= Moment::now();
             if should_ask && Instant::now() >= self.limit() {
                 return Err(Setback::Silence);
             }

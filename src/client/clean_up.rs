@@ -17,8 +17,8 @@ const EXIT_DELAY: Duration = Duration::from_secs(1);
 /// After this much longer, a clean-up counts as part of another ending.
 const EXIT_GAP: Duration = Duration::from_secs(5);
 
-/// A thread for clean-ups that have no other runtime. Started on first need.
-static JANITOR: LazyLock<Option<runtime::Handle>> = LazyLock::new(|| {
+/// A thread for calls that have no other runtime, or must block theirs. Started on first need.
+pub static JANITOR: LazyLock<Option<runtime::Handle>> = LazyLock::new(|| {
     let (started, handle) = mpsc::channel();
     let work = move || {
         if let Ok(runtime) = runtime::Builder::new_current_thread().enable_all().build() {

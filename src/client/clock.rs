@@ -7,40 +7,41 @@ use std::{
 
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::moment::Moment;
 use crate::proto::Grant;
 
 /// After a pause, how long what arrived meanwhile may take to be read.
-const LONGEST_CATCH_UP: Duration = Duration::from_millis(500);
+pub const LONGEST_CATCH_UP: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_DOUBT: Duration = Duration::from_millis(250);
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
-/// Places grants on our monotonic clock.
+/// Places grants on our own clock.
 ///
 /// A grant was sent no earlier than the request that it answers. That bounds the offset between
 /// the clocks, so the age of a later grant shows, as when it sat in a buffer during a pause.
 #[derive(Clone, Copy)]
 pub struct SidecarClock {
-    asked_at: Instant,
+    asked_at: Moment,
     /// By the sidecar's clock.
     answered_at: SystemTime,
 }
 
 impl SidecarClock {
-    pub fn new(asked_at: Instant, answer: &Grant) -> Self {
+    pub fn new(asked_at: Moment, answer: &Grant) -> Self {
         Self { asked_at, answered_at: stamp(answer) }
     }
 
     /// Takes the bound of another answer, unless the one it has is closer and still fits.
-    pub fn learn(&mut self, asked_at: Instant, answer: &Grant) {
+    pub fn learn(&mut self, asked_at: Moment, answer: &Grant) {
         if self.sent_at(answer).is_none_or(|sent_at| sent_at < asked_at) {
             *self = Self::new(asked_at, answer);
         }
     }
 
     /// When the grant runs out, or earlier.
-    pub fn deadline(&self, grant: &Grant) -> Instant {
-        after(self.sent_at(grant).unwrap_or(self.asked_at), valid_for(grant))
+    pub fn deadline(&self, grant: &Grant) -> Moment {
+        self.sent_at(grant).unwrap_or(self.asked_at) + valid_for(grant).min(FOREVER)
     }
 
     /// Whether that deadline gives away so much that it is worth asking anew.
@@ -50,12 +51,12 @@ impl SidecarClock {
     }
 
     /// `None` for a grant from the future, which means that the sidecar's clock has jumped.
-    fn sent_at(&self, grant: &Grant) -> Option<Instant> {
+    fn sent_at(&self, grant: &Grant) -> Option<Moment> {
         let sent_at = match stamp(grant).duration_since(self.answered_at) {
             Ok(later) => self.asked_at.checked_add(later),
             Err(earlier) => self.asked_at.checked_sub(earlier.duration()),
         };
-        sent_at.filter(|&sent_at| sent_at <= Instant::now())
+        sent_at.filter(|&sent_at| sent_at <= Moment::now())
     }
 }
 
@@ -71,7 +72,7 @@ pub async fn by<T>(deadline: Instant, answer: impl Future<Output = T>) -> Option
     }
 }
 
-pub fn was_paused_past(deadline: Instant) -> bool {
+pub fn was_paused_past(deadline: Moment) -> bool {
     deadline.elapsed() > SHORTEST_PAUSE
 }
 
@@ -104,7 +105,7 @@ mod tests {
 
     /// A minute ago, the sidecar's clock showed 1,000 s.
     fn clock() -> SidecarClock {
-        SidecarClock::new(Instant::now() - 60 * SECOND, &ten_seconds_from(1000))
+        SidecarClock::new(Moment::now() - 60 * SECOND, &ten_seconds_from(1000))
     }
 
     #[test]
@@ -122,7 +123,7 @@ mod tests {
             assert!(clock.deadline(&grant) <= clock.asked_at + 10 * SECOND);
             assert!(clock.is_in_doubt(&grant));
 
-            let asked_at = Instant::now();
+            let asked_at = Moment::now();
             clock.learn(asked_at, &grant);
 
             assert_eq!(clock.deadline(&grant), asked_at + 10 * SECOND);
@@ -134,7 +135,7 @@ mod tests {
         let (mut clock, grant) = (clock(), ten_seconds_from(1059));
         let before = clock.deadline(&grant);
 
-        clock.learn(Instant::now() - 5 * SECOND, &grant);
+        clock.learn(Moment::now() - 5 * SECOND, &grant);
 
         assert_eq!(clock.deadline(&grant), before);
     }

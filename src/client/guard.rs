@@ -1,12 +1,11 @@
 use std::{fmt, future::poll_fn, pin::pin, task::Poll, time::Duration};
 
-use tokio::time::Instant;
-
 use super::{
     Error,
     clean_up::{CleanUp, Leftover},
-    clock::SidecarClock,
+    clock::{LONGEST_CATCH_UP, SidecarClock},
     keeper::Kept,
+    moment::Moment,
     request::to_proto,
     sidecar::Sidecar,
     stream::{Handle, Stream},
@@ -51,16 +50,30 @@ impl Guard {
 
     /// How much longer the lock is held if no renewal comes, or why it is lost.
     ///
-    /// This reads the clock, so it is right even after the process was paused. It cannot wait for
-    /// renewals that a blocked runtime has yet to read, as the other methods do. A loss is final.
+    /// This reads the clock, so it is right even after the process was paused or the runtime was
+    /// blocked. It then blocks for up to 500 ms, to ask the sidecar whether the hold was renewed.
+    /// A loss is final.
     pub fn valid_for(&self) -> Result<Duration, Error> {
+        if let Some(late) = self.validity.overdue() {
+            let (asked_at, handle) = (Moment::now(), Handle::Lock(self.handle.clone()));
+            let ask = |channel| handle.keep_alive(channel);
+            if let Some(grant) = self.sidecar.call_blocking(late.min(LONGEST_CATCH_UP), ask) {
+                self.validity.extend(SidecarClock::new(asked_at, &grant).deadline(&grant));
+            }
+        }
         self.validity.left()
     }
 
     /// Resolves with [`Error::Lost`] when the sidecar reports a loss or the validity runs out,
-    /// whichever is first. Cancel safe.
+    /// whichever is first. Each poll checks as [`Self::valid_for`] does. Cancel safe.
     pub async fn lost(&self) -> Error {
-        self.validity.ended().await
+        let mut ended = pin!(self.validity.ended());
+        // To stay pending while renewals are read would let the rest of a `select!` work on.
+        poll_fn(|context| match self.valid_for() {
+            Ok(_) => ended.as_mut().poll(context),
+            Err(loss) => Poll::Ready(loss),
+        })
+        .await
     }
 
     /// Runs `work` for as long as the lock is held. On a loss, `work` is dropped. It succeeds only
@@ -75,7 +88,7 @@ impl Guard {
             });
             let output = tokio::select! {
                 biased;
-                loss = self.lost() => return Err(loss),
+                loss = self.validity.ended() => return Err(loss),
                 output = checked => output,
             };
             self.validity.settled().await?;
@@ -134,7 +147,7 @@ impl Guard {
     async fn change(&self, durations: ExtendRequest) -> Result<(), Error> {
         let request = &ExtendRequest { handle: self.handle.clone(), ..durations };
         let extend = self.sidecar.call(|channel| async move {
-            let asked_at = Instant::now();
+            let asked_at = Moment::now();
             let reply = LockServiceClient::new(channel).extend(request.clone()).await?;
             Ok(reply.map(|reply| {
                 let grant = reply.grant.unwrap_or_default();

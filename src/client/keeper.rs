@@ -4,13 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::{Mutex, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tonic::Status;
 
 use super::{
     Error,
     clock::SidecarClock,
+    moment::Moment,
     sidecar::{GRACE, RETRY_PAUSE, Sidecar},
     stream::{Event, Handle, Stream},
     validity::Validity,
@@ -113,7 +114,7 @@ impl Keeper {
         if !self.clock.is_in_doubt(renewal) {
             return;
         }
-        let asked_at = Instant::now();
+        let asked_at = Moment::now();
         let question = self.handle.clone().keep_alive(self.sidecar.channel());
         // A failure can be ignored: the stream will tell of it too.
         if let Ok(answer) = renew(&self.renewing, &self.validity, question).await {
@@ -123,7 +124,7 @@ impl Keeper {
     }
 
     async fn take_over(&mut self) -> Result<Event, Status> {
-        let asked_at = Instant::now();
+        let asked_at = Moment::now();
         let open = self.handle.clone().take_over(self.sidecar.channel());
         self.stream = renew(&self.renewing, &self.validity, open).await?;
         let first = self.stream.next().await?;

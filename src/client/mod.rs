@@ -18,6 +18,7 @@ mod election;
 mod error;
 mod guard;
 mod keeper;
+pub(crate) mod moment;
 mod owner;
 mod request;
 pub(crate) mod sidecar;

@@ -2,18 +2,19 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
+        mpsc,
     },
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::{Response, Status};
 
 use super::{
     DEFAULT_ADDRESS, Error,
-    clean_up::CleanUps,
+    clean_up::{CleanUps, JANITOR},
     clock::{after, by},
     wire::{Destination, PROBE_PERIOD, Switchboard, Wire},
 };
@@ -41,6 +42,8 @@ struct Contact {
     switchboard: Switchboard,
     has_answered: AtomicBool,
     clean_ups: CleanUps,
+    /// Until then, no blocking call is made.
+    silent_until: Mutex<Instant>,
 }
 
 impl Sidecar {
@@ -58,6 +61,7 @@ impl Sidecar {
             switchboard: Switchboard::new(destination),
             has_answered: AtomicBool::new(false),
             clean_ups: CleanUps::default(),
+            silent_until: Mutex::new(Instant::now()),
         };
         Self { patience: DEFAULT_PATIENCE, answer_limit: GRACE, shared: Arc::new(contact) }
     }
@@ -130,6 +134,32 @@ impl Sidecar {
     ) -> Result<T, Error> {
         let answer = by(after(Instant::now(), limit), answer).await;
         self.heard(answer.ok_or_else(|| self.silence())?)
+    }
+
+    /// Makes one attempt at a call, and blocks this thread for it. Any failure gives `None`.
+    pub(super) fn call_blocking<T: Send + 'static, F>(
+        &self,
+        limit: Duration,
+        call: impl FnOnce(Wire) -> F + Send + 'static,
+    ) -> Option<T>
+    where
+        F: Future<Output = Result<T, Status>> + Send,
+    {
+        let silent_until =
+            || self.shared.silent_until.lock().expect("nothing panics under this lock");
+        // A frozen sidecar must not cost the limit once for each hold.
+        if Instant::now() < *silent_until() {
+            return None;
+        }
+        let (sidecar, (answer, is_answered)) = (self.clone(), mpsc::channel());
+        JANITOR.as_ref()?.spawn(async move {
+            let _ = answer.send(timeout(limit, call(sidecar.channel())).await);
+        });
+        let Ok(Ok(outcome)) = is_answered.recv_timeout(limit) else {
+            *silent_until() = Instant::now() + limit;
+            return None;
+        };
+        outcome.ok()
     }
 
     pub fn heard<T>(&self, answer: Result<T, Status>) -> Result<T, Error> {

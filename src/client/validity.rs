@@ -2,24 +2,28 @@
 
 use std::time::Duration;
 
-use tokio::{sync::watch, time::Instant};
+use tokio::{sync::watch, time::timeout};
 
 use super::{
     Error,
     clock::{by, was_paused_past},
+    moment::Moment,
 };
+
+/// Timers stand still while the machine is suspended, so none runs longer than this.
+const LONGEST_TIMER: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Validity(watch::Sender<Standing>);
 
 pub enum Standing {
-    Until(Instant),
+    Until(Moment),
     Lost(Error),
     Released,
 }
 
 impl Validity {
-    pub fn new(until: Instant) -> Self {
+    pub fn new(until: Moment) -> Self {
         Self(watch::Sender::new(Standing::Until(until)))
     }
 
@@ -27,13 +31,13 @@ impl Validity {
     pub fn left(&self) -> Result<Duration, Error> {
         let mut left = Ok(Duration::ZERO);
         self.0.send_if_modified(|standing| {
-            let now = Instant::now();
+            let now = Moment::now();
             let has_expired = matches!(standing, Standing::Until(until) if *until <= now);
             left = standing.until().and_then(|until| {
                 if has_expired {
                     Err(Error::expired(was_paused_past(until)))
                 } else {
-                    Ok(until - now)
+                    Ok(until.since(now))
                 }
             });
             if let (true, Err(loss)) = (has_expired, &left) {
@@ -65,7 +69,13 @@ impl Validity {
 
     /// Whether work may go on this instant. Declares nothing.
     pub fn is_current(&self) -> bool {
-        matches!(*self.0.borrow(), Standing::Until(until) if Instant::now() < until)
+        matches!(*self.0.borrow(), Standing::Until(until) if Moment::now() < until)
+    }
+
+    /// How long ago the deadline passed, if no loss has been declared yet.
+    pub fn overdue(&self) -> Option<Duration> {
+        let until = self.0.borrow().until().ok()?;
+        (until <= Moment::now()).then(|| until.elapsed())
     }
 
     pub fn has_ended(&self) -> bool {
@@ -76,8 +86,8 @@ impl Validity {
         matches!(*self.0.borrow(), Standing::Released)
     }
 
-    pub fn extend(&self, renewed: Instant) {
-        self.replace_if(Standing::Until(renewed), |until| renewed > until.max(Instant::now()));
+    pub fn extend(&self, renewed: Moment) {
+        self.replace_if(Standing::Until(renewed), |until| renewed > until.max(Moment::now()));
     }
 
     pub fn lose(&self, loss: Error) {
@@ -99,10 +109,15 @@ impl Validity {
     async fn outlast_deadline(&self) -> bool {
         let mut changes = self.0.subscribe();
         let Ok(until) = changes.borrow_and_update().until() else { return false };
-        by(until, changes.changed()).await.is_some()
+        while until.left() > LONGEST_TIMER {
+            if timeout(LONGEST_TIMER, changes.changed()).await.is_ok() {
+                return true;
+            }
+        }
+        by(until.instant(), changes.changed()).await.is_some()
     }
 
-    fn replace_if(&self, next: Standing, condition: impl FnOnce(Instant) -> bool) {
+    fn replace_if(&self, next: Standing, condition: impl FnOnce(Moment) -> bool) {
         self.0.send_if_modified(|standing| {
             let applies = matches!(standing, Standing::Until(until) if condition(*until));
             if applies {
@@ -114,7 +129,7 @@ impl Validity {
 }
 
 impl Standing {
-    fn until(&self) -> Result<Instant, Error> {
+    fn until(&self) -> Result<Moment, Error> {
         match self {
             Self::Until(until) => Ok(*until),
             Self::Lost(loss) => Err(loss.clone()),
@@ -131,11 +146,11 @@ mod tests {
 
     #[test]
     fn a_late_renewal_counts_until_the_app_has_been_told() {
-        let [untold, told] = [(); 2].map(|()| Validity::new(Instant::now()));
+        let [untold, told] = [(); 2].map(|()| Validity::new(Moment::now()));
         assert!(told.left().is_err());
 
-        untold.extend(Instant::now() + MINUTE);
-        told.extend(Instant::now() + MINUTE);
+        untold.extend(Moment::now() + MINUTE);
+        told.extend(Moment::now() + MINUTE);
 
         assert!(untold.left().is_ok());
         assert!(matches!(told.left(), Err(Error::Lost { cause, .. }) if cause == "expired"));

@@ -40,10 +40,12 @@ async fn a_paused_app_sees_its_loss_at_once_and_for_good() {
     let sidecar = Sidecar::dev().await;
     let guard = client(&sidecar).lock(Lock::new("job").ttl(SECOND)).await.unwrap();
 
-    // This blocks the runtime, so renewals pile up unread.
+    sidecar.freeze();
+    // This blocks the runtime, so no timer runs.
     thread::sleep(SECOND);
 
     assert!(guard.valid_for().is_err());
+    sidecar.thaw();
     assert!(guard.protect(async { panic!("worked without the lock") }).await.is_err());
     wait_for_queue(&sidecar, "job", 0).await;
     assert!(guard.valid_for().is_err());

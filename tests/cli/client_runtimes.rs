@@ -142,9 +142,15 @@ async fn one_client_serves_runtimes_that_are_idle_or_gone() {
 #[tokio::test]
 async fn renewals_that_arrive_while_the_runtime_is_blocked_count() {
     let sidecar = Sidecar::dev().await;
-    let guard = client(&sidecar).lock(Lock::new("job").ttl(2 * SECOND)).await.unwrap();
+    let client = client(&sidecar);
+    let guard = client.lock(Lock::new("job").ttl(2 * SECOND)).await.unwrap();
+    let asked = client.lock(Lock::new("asked").ttl(SECOND)).await.unwrap();
 
-    guard.protect(async { thread::sleep(2 * SECOND) }).await.unwrap();
+    let work = async {
+        thread::sleep(2 * SECOND);
+        asked.valid_for().unwrap();
+    };
+    guard.protect(work).await.unwrap();
 
     guard.unlock().await.unwrap();
 }

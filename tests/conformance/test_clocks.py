@@ -1,4 +1,4 @@
-"""A sidecar whose wall clock is not the app's, and an app that is paused."""
+"""A sidecar whose wall clock is not the app's."""
 
 import time
 
@@ -6,11 +6,6 @@ from servers import wait_until
 
 SKEWS = [-60, -8, 8, 60]
 TTL = 1500
-
-
-def wait_for_renewals(relay, count):
-    wanted = relay.grants + count
-    wait_until(lambda: relay.grants >= wanted, "renewals")
 
 
 def test_a_lock_is_granted_at_once_or_after_a_wait_whatever_the_skew(app, sidecar, relay):
@@ -40,7 +35,7 @@ def test_a_clock_that_is_ahead_does_not_stretch_a_delayed_renewal(app, sidecar, 
     holder = app.hold("a", ttl=TTL, addr=relay.address)
 
     with relay.stalled():
-        wait_for_renewals(relay, 1)
+        relay.wait_for_grants(1)
         sidecar.kill()
         killed = time.monotonic()
         time.sleep(0.7)
@@ -62,15 +57,3 @@ def test_a_clock_that_is_ahead_does_not_revive_a_first_grant(app, sidecar, relay
         sidecar.wait_for_tickets("a", 0)
 
     waiter.expect("was_lost")
-
-
-def test_renewals_that_arrived_during_a_pause_keep_the_hold(app, sidecar, relay):
-    holder = app.hold("a", ttl=TTL, addr=relay.address)
-
-    with app.frozen():
-        wait_for_renewals(relay, 4)
-
-    wait_for_renewals(relay, 2)
-    assert holder.is_silent()
-    holder.send("check").expect("ok")
-    holder.unlock()

@@ -6,6 +6,7 @@ import time
 import hpack
 
 from relay import Relay
+from servers import wait_until
 
 PREFACE_BYTES, HEAD_BYTES = 24, 9
 DATA, HEADERS = 0, 1
@@ -26,6 +27,10 @@ class Http2Relay(Relay):
         """The owner header of each call that asks for a lock or a lead."""
         asking = ("/Lock", "/Hold", "/Campaign")
         return [call.get("sidelock-owner") for call in self.calls if call[":path"].endswith(asking)]
+
+    def wait_for_grants(self, count):
+        wanted = self.grants + count
+        wait_until(lambda: self.grants >= wanted, "grants or renewals")
 
     def _from_client(self, chunks):
         decoder = hpack.Decoder()

@@ -18,6 +18,7 @@ import {
   type Sidecar,
 } from "./sidecar.js";
 import type { LockOptions } from "./types.js";
+import { uptime } from "./uptime.js";
 import { isPrompt, Validity } from "./validity.js";
 
 /** Waits for a live grant. However that fails, no ticket is left being renewed. */
@@ -61,7 +62,7 @@ class Acquisition implements Listener<HoldResponse> {
 
   start(): void {
     const { waitMs, signal } = this.options;
-    if (waitMs !== undefined) this.#due = performance.now() + waitMs;
+    if (waitMs !== undefined) this.#due = uptime() + waitMs;
     // First, because it throws if the request cannot be encoded.
     this.#attempt();
     const { patienceMs, shortPatienceMs } = this.sidecar;
@@ -102,7 +103,7 @@ class Acquisition implements Listener<HoldResponse> {
   }
 
   #attempt(): void {
-    this.#asked = performance.now();
+    this.#asked = uptime();
     const waitMs = this.#due === undefined ? undefined : Math.max(this.#due - this.#asked, 0);
     this.#line = this.calls.ask(waitMs, false, this);
   }
@@ -127,7 +128,7 @@ class Acquisition implements Listener<HoldResponse> {
 
   /** A grant that took long may have been sent at any time since the request. Asking again tells. */
   #confirm(grant: Grant, validity: Validity): void {
-    const asked = performance.now();
+    const asked = uptime();
     this.#stopStep = this.sidecar.once(
       locks.keepAlive,
       { handle: grant.handle },

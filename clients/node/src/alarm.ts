@@ -1,3 +1,5 @@
+import { uptime } from "./uptime.js";
+
 /** How long an answer that is due may take. */
 export const GRACE_MS = 1_000;
 /** A timer that is later than this shows that the event loop was blocked, or the process paused. */
@@ -6,7 +8,7 @@ export const PUNCTUAL_MS = 50;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const MAX_REPRIEVES = 5;
 
-/** Calls back no earlier than a moment of `performance.now()`, and says how much later. */
+/** Calls back no earlier than a moment of `uptime()`, and says how much later. */
 export class Timer {
   readonly #callback: (lateMs: number) => void;
   #timeout: NodeJS.Timeout | undefined;
@@ -19,12 +21,12 @@ export class Timer {
     this.stop();
     this.#timeout = setTimeout(
       () => {
-        const lateMs = performance.now() - due;
+        const lateMs = uptime() - due;
         if (lateMs < 0) this.setAt(due);
         else this.#callback(lateMs);
       },
       // Node keeps one list of timers for each whole delay.
-      Math.ceil(Math.max(1, Math.min(due - performance.now(), LONGEST_TIMER_MS))),
+      Math.ceil(Math.max(1, Math.min(due - uptime(), LONGEST_TIMER_MS))),
     );
   }
 
@@ -44,13 +46,13 @@ export class Alarm {
   constructor(ring: () => void) {
     this.#timer = new Timer((lateMs) => {
       if (lateMs <= PUNCTUAL_MS || this.#reprieves++ >= MAX_REPRIEVES) ring();
-      else this.#timer.setAt(performance.now() + Math.min(lateMs, GRACE_MS));
+      else this.#timer.setAt(uptime() + Math.min(lateMs, GRACE_MS));
     });
   }
 
   set(afterMs: number): void {
     this.#reprieves = 0;
-    this.#timer.setAt(performance.now() + afterMs);
+    this.#timer.setAt(uptime() + afterMs);
   }
 
   stop(): void {

@@ -7,11 +7,15 @@ import {
 } from "./generated/sidelock/v1/lock.js";
 import { type Calls, newDurations } from "./requests.js";
 import { afterPause, type Line, type Listener, type Sidecar } from "./sidecar.js";
+import { checkOnRead } from "./signal.js";
 import type { Durations, Guard, Hold } from "./types.js";
+import { uptime } from "./uptime.js";
 import type { Validity } from "./validity.js";
 
 /** After a pause, how long the renewals that arrived meanwhile may take to be read. */
 const CATCH_UP_MS = 500;
+/** Timers stand still while the machine is suspended, so none runs longer than this. */
+const LONGEST_WATCH_MS = 1_000;
 
 /** Follows a grant's renewals, and takes it over whenever a stream breaks. */
 export class Keeper implements Hold {
@@ -22,7 +26,7 @@ export class Keeper implements Hold {
   readonly #calls: Calls;
   readonly #handle: string;
   readonly #validity: Validity;
-  readonly #timer = new Timer((lateMs) => this.#catchUp(lateMs));
+  readonly #timer = new Timer(() => this.#watch());
   /** Timers run before sockets are read, and an immediate after. */
   readonly #lastChance = new Timer(() => setImmediate(() => this.#expireIfOverdue()));
   readonly #onClose = () => this.#lose(new LostError("the client was closed", { cause: "closed" }));
@@ -30,6 +34,8 @@ export class Keeper implements Hold {
   #cancelResume: (() => void) | undefined;
   #cancelKeepAlive: (() => void) | undefined;
   #isLive = true;
+  /** When the event loop was last seen to run. */
+  #awakeAt = 0;
   #loss: LostError | undefined;
   /** Made on demand, as it is costly. */
   #controller: AbortController | undefined;
@@ -50,12 +56,15 @@ export class Keeper implements Hold {
     this.#validity = validity;
     this.#line = line;
     line.listener = this.#listener();
-    this.#timer.setAt(validity.deadline);
+    this.#watch();
     sidecar.onClose.add(this.#onClose);
   }
 
   get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      checkOnRead(this.#controller.signal, () => this.#settle());
+    }
     if (this.#loss) this.#controller.abort(this.#loss);
     return this.#controller.signal;
   }
@@ -65,7 +74,7 @@ export class Keeper implements Hold {
   }
 
   liveHandle(): string {
-    this.#expireIfOverdue();
+    this.#settle();
     if (!this.#isLive) throw this.#loss ?? new LostError("the hold was unlocked");
     return this.#handle;
   }
@@ -74,7 +83,7 @@ export class Keeper implements Hold {
     const change = newDurations(durations);
     let asked = 0;
     const { grant } = await this.#sidecar.call(locks.extend, () => {
-      asked = performance.now();
+      asked = uptime();
       return { ...change, handle: this.liveHandle() };
     });
     if (!grant || !this.#isLive) return this.check();
@@ -122,7 +131,7 @@ export class Keeper implements Hold {
   }
 
   #listener(): Listener<HoldResponse> {
-    const asked = performance.now();
+    const asked = uptime();
     return {
       onMessage: ({ granted, renewed }) => {
         if (!this.#isLive) return;
@@ -149,7 +158,7 @@ export class Keeper implements Hold {
 
   /** Settles a doubt about the sidecar's clock. A failure shows on the stream as well. */
   #askAgain(): void {
-    const asked = performance.now();
+    const asked = uptime();
     const request = { handle: this.#handle };
     this.#cancelKeepAlive ??= this.#sidecar.once(locks.keepAlive, request, (_, reply) => {
       this.#cancelKeepAlive = undefined;
@@ -161,11 +170,33 @@ export class Keeper implements Hold {
   #moveTimer(): void {
     if (this.#validity.isOverdue) return;
     this.#lastChance.stop();
-    this.#timer.setAt(this.#validity.deadline);
+    this.#watch();
   }
 
-  #catchUp(lateMs: number): void {
-    this.#lastChance.setAt(performance.now() + Math.min(lateMs, CATCH_UP_MS));
+  #watch(): void {
+    const now = uptime();
+    const leftMs = this.#validity.deadline - now;
+    if (leftMs <= 0) {
+      this.#lastChance.setAt(now + Math.min(-leftMs, CATCH_UP_MS));
+      return;
+    }
+    this.#awakeAt = now;
+    // One look just before the deadline shows whether renewals could be read until then.
+    const stepMs = leftMs > PUNCTUAL_MS ? leftMs - PUNCTUAL_MS : leftMs;
+    this.#timer.setAt(now + Math.min(stepMs, LONGEST_WATCH_MS));
+  }
+
+  /** For a synchronous check. It cannot read the renewals that may be waiting, so it asks. */
+  #settle(): void {
+    if (!this.#isLive || !this.#validity.isOverdue) return;
+    const asked = uptime();
+    if (asked - this.#awakeAt > 2 * PUNCTUAL_MS) {
+      const request = { handle: this.#handle };
+      const grant = this.#sidecar.onceBlocking(locks.keepAlive, request, CATCH_UP_MS)?.grant;
+      if (grant) this.#validity.answered(grant, asked);
+      this.#moveTimer();
+    }
+    this.#expireIfOverdue();
   }
 
   #expireIfOverdue(): void {
@@ -173,7 +204,7 @@ export class Keeper implements Hold {
   }
 
   #expiry(): LostError {
-    const wasBlocked = performance.now() - this.#validity.deadline > 2 * PUNCTUAL_MS;
+    const wasBlocked = uptime() - this.#validity.deadline > 2 * PUNCTUAL_MS;
     const circumstance = wasBlocked
       ? " while the event loop was blocked or the process paused"
       : "";

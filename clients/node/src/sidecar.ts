@@ -7,6 +7,7 @@ import {
   status,
 } from "@grpc/grpc-js";
 import { Alarm } from "./alarm.js";
+import { callBlocking } from "./blocking.js";
 import { type SidelockError, UnavailableError } from "./errors.js";
 import { Pulse } from "./pulse.js";
 import { translate } from "./status.js";
@@ -40,12 +41,15 @@ export class Sidecar {
   /** What `close` has to end. */
   readonly onClose = new Set<() => void>();
 
+  readonly #target: string;
   readonly #grpc: Client;
   readonly #cleanUps = new Set<Promise<unknown>>();
   #isClosed = false;
+  #silentUntil = 0;
 
   constructor(address: string, patienceMs: number) {
-    this.#grpc = new Client(target(address.trim()), credentials.createInsecure(), {
+    this.#target = target(address.trim());
+    this.#grpc = new Client(this.#target, credentials.createInsecure(), {
       "grpc.default_authority": "localhost",
       "grpc.enable_http_proxy": 0,
       "grpc.enable_channelz": 0,
@@ -132,6 +136,20 @@ export class Sidecar {
       if (isOpen) call.cancel();
       isOpen = false;
     };
+  }
+
+  /** Makes one attempt at a call, and blocks the event loop for it. Any failure gives nothing. */
+  onceBlocking<Q, A>(method: Unary<Q, A>, request: Q, limitMs: number): A | undefined {
+    // A frozen sidecar must not cost the limit once for each hold.
+    if (performance.now() < this.#silentUntil) return undefined;
+    const reply = callBlocking(
+      this.#target,
+      method.path,
+      method.requestSerialize(request),
+      limitMs,
+    );
+    if (reply === "silent") this.#silentUntil = performance.now() + limitMs;
+    return typeof reply === "string" ? undefined : method.responseDeserialize(reply);
   }
 
   /** Repeats the call while the sidecar is unavailable, for at most `limitMs`. */

@@ -71,9 +71,12 @@ export interface Hold extends AsyncDisposable {
   readonly fencingToken: number;
   /** Set if the lock was taken with `guard: true`. */
   readonly guard: Guard | undefined;
-  /** Aborts with a `LostError` when the hold is lost. */
+  /** Aborts with a `LostError` when the hold is lost. Reading it is as good as `check`. */
   readonly signal: AbortSignal;
-  /** Throws `LostError` unless the hold is live. It reads the clock, so a blocked loop shows. */
+  /**
+   * Throws `LostError` unless the hold is live. It reads the clock, so a pause or a blocked loop
+   * shows. It then blocks for up to 500 ms, to ask the sidecar whether the hold was renewed.
+   */
   check(): void;
   /** Gives the hold new durations, and resolves once etcd has recorded them. */
   extend(durations: Durations): Promise<void>;

@@ -1,4 +1,5 @@
 import type { Grant } from "./generated/sidelock/v1/lock.js";
+import { uptime } from "./uptime.js";
 
 /** Allows for clocks that are rounded, read a moment apart or drift, at this cost in validity. */
 const CLOCK_SLACK_MS = 5;
@@ -6,7 +7,7 @@ const CLOCK_SLACK_MS = 5;
 const LOOSE_START_MS = 100;
 
 /**
- * Works out until when a hold may be trusted, by `performance.now()`.
+ * Works out until when a hold may be trusted, by `uptime()`.
  *
  * The sidecar's wall clock may differ from ours, and a grant may have sat in a buffer. But a grant
  * that answers a request was sent after that request. This ties one reading of the sidecar's clock
@@ -18,14 +19,14 @@ export class Validity {
   #offset = Infinity;
 
   get isOverdue(): boolean {
-    return performance.now() >= this.deadline;
+    return uptime() >= this.deadline;
   }
 
   /** Takes a grant that answers a request sent at `asked`. */
   answered(grant: Grant, asked: number): void {
     const sent = sendTime(grant) - this.#offset;
     // Keep the old offset only if it is both tighter and still possible.
-    if (sent < asked || sent > performance.now()) {
+    if (sent < asked || sent > uptime()) {
       this.#offset = sendTime(grant) - asked + CLOCK_SLACK_MS;
     }
     this.#extend(asked, grant);
@@ -37,7 +38,7 @@ export class Validity {
    */
   renewed(grant: Grant): "sure" | "doubtful" {
     const sent = sendTime(grant) - this.#offset;
-    const age = performance.now() - sent;
+    const age = uptime() - sent;
     if (age >= 0) this.#extend(sent, grant);
     return age < 0 || age > validFor(grant) / 4 ? "doubtful" : "sure";
   }
@@ -48,7 +49,7 @@ export class Validity {
 }
 
 export function isPrompt(grant: Grant, asked: number): boolean {
-  return performance.now() - asked < Math.min(validFor(grant) / 4, LOOSE_START_MS);
+  return uptime() - asked < Math.min(validFor(grant) / 4, LOOSE_START_MS);
 }
 
 /** By the sidecar's clock. */

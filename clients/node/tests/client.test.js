@@ -29,23 +29,28 @@ afterEach(() => {
 });
 
 describe("a blocked event loop", () => {
-  test("keeps holds whose renewals arrived, unless check() has reported a loss", async () => {
-    const [kept, unlocked, checked] = await Promise.all(
-      ["a", "b", "c"].map((name) => client.lock(name, { ttlMs: 1_000 })),
+  test("keeps holds whose renewals arrived, even if they are checked before the loop has run", async () => {
+    const [kept, unlocked, checked, watched] = await Promise.all(
+      ["a", "b", "c", "d"].map((name) => client.lock(name, { ttlMs: 1_000 })),
     );
+    const { signal } = watched;
 
     block(1_500);
 
-    expect(() => checked.check()).toThrow(/event loop was blocked/);
+    checked.check();
+    expect(signal.aborted).toBe(false);
     await unlocked.unlock();
     await sleep(600);
     kept.check();
-    await kept.unlock();
-    await expect(checked.unlock()).rejects.toMatchObject({ cause: "expired" });
+    await Promise.all([kept, checked, watched].map((hold) => hold.unlock()));
   });
 
   test("does not hide a hold that ended meanwhile", async () => {
-    const work = client.withLock("a", { maxHoldMs: 500 }, () => block(700));
+    const { signal } = await client.lock("b", { maxHoldMs: 500 });
+    const work = client.withLock("a", { maxHoldMs: 500 }, () => {
+      block(700);
+      expect(() => signal.throwIfAborted()).toThrow(/event loop was blocked/);
+    });
 
     await expect(work).rejects.toMatchObject({ name: "LostError" });
   });

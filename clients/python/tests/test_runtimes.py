@@ -162,3 +162,21 @@ def test_renewals_that_arrive_while_c_code_keeps_the_gil_count(run, sidecar, ttl
 def test_an_exit_waits_for_the_unlock_of_a_dropped_hold(run, sidecar):
     run(sidecar.address, 'sidelock.Client().lock("x", ttl=600).__enter__()')
     sidecar.wait_for_tickets("x", 0)
+
+
+def test_the_lost_event_needs_neither_the_clients_thread_nor_the_loop_to_have_run(run, dev_address):
+    program = """
+        async def main():
+            blocking = sidelock.Client().lock("x", max_hold=1).__enter__()
+            in_loop = await sidelock.aio.Client().lock("y", max_hold=1).__aenter__()
+            # No other thread gets the GIL until this one waits.
+            sys.setswitchinterval(60)
+            end = time.monotonic() + 1
+            time.sleep(0.1)
+            while time.monotonic() < end:
+                pass
+            print(blocking.lost.is_set(), in_loop.lost.is_set())
+
+        asyncio.run(main())
+    """
+    assert run(dev_address, program) == ["True", "True"]

@@ -14,7 +14,7 @@ const QUESTION_LIMIT: Duration = Duration::from_secs(1);
 
 impl Job {
     pub(super) async fn danger(&self, guard: &Guard, granted_at: Instant) -> String {
-        let left = match guard.valid_for() {
+        let left = match guard.validity.left() {
             Ok(left) => left,
             Err(loss) => return loss.to_string(),
         };
@@ -42,7 +42,9 @@ impl Job {
                 has no quorum; see `sidelock doctor`"
                 .to_owned(),
             // An enclosing run took the hold, so its count began earlier.
-            (_, Some(limit)) if guard.valid_for().is_ok_and(|it| it <= self.timing.warning()) => {
+            (_, Some(limit))
+                if guard.validity.left().is_ok_and(|it| it <= self.timing.warning()) =>
+            {
                 max_hold(limit)
             }
             _ => "a renewal came too late, though the sidecar and etcd answer now".to_owned(),

@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines},
     net::UnixStream,
-    time::Instant,
 };
 
-use crate::client::Guard;
+use crate::client::{Guard, moment::Moment};
 
 /// From the wrapper.
 #[derive(Deserialize, Serialize)]
@@ -49,20 +48,20 @@ pub struct Tether<Out, In> {
 impl Order {
     pub fn new(guard: &Guard) -> Self {
         let now = SystemTime::now();
-        match guard.valid_for() {
+        match guard.validity.left() {
             Ok(valid_for) => Self::Work { expire_time: now + valid_for, valid_for },
             Err(_) => Self::Stop,
         }
     }
 }
 
-/// When an order to work runs out on the monotonic clock, or `None` if it has already.
+/// When an order to work runs out, or `None` if it has already.
 ///
 /// `expire_time` discounts the time that the order spent in a buffer, and `valid_for` caps the
 /// result in case the wall clock was set back meanwhile.
-pub fn deadline(expire_time: SystemTime, valid_for: Duration) -> Option<Instant> {
+pub fn deadline(expire_time: SystemTime, valid_for: Duration) -> Option<Moment> {
     // Read first, so that a pause between the two clocks can only shorten the validity.
-    let now = Instant::now();
+    let now = Moment::now();
     now.checked_add(expire_time.duration_since(SystemTime::now()).ok()?.min(valid_for))
 }
 
@@ -104,12 +103,12 @@ mod tests {
     fn time_in_a_buffer_counts_against_an_order() {
         assert_eq!(deadline(SystemTime::now() - MINUTE, MINUTE), None);
         let until = deadline(SystemTime::now() + MINUTE / 2, MINUTE).unwrap();
-        assert!(until <= Instant::now() + MINUTE / 2);
+        assert!(until <= Moment::now() + MINUTE / 2);
     }
 
     #[test]
     fn a_clock_that_was_set_back_does_not_stretch_an_order() {
         let until = deadline(SystemTime::now() + 60 * MINUTE, MINUTE).unwrap();
-        assert!(until <= Instant::now() + MINUTE);
+        assert!(until <= Moment::now() + MINUTE);
     }
 }

@@ -122,7 +122,7 @@ impl Job {
         }
         // A holder who stops as an operator asked is owed no `lock_delay`.
         let is_recalled =
-            matches!(guard.valid_for(), Err(Error::Lost { cause, .. }) if cause == "recalled");
+            matches!(guard.validity.left(), Err(Error::Lost { cause, .. }) if cause == "recalled");
         if cut_short && !self.release_after_loss && !is_recalled {
             std::mem::forget(guard);
             return Ok(exit::LOST);
@@ -144,7 +144,7 @@ impl Job {
         let granted_at = Instant::now();
         let mut renewals = guard.validity.subscribe();
         // A grant made while etcd is in trouble can be too short to start on.
-        while guard.valid_for()? <= self.timing.warning() {
+        while guard.validity.left()? <= self.timing.warning() {
             renewals.changed().await?;
         }
         let (mut warden, mut link) = self.start_warden(guard).context("cannot start the warden")?;

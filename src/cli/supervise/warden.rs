@@ -13,20 +13,25 @@ use clap::Parser;
 use rustix::process::{Pid, Signal, setsid};
 use tokio::{
     signal::unix::{self, SignalKind},
-    time::{Instant, sleep_until},
+    time::{sleep, timeout},
 };
 
 use super::{
     Timing, family,
     link::{Order, Report, Tether, deadline},
 };
-use crate::cli::{exit, output, signals::Signals};
+use crate::{
+    cli::{exit, output, signals::Signals},
+    client::moment::Moment,
+};
 
 /// The program name under which the binary is a warden. A subcommand would be a public promise.
 pub const NAME: &str = "sidelock-warden";
 
 /// For the likes of a `tee` behind the command to finish by themselves.
 const LEFTOVER_PAUSE: Duration = Duration::from_millis(250);
+/// Timers stand still while the machine is suspended, so none runs longer than this.
+const LONGEST_TIMER: Duration = Duration::from_millis(100);
 
 #[derive(Parser)]
 struct Args {
@@ -41,7 +46,7 @@ struct Args {
 struct Warden<'a> {
     link: &'a mut Tether<Report, Order>,
     timing: Timing,
-    until: Instant,
+    until: Moment,
     child_ended: unix::Signal,
     state: State,
 }
@@ -49,7 +54,7 @@ struct Warden<'a> {
 #[derive(Clone, Copy)]
 enum State {
     Running(Pid),
-    Ended { code: u8, at: Instant },
+    Ended { code: u8, at: Moment },
 }
 
 pub fn is_this_process() -> bool {
@@ -82,7 +87,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     };
     let code = if let Some(signal) = signals.pending() {
         exit::by_signal(signal.number)
-    } else if let Some(until) = until.filter(|&until| Instant::now() + timing.margin < until) {
+    } else if let Some(until) = until.filter(|&until| Moment::now() + timing.margin < until) {
         match start(&args.command) {
             Ok(pid) => {
                 let state = State::Running(pid);
@@ -127,7 +132,7 @@ impl Warden<'_> {
         self.let_work().await;
         if self.any_left() {
             self.stop().await;
-        } else if Instant::now() >= self.until {
+        } else if Moment::now() >= self.until {
             // We were paused too, so the command may have worked past the end.
             self.link.send(&Report::Stopping).await;
         }
@@ -153,14 +158,18 @@ impl Warden<'_> {
                     Some(Order::Signal(number)) => self.pass_on(number),
                     Some(Order::Stop) | None => return,
                 },
-                () = sleep_until(stop_at) => return,
+                () = sleep(stop_at.left().min(LONGEST_TIMER)) => {
+                    if Moment::now() >= stop_at {
+                        return;
+                    }
+                }
             }
         }
     }
 
     async fn stop(&mut self) {
-        let kill_at = (Instant::now() + self.timing.grace).min(self.until - self.timing.margin);
-        if Instant::now() < kill_at {
+        let kill_at = (Moment::now() + self.timing.grace).min(self.until - self.timing.margin);
+        if Moment::now() < kill_at {
             let family = self.family();
             family::signal(&family, Signal::TERM);
             // A suspended process cannot act on TERM.
@@ -169,7 +178,7 @@ impl Warden<'_> {
         let running = matches!(self.state, State::Running(_));
         self.link.send(if running { &Report::Stopping } else { &Report::Leftovers }).await;
         while self.any_left() {
-            if tokio::time::timeout_at(kill_at, self.child_ended.recv()).await.is_err() {
+            if timeout(kill_at.left(), self.child_ended.recv()).await.is_err() {
                 self.pass_on(Signal::KILL.as_raw());
                 return family::kill_all().await;
             }
@@ -197,7 +206,7 @@ impl Warden<'_> {
             if matches!(self.state, State::Running(command) if command == child) {
                 let by_signal = status.terminating_signal().map(exit::by_signal);
                 let code = by_signal.or(status.exit_status().map(|code| code as u8));
-                self.state = State::Ended { code: code.unwrap_or(1), at: Instant::now() };
+                self.state = State::Ended { code: code.unwrap_or(1), at: Moment::now() };
             }
         })
     }

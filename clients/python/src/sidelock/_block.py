@@ -16,7 +16,7 @@ from ._call import Session
 from ._claim import Claim
 from ._errors import LostError, SidelockError
 from ._hold import BaseHold
-from ._mailbox import LostEvent, Mailbox, TaskMailbox, blocking_mailbox
+from ._mailbox import AsyncLostEvent, LostEvent, Mailbox, TaskMailbox, blocking_mailbox
 from ._native import log
 from ._ownership import abandon_with, marks_the_statement, statement_or
 from ._reactor import Reactor, current_reactor
@@ -106,7 +106,7 @@ class Block(_BaseBlock[H]):
             while isinstance(news := mailbox.receive(), Queued):
                 if self._order.on_queued:
                     self._order.on_queued(news)
-            lost = LostEvent(reactor)
+            lost = LostEvent(reactor, claim.is_lost)
             self._report_losses(mailbox, lost.set)
             return self._kind(self, claim, news, lost)
         except BaseException:
@@ -148,7 +148,7 @@ class AsyncBlock(_BaseBlock[H]):
                 on_queued = self._order.on_queued
                 if on_queued and inspect.isawaitable(result := on_queued(news)):
                     await result
-            lost = asyncio.Event()
+            lost = AsyncLostEvent(claim.is_lost)
             self._report_losses(mailbox, lambda: mailbox.spawn(lost.set))
             return self._kind(self, claim, news, lost)
         except BaseException:

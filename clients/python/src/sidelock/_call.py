@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any
 
 from google.protobuf.message import Message
 
+from ._clock import uptime
 from ._errors import SidelockError, UnavailableError
 from ._link import RETRY_PAUSE, transport_to
 from ._native import Job
@@ -66,7 +66,7 @@ class Call:
     def on_end(self, error: SidelockError | None) -> None:
         self._stream = None
         if isinstance(error, UnavailableError):
-            self._retry = self.reactor.at(monotonic() + RETRY_PAUSE, self._open)
+            self._retry = self.reactor.at(uptime() + RETRY_PAUSE, self._open)
             self.on_silence(str(error))
         else:
             self._on_answer(error)
@@ -106,7 +106,7 @@ class Call:
         self._alarm = self.reactor.at(when, job or self._give_up) if when < math.inf else None
 
     def _give_up(self) -> None:
-        now = monotonic()
+        now = uptime()
         if self._alarm and now - self._alarm[0] > PAUSE and not self._was_paused:
             self._was_paused = True
             return self._set_alarm(now + GRACE)
@@ -146,7 +146,7 @@ class Unary(Call):
         self._reply, self.answered = self._reply_type.FromString(message), self._stream
 
     def _begin(self) -> None:
-        self._set_alarm(monotonic() + self._patience)
+        self._set_alarm(uptime() + self._patience)
         self._open()
 
     def _on_answer(self, error: SidelockError | None) -> None:

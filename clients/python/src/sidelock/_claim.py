@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable
-from time import monotonic
 from typing import Any
 
 from google.protobuf.message import Message
 
 from ._call import GRACE, Call, Session, Unary
+from ._clock import uptime
 from ._errors import LostError, SidelockError, UnavailableError
 from ._mailbox import Mailbox, ThreadMailbox
 from ._native import Job
@@ -28,8 +28,8 @@ Deliver = Callable[[Any], object]
 class Claim(Call):
     """Waits for a grant, follows its renewals, and takes it over whenever a stream breaks.
 
-    The mailbox gets at most one `Queued`, then the grant or an error. Only the constructor and
-    `loss` are for the app's threads.
+    The mailbox gets at most one `Queued`, then the grant or an error. Only the constructor, `loss`
+    and `is_lost` are for the app's threads.
     """
 
     def __init__(
@@ -45,13 +45,13 @@ class Claim(Call):
         self._request_id = os.urandom(16).hex()
         self._wait_ends: float | None = None
         if plan.target.HasField("wait"):
-            self._wait_ends = monotonic() + plan.target.wait.ToNanoseconds() / 1e9
+            self._wait_ends = uptime() + plan.target.wait.ToNanoseconds() / 1e9
         self._attempts = 0
         self._was_queued = self._is_queued = self._is_granted = self._is_released = False
         self._valid_until = 0.0
         self._end: LostError | None = None
         self._errands: set[Unary] = set()
-        self._is_confirming = False
+        self._is_confirming = self._was_lost = False
         self._last_word: LostError | None = None
 
     def loss(self) -> LostError | None:
@@ -59,10 +59,14 @@ class Claim(Call):
         if self.reactor.pid != os.getpid():
             message = f"the hold stays with process {self.reactor.pid}, which forked this one"
             return LostError(message, cause="forked")
-        while self._end is None and (now := monotonic()) >= self._valid_until:
+        while self._end is None and (now := uptime()) >= self._valid_until:
             # After a pause, a renewal may be waiting in the socket.
             self._await_reading(now)
         return self._end and _copy(self._end)
+
+    def is_lost(self) -> bool:
+        """As `loss`, but a release is none."""
+        return not self.reactor.is_reachable() or (self.loss() is not None and self._was_lost)
 
     def abandon(self) -> None:
         """Cleans up after an owner who is gone, or who stopped waiting."""
@@ -85,11 +89,12 @@ class Claim(Call):
             deliver(None)
             return
         self.watch = None
-        if self._end is None and (now := monotonic()) >= self._valid_until:
+        if self._end is None and (now := uptime()) >= self._valid_until:
             self.reactor.at(now, lambda: self.release(deliver))
             return
         loss, self._is_released = self._end and _copy(self._end), True
         self._stop(LostError("the hold was released"))
+        self.on_lost = None  # It refers back to the claim.
         if self.session.is_closed and loss:
             deliver(loss)
             return
@@ -137,7 +142,7 @@ class Claim(Call):
         target.CopyFrom(self.plan.target)
         target.request_id = self._request_id
         if self._wait_ends is not None:
-            target.wait.FromNanoseconds(int(max(self._wait_ends - monotonic(), 0) * 1e9))
+            target.wait.FromNanoseconds(int(max(self._wait_ends - uptime(), 0) * 1e9))
         self._attempts += 1
         return bytes(request.SerializeToString())
 
@@ -145,6 +150,7 @@ class Claim(Call):
         if self._end:
             return
         loss = LostError(str(error), cause=error.cause if isinstance(error, LostError) else "ended")
+        self._was_lost = True
         self._stop(loss)
         self.finish()
         if self._is_granted:
@@ -189,7 +195,7 @@ class Claim(Call):
     def on_silence(self, problem: str) -> None:
         super().on_silence(problem)
         if self._alarm is None and not self._end:
-            self._set_alarm(monotonic() + self.session.patience)
+            self._set_alarm(uptime() + self.session.patience)
 
     def on_sound(self) -> None:
         super().on_sound()
@@ -197,7 +203,7 @@ class Claim(Call):
             self._set_alarm(math.inf)
 
     def _begin(self) -> None:
-        now, patience = monotonic(), self.session.patience
+        now, patience = uptime(), self.session.patience
         if self._wait_ends is None:
             # A stream that has said nothing has not reached etcd.
             self._set_alarm(now + patience)
@@ -217,7 +223,7 @@ class Claim(Call):
             self._mailbox.put(Queued(queued.name, queued.ahead, *holder, queued.other_limit))
 
     def _on_grant(self, grant: lock_pb2.Grant, stream: Stream, was_asked: bool = False) -> None:
-        now, self.handle, self._is_queued = monotonic(), grant.handle, False
+        now, self.handle, self._is_queued = uptime(), grant.handle, False
         deadline, is_fresh = stream.clock.date(grant, stream.sent_at, now)
         is_fresh = is_fresh or (was_asked and deadline > now)
         if deadline > self._valid_until and (is_fresh or self._is_granted):

@@ -1,12 +1,23 @@
-"""Turns the sidecar's `expire_time` into a deadline on our monotonic clock."""
+"""Turns the sidecar's `expire_time` into a deadline on our own clock."""
 
 import math
+import sys
+import time
 
 from .v1.lock_pb2 import Grant
 
+if sys.platform == "linux":
+
+    def uptime() -> float:
+        """The client's clock. Unlike `time.monotonic`, it counts a suspend of the machine."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+else:
+    uptime = time.monotonic
+
 
 class SidecarClock:
-    """Learns how far the sidecar's wall clock is ahead of our monotonic one, at most.
+    """Learns how far the sidecar's wall clock is ahead of our `uptime`, at most.
 
     A grant may have sat in a buffer, so `valid_for` cannot be counted from its arrival. But it was
     sent after we asked and before we read it, and it says when that was by the sidecar's clock.

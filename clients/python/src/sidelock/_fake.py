@@ -9,7 +9,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from ._clock import SidecarClock
+from ._clock import SidecarClock, uptime
 from ._errors import BusyError, LostError, SidelockError, UnavailableError
 from ._native import Job
 from ._reactor import Reactor, Timer
@@ -100,7 +100,7 @@ class FakeTransport:
         if self._is_out:
             return stream.listener.on_end(UnavailableError(OUTAGE))
         request = stream.listener.request()
-        stream.sent_at, stream.clock = time.monotonic(), self._clock
+        stream.sent_at, stream.clock = uptime(), self._clock
         try:
             reply = self._answer(stream, request)
         except SidelockError as error:
@@ -194,7 +194,7 @@ class FakeTransport:
             _send(ticket.stream, lock_pb2.HoldResponse(granted=_grant(ticket)))
 
     def _end_after(self, ticket: _Ticket, duration: Any, error: SidelockError) -> None:
-        when = time.monotonic() + duration.ToNanoseconds() / 1e9
+        when = uptime() + duration.ToNanoseconds() / 1e9
         ticket.timer = self._reactor.at(when, lambda: self._end([ticket], error))
 
     def _end(self, tickets: list[_Ticket], error: SidelockError | None) -> None:

@@ -19,7 +19,7 @@ class BaseHold(Generic[Event]):
     guard: Guard | None
     """Set if the lock was taken with `guard=True`."""
     lost: Event
-    """Set when the hold is lost."""
+    """Set when the hold is lost. `is_set` reads the clock, as `check` does."""
 
     def __init__(self, block: object, claim: Claim, grant: lock_pb2.Grant, lost: Event) -> None:
         # A block that was entered by hand lasts while the app has either it or its hold.

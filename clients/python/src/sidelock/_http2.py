@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import functools
 import struct
-from time import monotonic
 from urllib.parse import quote
 
 import hpack
 
-from ._clock import SidecarClock
+from ._clock import SidecarClock, uptime
 from ._errors import SidelockError, UnavailableError
 from ._status import error_in
 from ._stream import Stream
@@ -72,7 +71,7 @@ class Http2:
 
     def send(self, stream: Stream) -> None:
         message = stream.listener.request()
-        stream.sent_at, stream.clock = monotonic(), self._clock
+        stream.sent_at, stream.clock = uptime(), self._clock
         exchange = _Exchange(stream, self._next_id, _PREFIX.pack(0, len(message)) + message)
         self.streams[stream] = self._by_id[exchange.id] = self._uploading = exchange
         self._next_id += 2

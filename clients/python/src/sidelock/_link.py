@@ -6,9 +6,9 @@ import _socket
 import errno
 import os
 from collections import OrderedDict
-from time import monotonic
 
 from ._address import Endpoint, resolve
+from ._clock import uptime
 from ._http2 import Http2
 from ._reactor import TICK, Reactor
 from ._stream import Stream, Transport
@@ -98,7 +98,7 @@ class Link:
             except OSError as error:
                 self.on_refused(error)
             return
-        self.reactor.at(monotonic() + RETRY_PAUSE, self._after_pause)
+        self.reactor.at(uptime() + RETRY_PAUSE, self._after_pause)
         problem = f"cannot connect to the sidecar at {self.address}: {self._first_failure}"
         if problem != self._problem:
             self._problem = problem
@@ -123,7 +123,7 @@ class Connection:
         self._quiet = self._idle = 0
         self.socket = _start_connecting(*endpoint)
         self._reactor.channels[self.socket.fileno()] = self
-        self._timer = self._reactor.at(monotonic() + TICK, self._tick)
+        self._timer = self._reactor.at(uptime() + TICK, self._tick)
 
     def flush(self) -> bool:
         if not self._is_connected:
@@ -169,7 +169,7 @@ class Connection:
 
     def _tick(self) -> None:
         http2 = self.http2
-        self._timer = self._reactor.at(monotonic() + TICK, self._tick)
+        self._timer = self._reactor.at(uptime() + TICK, self._tick)
         if self._is_connected and not http2.streams:
             self._idle += 1
             if http2.is_retired or self._idle >= CLOSE_IDLE_AFTER:

@@ -9,9 +9,10 @@ import sys
 import threading
 from _queue import Empty, SimpleQueue
 from collections import deque
-from time import monotonic
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
+from ._clock import uptime
 from ._native import Job, original
 from ._reactor import Reactor
 
@@ -137,15 +138,16 @@ else:
 class LostEvent(_Event):
     """A `threading.Event` without a lock, which the reactor can set without ever blocking.
 
-    Threads and greenlets can both wait for it. In a forked child it is set.
+    Threads and greenlets can both wait for it. It asks `is_lost` too, because after a pause the
+    app may run before the reactor does.
     """
 
-    def __init__(self, reactor: Reactor) -> None:
-        self._reactor, self._flag = reactor, False
+    def __init__(self, reactor: Reactor, is_lost: Callable[[], bool]) -> None:
+        self._reactor, self._is_lost, self._flag = reactor, is_lost, False
         self._waiters: set[ThreadMailbox] = set()
 
     def is_set(self) -> bool:
-        return self._flag or not self._reactor.is_reachable()
+        return self._flag or self._is_lost()
 
     def set(self) -> None:
         self._flag = True
@@ -156,13 +158,24 @@ class LostEvent(_Event):
         self._flag = False
 
     def wait(self, timeout: float | None = None) -> bool:
-        end = float("inf") if timeout is None else monotonic() + timeout
+        end = float("inf") if timeout is None else uptime() + timeout
         mailbox = blocking_mailbox(self._reactor)
         try:
             self._waiters.add(mailbox)
-            while not self.is_set() and (left := end - monotonic()) > 0:
+            while not self.is_set() and (left := end - uptime()) > 0:
                 with contextlib.suppress(Empty):
                     mailbox.get(min(left, FORK_CHECK_PERIOD))
             return self.is_set()
         finally:
             self._waiters.discard(mailbox)
+
+
+class AsyncLostEvent(asyncio.Event):
+    """Asks `is_lost` too, because a blocked loop has not run `set`."""
+
+    def __init__(self, is_lost: Callable[[], bool]) -> None:
+        super().__init__()
+        self._is_lost = is_lost
+
+    def is_set(self) -> bool:
+        return super().is_set() or self._is_lost()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from time import monotonic
 
 from ._call import Call, Session
+from ._clock import uptime
 from ._errors import SidelockError, UnavailableError
 from ._mailbox import Mailbox
 from ._reactor import Reactor
@@ -62,7 +62,7 @@ class Observer(Call):
             self._set_alarm(math.inf)
             self._see(UNSURE)
         elif self._alarm is None:
-            self._set_alarm(monotonic() + SILENCE_LIMIT, self._start_over)
+            self._set_alarm(uptime() + SILENCE_LIMIT, self._start_over)
 
     def on_sound(self) -> None:
         self._set_alarm(math.inf)

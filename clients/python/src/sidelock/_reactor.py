@@ -18,9 +18,9 @@ import socket
 import sys
 from _queue import Empty, SimpleQueue
 from collections import deque
-from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol
 
+from ._clock import uptime
 from ._errors import SidelockError
 from ._native import Job, Workers, log, new_lock, original, start_thread
 
@@ -104,7 +104,7 @@ class Reactor:
 
         def look() -> None:
             if any(call.is_clean_up for call in self.calls):
-                self.at(monotonic() + 0.005, look)
+                self.at(uptime() + 0.005, look)
             else:
                 done.put(None)
 
@@ -127,7 +127,7 @@ class Reactor:
         writers = [fd for fd, channel in list(self.channels.items()) if channel.flush()]
         ear, due = self._ear.fileno(), self._next_due()
         # Read before the sockets are, so that no pause can put a timer ahead of a renewal.
-        now = monotonic()
+        now = uptime()
         self._is_asleep = True
         timeout = 0 if self.inbox else min(max(due - now, 0), TICK if self.calls else 3600)
         ready = _wait([ear, *self.channels], writers, timeout)

@@ -15,8 +15,12 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Scanner;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 
 /** The Java client's driver, a thread a call. tests/conformance/README.md has the protocol. */
 final class Driver extends Thread {
@@ -25,6 +29,7 @@ final class Driver extends Thread {
   private final BlockingQueue<String[]> commands = new LinkedBlockingQueue<>();
   private final Map<String, String> args = new HashMap<>();
   private final String verb;
+  private CompletableFuture<LostException> lost;
 
   public static void main(String[] unused) {
     var calls = new HashMap<String, Driver>();
@@ -89,7 +94,8 @@ final class Driver extends Thread {
   private void holdUntilUnlock(Hold hold) throws InterruptedException {
     try (hold) {
       say("granted " + hold.fencingToken());
-      hold.lost().thenAccept(loss -> say("lost " + loss.reason()));
+      lost = hold.lost();
+      lost.thenAccept(loss -> say("lost " + loss.reason()));
       for (var words = commands.take(); !words[1].equals("unlock"); words = commands.take()) {
         try {
           say(answer(hold, words));
@@ -101,7 +107,7 @@ final class Driver extends Thread {
     say("ok");
   }
 
-  private static String answer(Hold hold, String[] words) throws InterruptedException {
+  private String answer(Hold hold, String[] words) throws InterruptedException {
     if (words[1].equals("show")) {
       return "shown " + hold;
     } else if (words[1].equals("guard")) {
@@ -117,8 +123,23 @@ final class Driver extends Thread {
         hold.setMinHold(span);
       }
     }
-    hold.check();
-    return "ok";
+    return isLost(hold) ? "was_lost" : "ok";
+  }
+
+  private boolean isLost(Hold hold) throws InterruptedException {
+    try {
+      return switch (args.getOrDefault("way", "check")) {
+        case "isDone" -> lost.isDone();
+        case "getNow" -> lost.getNow(null) != null;
+        case "get" -> lost.get(1, TimeUnit.MILLISECONDS) != null;
+        default -> {
+          hold.check();
+          yield false;
+        }
+      };
+    } catch (TimeoutException | ExecutionException noLoss) {
+      return false;
+    }
   }
 
   private Options options() {

@@ -25,8 +25,15 @@ const OPTIONS = {
   on_queued: (_, say) => ({ onQueued: ({ ahead, holder }) => say("queued", ahead, holder) }),
 };
 
+const IS_LOST = {
+  check: (hold) => hold.check(),
+  aborted: (_, signal) => signal.aborted,
+  reason: (_, signal) => signal.reason,
+  throwIfAborted: (_, signal) => signal.throwIfAborted(),
+};
+
 async function start(id, verb, words, say) {
-  const { addr, patience, name, value, ...args } = Object.fromEntries(
+  const { addr, patience, name, value, way, ...args } = Object.fromEntries(
     words.map((word) => word.split("=")),
   );
   const choice = `${addr} ${patience}`;
@@ -40,8 +47,10 @@ async function start(id, verb, words, say) {
 
   const untilUnlock = (hold) => {
     say("granted", hold.fencingToken);
-    hold.signal.addEventListener("abort", () => say("lost", hold.signal.reason.cause));
-    return new Promise((unlock) => holds.set(id, { hold, unlock }));
+    const { signal } = hold;
+    signal.addEventListener("abort", () => say("lost", signal.reason.cause));
+    const isLost = () => IS_LOST[way ?? "check"](hold, signal);
+    return new Promise((unlock) => holds.set(id, { hold, isLost, unlock }));
   };
   const sayState = (state, leader) =>
     leader
@@ -69,7 +78,7 @@ async function start(id, verb, words, say) {
   }
 }
 
-async function command({ hold, unlock }, verb, [value], say) {
+async function command({ hold, isLost, unlock }, verb, [value], say) {
   if (verb === "unlock") return unlock();
   if (verb === "guard") return say("guard", hold.guard.createRevision, ...hold.guard.keys);
   if (verb === "show") {
@@ -81,8 +90,7 @@ async function command({ hold, unlock }, verb, [value], say) {
     const [key, ms] = value.split("=");
     await hold.extend(OPTIONS[key](ms));
   }
-  hold.check();
-  say("ok");
+  say(isLost() ? "was_lost" : "ok");
 }
 
 function outcome(error) {

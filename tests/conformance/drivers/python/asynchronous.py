@@ -51,6 +51,7 @@ async def hold_until_unlock(call, acquire, name, options, commands):
     def on_lost(error):
         say_lost(call, hold, error)
 
+    way = options.pop("way", "check")
     async with acquire(name, on_lost=on_lost, **options) as hold:
         say(call, "granted", hold.fencing_token)
         while (words := await commands.get()) != ["unlock"]:
@@ -59,7 +60,7 @@ async def hold_until_unlock(call, acquire, name, options, commands):
                     await hold.proclaim(words[1])
                 elif words[0] == "extend":
                     await hold.extend(**parse(call, words[1:])[-1])
-                answer(call, hold, words[0])
+                answer(call, hold, words[0], way)
     say(call, "ok")
 
 

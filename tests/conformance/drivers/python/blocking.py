@@ -59,6 +59,7 @@ def hold_until_unlock(call, acquire, name, options, commands):
     def on_lost(error):
         say_lost(call, hold, error)
 
+    way = options.pop("way", "check")
     with acquire(name, on_lost=on_lost, **options) as hold:
         say(call, "granted", hold.fencing_token)
         for verb, *words in iter(commands.get, ["unlock"]):
@@ -67,7 +68,7 @@ def hold_until_unlock(call, acquire, name, options, commands):
                     hold.proclaim(words[0])
                 elif verb == "extend":
                     hold.extend(**parse(call, words)[-1])
-                answer(call, hold, verb)
+                answer(call, hold, verb, way)
     say(call, "ok")
 
 

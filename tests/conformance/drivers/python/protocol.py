@@ -12,6 +12,11 @@ OUTCOMES = {
     sidelock.SidelockError: "refused",
     ValueError: "refused",
 }
+IS_LOST = {
+    "check": lambda hold: hold.check(),
+    "is_set": lambda hold: hold.lost.is_set(),
+    "wait": lambda hold: hold.lost.wait(0),
+}
 
 
 def say(*words):
@@ -55,11 +60,10 @@ def say_state(call, state, leader):
     say(call, state or ("led" if leader else "vacant"), *details)
 
 
-def answer(call, hold, verb):
+def answer(call, hold, verb, way):
     if verb == "show":
         say(call, "shown", repr(hold), vars(hold))
     elif verb == "guard":
         say(call, "guard", hold.guard.create_revision, *hold.guard.keys)
     else:
-        hold.check()
-        say(call, "ok")
+        say(call, "was_lost" if IS_LOST[way](hold) else "ok")

@@ -61,6 +61,10 @@ func (c call) run(ctx context.Context, client *sidelock.Client, verb string) {
 	name := c.args["name"]
 	switch verb {
 	case "lock":
+		if c.args["with_lock"] != "" {
+			c.report(client.WithLock(ctx, name, c.work, options[sidelock.Option](c)...))
+			return
+		}
 		hold, err := client.Lock(ctx, name, options[sidelock.Option](c)...)
 		c.hold(ctx, &sidelock.Leadership{Hold: hold}, err)
 	case "campaign":
@@ -94,15 +98,20 @@ func (c call) hold(ctx context.Context, hold *sidelock.Leadership, err error) {
 		return
 	}
 	fmt.Println(c.id, "granted", hold.FencingToken())
-	context.AfterFunc(hold.Context(), func() {
-		if loss, ok := errors.AsType[*sidelock.LostError](context.Cause(hold.Context())); ok {
+	held := hold.Context()
+	context.AfterFunc(held, func() {
+		if loss, ok := errors.AsType[*sidelock.LostError](context.Cause(held)); ok {
 			fmt.Println(c.id, "lost", loss.Cause)
 		}
 	})
 	for words := range c.commands {
 		switch words[0] {
 		case "check":
-			c.report(hold.Err())
+			if strings.HasPrefix(c.args["way"], "ctx.") {
+				c.report(c.check(held))
+			} else {
+				c.report(hold.Err())
+			}
 		case "show":
 			fmt.Printf("%s shown %v %+[2]v %#[2]v %#v\n", c.id, hold, hold.Hold)
 		case "guard":
@@ -116,6 +125,36 @@ func (c call) hold(ctx context.Context, hold *sidelock.Leadership, err error) {
 			return
 		}
 	}
+}
+
+func (c call) work(ctx context.Context, token int64) error {
+	fmt.Println(c.id, "granted", token)
+	for (<-c.commands)[0] == "check" {
+		c.report(c.check(ctx))
+	}
+	return nil
+}
+
+func (c call) check(ctx context.Context) error {
+	switch c.args["way"] {
+	case "ctx.Cause":
+		return context.Cause(ctx)
+	case "ctx.derive":
+		step, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		return context.Cause(step)
+	case "ctx.Done":
+		select {
+		case <-ctx.Done():
+		default:
+			return nil
+		}
+	default:
+		if ctx.Err() == nil {
+			return nil
+		}
+	}
+	return context.Cause(ctx)
 }
 
 func (c call) state(leader *sidelock.Leader, err error) {

@@ -33,7 +33,10 @@ public sealed class Hold implements AutoCloseable permits Leadership {
         : Optional.empty();
   }
 
-  /** Completes with the reason when the hold is lost, and never if it is closed first. */
+  /**
+   * Completes with the reason when the hold is lost, and never if it is closed first. Its {@code
+   * isDone}, {@code getNow} and timed {@code get} read the clock, as {@link #check} does.
+   */
   public CompletableFuture<LostException> lost() {
     return keeper.lost();
   }

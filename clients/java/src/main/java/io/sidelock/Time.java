@@ -4,7 +4,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.time.Duration;
 
-/** Moments and spans, in nanoseconds on the monotonic clock. */
+/** Moments and spans, in nanoseconds on a monotonic clock that counts a suspend. */
 final class Time {
   static final long MILLISECOND = 1_000_000;
   static final long SECOND = 1000 * MILLISECOND;
@@ -18,7 +18,7 @@ final class Time {
   private Time() {}
 
   static long now() {
-    return System.nanoTime() - ORIGIN;
+    return System.nanoTime() - ORIGIN + Suspends.total();
   }
 
   /**

@@ -11,6 +11,9 @@ import java.util.concurrent.Future;
  * <p>Nothing is declared until someone asks, so a hold needs a timer only if the app listens.
  */
 final class Validity {
+  /** Timers stand still while the machine is suspended, so none runs longer than this. */
+  private static final long LONGEST_TIMER = Time.SECOND;
+
   private final CompletableFuture<LostException> lost = new CompletableFuture<>();
   private final Runnable onLoss;
 
@@ -91,13 +94,21 @@ final class Validity {
         lost.complete(settle());
       }
     }
-    return lost.copy();
+    var notice = new LossNotice(this::lossOrNull);
+    lost.thenAccept(notice::complete);
+    return notice;
+  }
+
+  private synchronized LostException lossOrNull() {
+    LostException end = settle();
+    return loss == null ? null : end;
   }
 
   private synchronized void watch() {
     long next = nextVerdict();
     if (!isOver()) {
-      timer = Background.DEADLINES.schedule(this::watch, next - Time.now(), NANOSECONDS);
+      long delay = Math.min(next - Time.now(), LONGEST_TIMER);
+      timer = Background.DEADLINES.schedule(this::watch, delay, NANOSECONDS);
     }
   }
 

@@ -43,10 +43,21 @@ public final class FencedLock implements Lock {
     return entered().hold();
   }
 
-  /** Whether the calling thread has locked more often than unlocked, even if the hold is lost. */
+  /**
+   * Whether the calling thread has the lock, and its hold is live. A thread that is told of a loss
+   * in this way may skip its unlocks, and can still take the lock afresh.
+   */
   public boolean isHeldByCurrentThread() {
-    Holding holding = holdings.of(name);
-    return holding != null && holding.entries().contains(access);
+    if (!isEntered()) {
+      return false;
+    }
+    try {
+      hold().check();
+      return true;
+    } catch (LostException loss) {
+      holdings.disown(name);
+      return false;
+    }
   }
 
   /** An interrupt is kept for later, but sends the thread to the back of the queue. */
@@ -120,6 +131,10 @@ public final class FencedLock implements Lock {
     Holding holding = holdings.of(name);
     if (holding == null) {
       holdings.add(name, client.lock(name, request), access);
+    } else if (holding.isDisowned()) {
+      holdings.remove(name);
+      closeLost(holding.hold());
+      holdings.add(name, client.lock(name, request), access);
     } else {
       // To take a lost lock afresh would hide the gap from the outer section.
       holding.hold().check();
@@ -127,13 +142,30 @@ public final class FencedLock implements Lock {
     }
   }
 
+  /** A hold that an operator has recalled keeps its name until it is closed. */
+  private static void closeLost(Hold hold) {
+    try {
+      hold.close();
+    } catch (LostException known) {
+      // The thread has been told.
+    }
+  }
+
   private boolean wouldWaitForItself() {
     Holding holding = holdings.of(name);
-    return access == Access.WRITE && holding != null && holding.granted() == Access.READ;
+    return access == Access.WRITE
+        && holding != null
+        && holding.granted() == Access.READ
+        && !holding.isDisowned();
+  }
+
+  private boolean isEntered() {
+    Holding holding = holdings.of(name);
+    return holding != null && holding.entries().contains(access);
   }
 
   private Holding entered() {
-    if (!isHeldByCurrentThread()) {
+    if (!isEntered()) {
       throw new IllegalMonitorStateException("this thread does not hold the " + this);
     }
     return holdings.of(name);

@@ -8,8 +8,11 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** What each thread holds. Every method is about the calling thread. */
 final class Holdings {
-  /** One hold, and the thread's entries into it that are not yet unlocked. */
-  record Holding(Hold hold, Access granted, List<Access> entries) {}
+  /**
+   * One hold, and the thread's entries into it that are not yet unlocked. It is disowned once the
+   * thread has been told that it does not hold the lock.
+   */
+  record Holding(Hold hold, Access granted, List<Access> entries, boolean isDisowned) {}
 
   private record Key(Thread thread, String name) {
     Key(String name) {
@@ -25,7 +28,12 @@ final class Holdings {
   }
 
   void add(String name, Hold hold, Access access) {
-    holdings.put(new Key(name), new Holding(hold, access, new ArrayList<>(List.of(access))));
+    holdings.put(new Key(name), new Holding(hold, access, new ArrayList<>(List.of(access)), false));
+  }
+
+  void disown(String name) {
+    holdings.computeIfPresent(
+        new Key(name), (key, old) -> new Holding(old.hold(), old.granted(), old.entries(), true));
   }
 
   void remove(String name) {

@@ -93,6 +93,22 @@ class LockTest {
   }
 
   @Test
+  void aLostLockIsNotHeldAndAThreadThatWasToldSoNeedNotUnlock() throws Exception {
+    lock.lock();
+    long token = lock.fencingToken();
+    assertThat(lock.isHeldByCurrentThread()).isTrue();
+
+    Etcd.deleteHolder(name);
+    lock.hold().lost().get();
+
+    assertThat(lock.isHeldByCurrentThread()).isFalse();
+    lock.lock();
+    assertThat(lock.fencingToken()).isGreaterThan(token);
+    lock.unlock();
+    assertThat(Pod.TWO.findsBusy(name)).isFalse();
+  }
+
+  @Test
   void anInterruptEndsOnlyAnInterruptibleWait() throws Exception {
     lock.lock();
     var quitter = new FutureTask<>(() -> lock.tryLock(1, DAYS));
