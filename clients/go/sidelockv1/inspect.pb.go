@@ -191,9 +191,12 @@ type Ticket struct {
 	// Whether its sidecar grants it to several unfair calls in turn. Their tokens
 	// are the numbers after `fencing_token`. It has no `owner`, and its `note` is
 	// that of one of its calls, which may have gone.
-	Unfair        bool `protobuf:"varint,23,opt,name=unfair,proto3" json:"unfair,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unfair bool `protobuf:"varint,23,opt,name=unfair,proto3" json:"unfair,omitempty"`
+	// The create revision of its key. A queue is ordered by this, and then by
+	// `fencing_token`. Tokens alone do not order it: another client's are lower.
+	CreateRevision int64 `protobuf:"varint,24,opt,name=create_revision,json=createRevision,proto3" json:"create_revision,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Ticket) Reset() {
@@ -385,6 +388,13 @@ func (x *Ticket) GetUnfair() bool {
 		return x.Unfair
 	}
 	return false
+}
+
+func (x *Ticket) GetCreateRevision() int64 {
+	if x != nil {
+		return x.CreateRevision
+	}
+	return 0
 }
 
 // Which locks to list.
@@ -657,7 +667,8 @@ type GetQueueRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The lock's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Only tickets with a higher token, to page through a long queue.
+	// Only the tickets behind the one with this token, to page through a long
+	// queue. If that one has left, other clients' keys ahead of it may come again.
 	AfterToken    int64 `protobuf:"varint,2,opt,name=after_token,json=afterToken,proto3" json:"after_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1696,7 +1707,7 @@ var File_sidelock_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\xde\x06\n" +
+	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\x87\a\n" +
 	"\x06Ticket\x12#\n" +
 	"\rfencing_token\x18\x01 \x01(\x03R\ffencingToken\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.sidelock.v1.TicketStateR\x05state\x12\x18\n" +
@@ -1726,7 +1737,8 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"recallable\x18\x15 \x01(\bR\n" +
 	"recallable\x12\x1a\n" +
 	"\brecalled\x18\x16 \x01(\bR\brecalled\x12\x16\n" +
-	"\x06unfair\x18\x17 \x01(\bR\x06unfair\"f\n" +
+	"\x06unfair\x18\x17 \x01(\bR\x06unfair\x12'\n" +
+	"\x0fcreate_revision\x18\x18 \x01(\x03R\x0ecreateRevision\"f\n" +
 	"\x10ListLocksRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +

@@ -107,6 +107,7 @@ class Ticket(google.protobuf.message.Message):
     RECALLABLE_FIELD_NUMBER: builtins.int
     RECALLED_FIELD_NUMBER: builtins.int
     UNFAIR_FIELD_NUMBER: builtins.int
+    CREATE_REVISION_FIELD_NUMBER: builtins.int
     fencing_token: builtins.int
     """The token that the call has, or will have."""
     state: global___TicketState.ValueType
@@ -145,6 +146,10 @@ class Ticket(google.protobuf.message.Message):
     """Whether its sidecar grants it to several unfair calls in turn. Their tokens
     are the numbers after `fencing_token`. It has no `owner`, and its `note` is
     that of one of its calls, which may have gone.
+    """
+    create_revision: builtins.int
+    """The create revision of its key. A queue is ordered by this, and then by
+    `fencing_token`. Tokens alone do not order it: another client's are lower.
     """
     @property
     def request_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
@@ -202,9 +207,10 @@ class Ticket(google.protobuf.message.Message):
         recallable: builtins.bool = ...,
         recalled: builtins.bool = ...,
         unfair: builtins.bool = ...,
+        create_revision: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["grant_time", b"grant_time", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "request_time", b"request_time", "ttl", b"ttl"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl", "unfair", b"unfair"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "create_revision", b"create_revision", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl", "unfair", b"unfair"]) -> None: ...
 
 global___Ticket = Ticket
 
@@ -334,7 +340,9 @@ class GetQueueRequest(google.protobuf.message.Message):
     name: builtins.str
     """The lock's name."""
     after_token: builtins.int
-    """Only tickets with a higher token, to page through a long queue."""
+    """Only the tickets behind the one with this token, to page through a long
+    queue. If that one has left, other clients' keys ahead of it may come again.
+    """
     def __init__(
         self,
         *,

@@ -68,6 +68,7 @@ export interface Ticket {
   recallable: boolean;
   recalled: boolean;
   unfair: boolean;
+  createRevision: number;
 }
 
 export interface ListLocksRequest {
@@ -213,6 +214,7 @@ function createBaseTicket(): Ticket {
     recallable: false,
     recalled: false,
     unfair: false,
+    createRevision: 0,
   };
 }
 
@@ -286,6 +288,9 @@ export const Ticket: MessageFns<Ticket> = {
     }
     if (message.unfair !== false) {
       writer.uint32(184).bool(message.unfair);
+    }
+    if (message.createRevision !== 0) {
+      writer.uint32(192).int64(message.createRevision);
     }
     return writer;
   },
@@ -487,6 +492,14 @@ export const Ticket: MessageFns<Ticket> = {
             message.unfair = reader.bool();
             continue;
           }
+          case 24: {
+            if (tag !== 192) {
+              break;
+            }
+
+            message.createRevision = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -533,6 +546,7 @@ export const Ticket: MessageFns<Ticket> = {
     message.recallable = object.recallable ?? false;
     message.recalled = object.recalled ?? false;
     message.unfair = object.unfair ?? false;
+    message.createRevision = object.createRevision ?? 0;
     return message;
   },
 };
