@@ -15,9 +15,9 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <!-- scripts/generate takes its generators' versions from these two lines. -->
     <grpc.version>1.85.1</grpc.version>
-    <protobuf.version>3.25.9</protobuf.version>
+    <!-- Generated code must match its runtime: the protobuf-java that grpc-protobuf brings. -->
+    <protoc.version>3.25.9</protoc.version>
     <!-- The tests need a sidecar, so only the profile "checks" runs them. -->
     <maven.test.skip>true</maven.test.skip>
   </properties>
@@ -47,6 +47,34 @@
 
   <build>
     <plugins>
+      <plugin>
+        <groupId>io.github.ascopes</groupId>
+        <artifactId>protobuf-maven-plugin</artifactId>
+        <!-- Later versions need Maven 3.9. -->
+        <version>3.10.3</version>
+        <executions>
+          <execution>
+            <goals>
+              <goal>generate</goal>
+            </goals>
+          </execution>
+        </executions>
+        <configuration>
+          <protocVersion>${protoc.version}</protocVersion>
+          <sourceDirectories>
+            <sourceDirectory>${project.basedir}/../../proto</sourceDirectory>
+          </sourceDirectories>
+          <embedSourcesInClassOutputs>false</embedSourcesInClassOutputs>
+          <binaryMavenPlugins>
+            <binaryMavenPlugin>
+              <groupId>io.grpc</groupId>
+              <artifactId>protoc-gen-grpc-java</artifactId>
+              <version>${grpc.version}</version>
+              <options>@generated=omit</options>
+            </binaryMavenPlugin>
+          </binaryMavenPlugins>
+        </configuration>
+      </plugin>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.16.0</version>
