@@ -53,9 +53,6 @@ impl Error {
             | Code::Cancelled
             | Code::Internal
             | Code::DeadlineExceeded => Self::unreachable(address, &root_cause(status)),
-            Code::Unimplemented if message.is_empty() => {
-                Self::Refused(format!("the sidecar at {address} is too old for this; upgrade it"))
-            }
             _ if message.is_empty() => Self::Refused(status.code().description().to_owned()),
             _ => Self::Refused(message),
         }

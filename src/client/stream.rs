@@ -94,7 +94,7 @@ impl Target {
         {
             let (handle, min_hold) = (grant.handle.clone(), Some(to_proto(Duration::ZERO)));
             let none = ExtendRequest { handle, ttl: None, min_hold };
-            // An older sidecar does not know the call.
+            // A recalled hold refuses this, and keeps its name until it is released.
             let _ = LockServiceClient::new(channel.clone()).extend(none).await;
         }
         self.handle(grant).release(channel).await.map(drop)

@@ -180,3 +180,16 @@ def test_the_lost_event_needs_neither_the_clients_thread_nor_the_loop_to_have_ru
         asyncio.run(main())
     """
     assert run(dev_address, program) == ["True", "True"]
+
+
+def test_the_stubs_work_beside_the_client(run, dev_address):
+    program = """
+        import grpc
+        from sidelock.v1 import election_pb2_grpc, lock_pb2, lock_pb2_grpc
+        with sidelock.Client().lock("x") as hold:
+            options = [("grpc.enable_http_proxy", 0)]
+            with grpc.insecure_channel(os.environ["SIDELOCK_ADDR"], options) as channel:
+                reply = lock_pb2_grpc.LockServiceStub(channel).Lock(lock_pb2.LockRequest(name="y"))
+        print(reply.grant.fencing_token > hold.fencing_token)
+    """
+    assert run(dev_address, program) == ["True"]

@@ -24,7 +24,7 @@ use std::{
 };
 
 use anyhow::Context as _;
-use clap::{CommandFactory as _, builder::BoolishValueParser};
+use clap::CommandFactory as _;
 use tokio::process::{Child, Command};
 
 use self::link::{Order, Report, Tether};
@@ -51,7 +51,7 @@ pub struct Holding {
     pub grace: Option<humantime::Duration>,
 
     /// Say nothing while waiting
-    #[arg(long, short, env = "SIDELOCK_QUIET", value_parser = BoolishValueParser::new())]
+    #[arg(long, short, env = "SIDELOCK_QUIET")]
     pub quiet: bool,
 }
 

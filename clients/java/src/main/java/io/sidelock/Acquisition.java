@@ -205,7 +205,7 @@ final class Acquisition {
         .extend(none.build())
         .forward(
             reply -> {
-              // However it ends, since an older sidecar does not know the call.
+              // However it ends: a recalled hold refuses it, and must still be released.
               if (reply.message() == null) {
                 protocol.release(handle);
               }

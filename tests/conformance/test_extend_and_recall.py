@@ -1,4 +1,4 @@
-"""Extend and recalls, which the first release's sidecar lacks."""
+"""New durations for a live hold, and an operator's request to give it up."""
 
 import json
 
