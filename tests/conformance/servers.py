@@ -136,6 +136,11 @@ class Sidecar(Process):
     def tickets(self, name):
         return self.etcd.keys(f"{self.prefix}{name}/")
 
+    def tokens(self, name):
+        """The fencing token of each ticket, in the queue's order."""
+        with DIRECT.open(f"http://{self.address}/v1/queue?name={name}", None, PATIENCE) as reply:
+            return [int(ticket["fencingToken"]) for ticket in json.load(reply)["queue"]["tickets"]]
+
     def wait_for_tickets(self, name, count):
         wait_until(lambda: len(self.tickets(name)) == count, f"{count} tickets on {name}")
 

@@ -16,8 +16,8 @@ def sidecar(new_sidecar, port):
 
 
 def recall(sidecar, name):
-    [revision] = sidecar.tickets(name).values()
-    request = json.dumps({"name": name, "fencingToken": revision * 1000}).encode()
+    [token] = sidecar.tokens(name)
+    request = json.dumps({"name": name, "fencingToken": token}).encode()
     DIRECT.open(f"http://{sidecar.address}/v1/recall", request, PATIENCE).close()
 
 

@@ -59,11 +59,11 @@ def test_a_waiter_keeps_its_place_through_a_restart(app, sidecar):
     with sidecar.taken("a"):
         waiter = app.lock("a")
         sidecar.wait_for_tickets("a", 2)
-        place = max(sidecar.tickets("a").values())
+        _, token = sidecar.tokens("a")
         sidecar.kill()
         sidecar.start()
 
-    assert waiter.granted().token // 1000 == place
+    assert waiter.granted().token == token
     waiter.unlock()
 
 
@@ -89,10 +89,10 @@ def test_a_retry_takes_over_a_grant_whose_reply_was_lost(app, sidecar, relay):
         relay.replies.clear()
         waiter = app.lock("a", ttl=LONG, addr=relay.address)
         wait_until(relay.handle, "the grant")
-        [revision] = sidecar.tickets("a").values()
+        [token] = sidecar.tokens("a")
         relay.cut()
 
-    assert waiter.granted().token // 1000 == revision
+    assert waiter.granted().token == token
     waiter.unlock()
 
 

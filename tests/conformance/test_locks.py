@@ -75,8 +75,7 @@ def test_a_reentered_lock_is_freed_with_its_last_hold(app, sidecar):
 
 def test_an_unfair_hold_excludes_others_and_has_a_token_of_its_own(app, sidecar):
     first = app.hold("a", unfair=True)
-    [revision] = sidecar.tickets("a").values()
-    assert first.token == 1000 * revision + 1
+    assert sidecar.tokens("a") == [first.token - 1]
     app.lock("a", wait=0, unfair=True).expect("busy")
 
     first.unlock()

@@ -17,6 +17,9 @@ import (
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
+// As large as a real token, so that a test shows a column or a type that is too narrow.
+const tokenBase = 1_900_000_000_000_000
+
 // A FakeSidecar serves locks and elections from memory, on a loopback port. It keeps queues, modes,
 // extra names and re-entry. A hold lasts until it is unlocked, lost or its client hangs up: TTL,
 // MaxHold, MinHold, LockDelay and WithGuard have no effect.
@@ -39,7 +42,7 @@ func NewFakeSidecar(t testing.TB) *FakeSidecar {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &FakeSidecar{addr: listener.Addr().String(), changed: make(chan struct{})}
+	f := &FakeSidecar{addr: listener.Addr().String(), lastToken: tokenBase, changed: make(chan struct{})}
 	server := grpc.NewServer()
 	pb.RegisterLockServiceServer(server, lockService{fake: f})
 	pb.RegisterElectionServiceServer(server, electionService{fake: f})

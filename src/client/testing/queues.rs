@@ -15,6 +15,8 @@ use crate::{
 };
 
 const VALIDITY: Duration = Duration::from_secs(365 * 24 * 3600);
+/// As large as a real token, so that a test shows a column or a type that is too narrow.
+const TOKEN_BASE: i64 = 1_900_000_000_000_000;
 
 #[derive(Debug, Default)]
 pub struct FakeQueues {
@@ -22,7 +24,7 @@ pub struct FakeQueues {
     busy: HashSet<String>,
     /// Oldest first.
     tickets: Vec<FakeTicket>,
-    last_token: i64,
+    tickets_made: i64,
 }
 
 #[derive(Debug)]
@@ -42,8 +44,8 @@ impl FakeQueues {
         may_wait: bool,
         events: UnboundedSender<Result<HoldResponse, Status>>,
     ) -> i64 {
-        self.last_token += 1;
-        let token = self.last_token;
+        self.tickets_made += 1;
+        let token = TOKEN_BASE + self.tickets_made;
         self.tickets.push(FakeTicket { name: name.into(), token, is_granted: false, events });
         self.advance(name);
         if !may_wait {

@@ -20,7 +20,8 @@ export interface Ticket {
 /** The fake's state. It emits "change". */
 export class Queues extends EventEmitter {
   #tickets: Ticket[] = [];
-  #lastToken = 0;
+  /** As large as a real token, so that a test shows a column or a type that is too narrow. */
+  #lastToken = 1_900_000_000_000_000;
 
   add(request: LockRequest, value: Uint8Array = Buffer.alloc(0), end?: Ticket["end"]): Ticket {
     const { name, extraNames, reentryKey } = request;

@@ -18,6 +18,8 @@ from .v1 import election_pb2, inspect_pb2, lock_pb2
 
 ID = "fake"
 VALIDITY = 86_400  # No test outlasts it, so nothing is renewed.
+# As large as a real token, so that a test shows a column or a type that is too narrow.
+FIRST_TOKEN = 1_900_000_000_000_001
 OUTAGE = "the fake sidecar is unavailable"
 
 
@@ -42,7 +44,7 @@ class _Ticket:
 class FakeTransport:
     def __init__(self, reactor: Reactor) -> None:
         self._reactor, self._clock = reactor, SidecarClock()
-        self._tokens = itertools.count(1)
+        self._tokens = itertools.count(FIRST_TOKEN)
         self._tickets: list[_Ticket] = []
         self._unserved: set[Stream] = set()
         self._observers: dict[Stream, str] = {}

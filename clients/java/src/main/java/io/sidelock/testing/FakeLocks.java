@@ -35,7 +35,8 @@ final class FakeLocks {
   private final Set<String> busy = new HashSet<>();
   private final List<Ticket> waiters = new ArrayList<>();
   private final List<Ticket> holders = new ArrayList<>();
-  private long lastToken;
+  // As large as a real token, so that a test shows a column or a type that is too narrow.
+  private long lastToken = 1_900_000_000_000_000L;
 
   /** Returns what to run if the caller hangs up. */
   synchronized Runnable enqueue(LockRequest request, StreamObserver<HoldResponse> stream) {
