@@ -65,7 +65,7 @@ impl Client {
     ///
     /// A call with a `wait` gives up 1 s after that ends instead, but not in its first 5 s, and an
     /// unlock tries for 5 s. A shorter patience shortens both. A sidecar that has never answered
-    /// this client gets the whole patience.
+    /// this client gets the whole patience, and a first attempt always gets 1 s.
     #[must_use]
     pub fn patience(mut self, patience: Duration) -> Self {
         self.sidecar.patience = patience;

@@ -94,7 +94,8 @@ impl Lock {
         self
     }
 
-    /// Re-enters a hold of this sidecar that has the same private key, names, mode and `ttl`.
+    /// Re-enters a hold of this sidecar that has the same private key, names, mode and `ttl`. If
+    /// only the key is the same and the call would wait for that hold, it is refused.
     pub fn reentry_key(mut self, key: impl Into<String>) -> Self {
         self.request.reentry_key = key.into();
         self

@@ -87,7 +87,7 @@ def test_grpcurl_and_the_rust_client_reach_the_default_address(network, tmp_path
     assert "fencingToken" in run_beside_a_sidecar(command, network, tmp_path, tmp_path)
 
 
-@pytest.mark.parametrize("page", ["docs/clients/testing.md", "docs/migrating.md"])
+@pytest.mark.parametrize("page", ["docs/clients/README.md", "docs/migrating.md"])
 def test_code_that_a_page_quotes_is_in_the_file_that_the_clients_tests_run(page):
     page = ROOT / page
     quote = re.compile(r"\]\((\S+)\):\n\n```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -11,6 +11,16 @@ import net.javacrumbs.shedlock.core.SimpleLock;
 /**
  * ShedLock's locks on sidelock. A name stays taken for {@code lockAtMostFor} whatever happens to
  * the sidecar or etcd, because ShedLock cannot stop a task. An outage throws {@code LockException}.
+ *
+ * <ul>
+ *   <li>{@code lockAtLeastFor} is the hold's min_hold, so it is at most 30 days.
+ *   <li>{@code lockAtMostFor} may have any length. The hold's ttl is that and a second, so if the
+ *       sidecar dies too, the name can stay taken for such a ttl from then, not from the grant.
+ *   <li>The longest ttl is 24 h. With a longer {@code lockAtMostFor} the hold is renewed, and an
+ *       outage or a dead app frees the name after a day.
+ *   <li>When a task or {@code KeepAliveLockProvider} extends the lock, both durations count anew
+ *       and the token stays. That fails if the lock has run out or was removed.
+ * </ul>
  */
 public final class SidelockLockProvider implements ExtensibleLockProvider {
   private final Sidelock client;
