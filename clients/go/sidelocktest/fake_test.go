@@ -33,6 +33,9 @@ func TestAWaiterIsGrantedOnceTheNameIsFree(t *testing.T) {
 	if held, _ := fake.Client().Check(t.Context(), "a", hold.FencingToken()); !held || !fake.IsHeld("a") {
 		t.Error("not held")
 	}
+	if token := hold.FencingToken(); token < 1<<50 {
+		t.Error("a real token is larger than", token)
+	}
 	if expect(t, hold.Unlock(t.Context()), nil); fake.IsHeld("a") {
 		t.Error("still held")
 	}

@@ -17,6 +17,7 @@ test("a waiter is granted once the name is free", async () => {
 
   expect(fake.isHeld("a")).toBe(true);
   expect(await fake.client.check("a", hold.fencingToken)).toBe(true);
+  expect(hold.fencingToken).toBeGreaterThan(2 ** 50);
   await hold.unlock();
   expect(fake.isHeld("a")).toBe(false);
 });

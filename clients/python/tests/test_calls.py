@@ -95,6 +95,11 @@ def test_modes_names_and_reentry(client):
     assert not client.check("x", outer.fencing_token)
 
 
+def test_a_token_needs_a_wide_column_and_fits_a_double(client):
+    with client.lock("x") as hold:
+        assert 2**50 < hold.fencing_token < 2**53
+
+
 def test_a_hold_keeps_its_token_through_a_new_ttl(client):
     with client.lock("x") as hold:
         hold.extend(timedelta(minutes=1))

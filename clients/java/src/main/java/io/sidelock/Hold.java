@@ -36,6 +36,8 @@ public sealed class Hold implements AutoCloseable permits Leadership {
   /**
    * Completes with the reason when the hold is lost, and never if it is closed first. Its {@code
    * isDone}, {@code getNow} and timed {@code get} read the clock, as {@link #check} does.
+   *
+   * <p>Each call makes a future that the hold keeps. In a loop, reuse one or call {@link #check}.
    */
   public CompletableFuture<LostException> lost() {
     return keeper.lost();

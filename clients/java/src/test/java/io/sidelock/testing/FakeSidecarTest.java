@@ -27,6 +27,7 @@ class FakeSidecarTest {
     assertTrue(fake.isHeld("job"));
     assertTrue(fake.client().check("job", hold.fencingToken()));
     assertFalse(fake.client().check("job", hold.fencingToken() + 1));
+    assertTrue(hold.fencingToken() > 1L << 50);
   }
 
   @Test
