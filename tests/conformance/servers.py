@@ -136,6 +136,10 @@ class Sidecar(Process):
     def tickets(self, name):
         return self.etcd.keys(f"{self.prefix}{name}/")
 
+    def is_empty(self):
+        """Whether no name has a ticket. The key that numbers the tokens stays for good."""
+        return self.etcd.keys(self.prefix).keys() <= {f"{self.prefix}offset"}
+
     def tokens(self, name):
         """The fencing token of each ticket, in the queue's order."""
         with DIRECT.open(f"http://{self.address}/v1/queue?name={name}", None, PATIENCE) as reply:

@@ -1,4 +1,4 @@
-"""The programs in examples/, which docs/recipes.md shows, on real servers."""
+"""The programs in examples/, which docs/guide.md links to, on real servers."""
 
 import os
 import re
@@ -104,7 +104,7 @@ def test_deposits_add_up_and_postgres_refuses_a_former_holder(
 
 
 def test_a_celery_task_never_overlaps_and_one_beat_runs(replica, new_sidecar, broker, tmp_path):
-    page = (ROOT / "docs/recipes.md").read_text()
+    page = (ROOT / "docs/guide.md").read_text()
     [beat] = re.findall(r"^exec sidelock elect .* celery .*", page, re.MULTILINE)
     worker = "celery --app sync worker --concurrency 2 --without-mingle --loglevel info"
     env, sidecar, saved = {"CELERY_BROKER_URL": broker}, new_sidecar(), tmp_path / "saved"

@@ -62,7 +62,7 @@ def test_a_web_server(serve, counter, command):
         list(pool.map(add, range(COUNT)))
 
     assert counter.read_text() == str(COUNT)
-    wait_until(lambda: not sidecar.etcd.keys(sidecar.prefix), "no key to be left")
+    wait_until(sidecar.is_empty, "no ticket to be left")
 
 
 @pytest.mark.slow
@@ -81,4 +81,4 @@ def test_celery_with_tasks_that_overrun_their_time_limit(serve, broker, counter,
 
     wait_until(lambda: len(overruns.read_text()) == COUNT // 5, "the overruns", limit=120)
     wait_until(lambda: counter.read_text() == str(COUNT), "an exact count")
-    wait_until(lambda: not sidecar.etcd.keys(sidecar.prefix), "no key to be left")
+    wait_until(sidecar.is_empty, "no ticket to be left")
