@@ -11,6 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 "proto/sidelock/v1/lock.proto",
                 "proto/sidelock/v1/election.proto",
                 "proto/sidelock/v1/inspect.proto",
+                "proto/sidelock/v1/session.proto",
             ],
             &["proto"],
         )?;

@@ -21,6 +21,8 @@ mod hosts;
 mod inspect;
 mod proto;
 #[cfg(feature = "server")]
+mod session;
+#[cfg(feature = "server")]
 mod store;
 #[cfg(feature = "server")]
 mod telemetry;
@@ -42,6 +44,9 @@ pub mod internals {
     }
     pub mod proto {
         pub use crate::proto::*;
+    }
+    pub mod session {
+        pub use crate::session::*;
     }
     pub mod store {
         pub use crate::store::*;

@@ -40,16 +40,19 @@ pub async fn router(pipeline: &Arc<Pipeline>) -> Router {
         let pipeline = Arc::clone(pipeline);
         let call = service_fn(move |request| {
             let answer = pipeline.run(method, Encoding::Grpc, request);
-            answer
-                .map(|answer| Ok::<_, Infallible>(answer.map_or_else(Status::into_http, response)))
+            let respond = |replies| response(method, replies);
+            answer.map(move |it| Ok::<_, Infallible>(it.map_or_else(Status::into_http, respond)))
         });
         router = router.route_service(&method.path, call);
     }
     router.fallback(unknown_method).with_state(())
 }
 
-fn response(replies: Replies) -> Response {
-    let messages = replies.map_ok(|message| Frame::data(framing::frame(&message)));
+fn response(method: &'static Method, replies: Replies) -> Response {
+    // A session frames its events itself, to send many at once.
+    let frame =
+        |reply: Vec<u8>| if method.is_session { reply.into() } else { framing::frame(&reply) };
+    let messages = replies.map_ok(move |reply| Frame::data(frame(reply)));
     let success = stream::once(async { Err(Status::ok("")) });
     let mut response = Response::new(body(messages.chain(success)));
     response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);

@@ -16,6 +16,7 @@ pub struct Method {
     pub input: MessageDescriptor,
     pub output: MessageDescriptor,
     pub streams: bool,
+    pub is_session: bool,
 }
 
 static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
@@ -29,6 +30,7 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
             input: method.input(),
             output: method.output(),
             streams: method.is_server_streaming(),
+            is_session: method.is_client_streaming(),
         }));
     }
     methods

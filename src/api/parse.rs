@@ -77,18 +77,21 @@ pub fn extension(request: &proto::ExtendRequest) -> Result<Extension, Refusal> {
     })
 }
 
-/// From the header `sidelock-owner`, which a sidecar that knows no owners ignores.
-pub fn owner(headers: &MetadataMap) -> Result<String, Refusal> {
-    let Some(header) = headers.get("sidelock-owner") else { return Ok(String::new()) };
-    let refuse =
-        |problem| Refusal::field("owner", format!("in the header sidelock-owner {problem}"));
-    match percent_decode(header.as_encoded_bytes()).decode_utf8() {
-        Ok(owner) if owner.len() <= MAX_OWNER_BYTES => Ok(owner.into_owned()),
-        Ok(owner) => {
-            Err(refuse(format!("has {} bytes, and the most is {MAX_OWNER_BYTES}", owner.len())))
-        }
-        Err(_) => Err(refuse("must be percent-encoded UTF-8".to_owned())),
-    }
+/// From the header `sidelock-owner`.
+pub fn owner_header(headers: &MetadataMap) -> Result<String, Refusal> {
+    let header = headers.get("sidelock-owner").map_or(&[][..], |it| it.as_encoded_bytes());
+    let text = percent_decode(header).decode_utf8().ok();
+    text.and_then(|text| owner(text.into_owned()).ok()).ok_or_else(|| {
+        let problem = format!(
+            "in the header sidelock-owner must be at most {MAX_OWNER_BYTES} bytes of percent-encoded \
+             UTF-8"
+        );
+        Refusal::field("owner", problem)
+    })
+}
+
+pub fn owner(owner: String) -> Result<String, Refusal> {
+    at_most("owner", owner.as_bytes(), MAX_OWNER_BYTES).map(|()| owner)
 }
 
 pub fn name(text: &str) -> Result<LockName, Refusal> {

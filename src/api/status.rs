@@ -37,6 +37,8 @@ pub enum Refusal {
          HTTP/2, or raise its limit on open files and --max-connections"
     )]
     Connections,
+    #[error("this session has too many open commands and unread events; keep reading it")]
+    SessionBacklog,
     #[error("the call's grpc-timeout has passed")]
     Deadline,
     #[error("this sidecar cannot read the grpc-encoding {0:?}; use gzip or identity")]
@@ -107,6 +109,7 @@ impl From<Refusal> for Status {
             Refusal::Stalled => (Code::DeadlineExceeded, "STALLED_REQUEST"),
             Refusal::Unfinished => (Code::ResourceExhausted, "UNFINISHED_REQUESTS"),
             Refusal::Connections => (Code::ResourceExhausted, "MAX_CONNECTIONS"),
+            Refusal::SessionBacklog => (Code::ResourceExhausted, "SESSION_BACKLOG"),
             Refusal::Deadline => (Code::DeadlineExceeded, "GRPC_TIMEOUT"),
             // gRPC's specification of compression chooses these two codes.
             Refusal::UnknownEncoding(_) => (Code::Unimplemented, "UNKNOWN_ENCODING"),

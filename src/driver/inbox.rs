@@ -6,8 +6,8 @@ use std::{future::poll_fn, iter, sync::Arc, task::Poll};
 
 use tokio::sync::mpsc;
 
-use super::mailbox::Mailbox;
-use crate::engine::{Call, CallId, Input};
+use super::mailbox::Recipient;
+use crate::engine::{Answer, Call, CallId, Error, Input};
 
 /// Taken from each lane before the engine acts.
 const MESSAGES_PER_TURN: usize = 1024;
@@ -23,7 +23,7 @@ pub enum InboxLane {
 pub struct Message {
     pub input: Input,
     /// Where the answers to a call go.
-    pub mailbox: Option<(CallId, Arc<Mailbox>)>,
+    pub recipient: Option<(CallId, Arc<dyn Recipient>)>,
 }
 
 #[derive(Clone)]
@@ -36,18 +36,28 @@ pub fn open() -> (Postbox, Inbox) {
     (Postbox([urgent.0, new_calls.0]), Inbox([urgent.1, new_calls.1]))
 }
 
+pub fn shut_down((call, recipient): (CallId, Arc<dyn Recipient>)) {
+    recipient.post(call, Answer::Failed(Error::ShuttingDown));
+}
+
+impl InboxLane {
+    pub fn of(is_urgent: bool) -> Self {
+        if is_urgent { Self::Urgent } else { Self::NewCall }
+    }
+}
+
 impl Postbox {
-    pub fn call(&self, lane: InboxLane, id: CallId, call: Call, mailbox: &Arc<Mailbox>) {
-        let message =
-            Message { input: Input::Call(id, call), mailbox: Some((id, mailbox.clone())) };
-        if self.0[lane as usize].send(message).is_err() {
-            mailbox.shut_down();
+    pub fn call(&self, id: CallId, call: Call, recipient: Arc<dyn Recipient>) {
+        let lane = InboxLane::of(call.has_handle());
+        let message = Message { input: Input::Call(id, call), recipient: Some((id, recipient)) };
+        if let Err(refused) = self.0[lane as usize].send(message) {
+            refused.0.recipient.into_iter().for_each(shut_down);
         }
     }
 
     /// After a shutdown the input is dropped, since nothing is left that it could concern.
     pub fn post(&self, lane: InboxLane, input: Input) {
-        let _ = self.0[lane as usize].send(Message { input, mailbox: None });
+        let _ = self.0[lane as usize].send(Message { input, recipient: None });
     }
 }
 

@@ -3,10 +3,7 @@
 use std::{
     future::poll_fn,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -15,18 +12,21 @@ use futures_util::Stream;
 
 use super::{
     inbox::{InboxLane, Postbox},
-    mailbox::Mailbox,
+    mailbox::{Mailbox, Recipient},
 };
-use crate::engine::{
-    Answer, Blocker, Call, CallId, Error, Extension, Grant, Input, LockRequest, TokenQuery,
-    format::Handle,
+use crate::{
+    engine::{
+        Answer, Blocker, Call, CallId, CallIds, Error, Extension, Grant, Input, LockRequest,
+        TokenQuery, format::Handle,
+    },
+    session::Order,
 };
 
 /// The engine, as async calls. Dropping a call cancels it.
 #[derive(Clone)]
 pub struct Locks {
     driver: Postbox,
-    last_call: Arc<AtomicU64>,
+    call_ids: CallIds,
 }
 
 /// Ends without an error after an unlock.
@@ -49,7 +49,19 @@ struct OpenCall {
 
 impl Locks {
     pub(super) fn new(driver: Postbox) -> Self {
-        Self { driver, last_call: Arc::default() }
+        Self { driver, call_ids: CallIds::default() }
+    }
+
+    pub fn call_ids(&self) -> CallIds {
+        self.call_ids.clone()
+    }
+
+    /// For a session, which keeps track of its own calls.
+    pub fn pass_on(&self, order: Order, session: &Arc<impl Recipient + 'static>) {
+        match order.input {
+            Input::Call(id, call) => self.driver.call(id, call, session.clone()),
+            input => self.driver.post(InboxLane::of(order.is_urgent), input),
+        }
     }
 
     pub async fn lock(&self, request: LockRequest) -> Result<Grant, Error> {
@@ -105,17 +117,13 @@ impl Locks {
     }
 
     fn open(&self, call: Call) -> OpenCall {
-        let id = self.last_call.fetch_add(1, Ordering::Relaxed);
+        let id = self.call_ids.next();
         let streaming = matches!(call, Call::Hold(_) | Call::Resume(_));
         let is_new = matches!(call, Call::Lock(_) | Call::Hold(_));
-        let lane = if is_new || matches!(call, Call::Query(_)) {
-            InboxLane::NewCall
-        } else {
-            InboxLane::Urgent
-        };
+        let lane = InboxLane::of(call.has_handle());
         let driver = (streaming || is_new).then(|| (self.driver.clone(), lane));
         let mailbox = Arc::new(Mailbox::new(streaming));
-        self.driver.call(lane, id, call, &mailbox);
+        self.driver.call(id, call, mailbox.clone());
         OpenCall { id, mailbox, driver, told: false }
     }
 }

@@ -1,12 +1,18 @@
-//! The way back from the driver to one call.
+//! The way back from the driver to a caller.
 
 use std::{
     collections::VecDeque,
-    sync::{Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
     task::{Context, Poll, Waker},
 };
 
-use crate::engine::{Answer, Error};
+use crate::engine::{Answer, CallId};
+
+/// Whoever takes the answers to a call.
+pub trait Recipient: Send + Sync {
+    /// Says whether that was the call's last answer.
+    fn post(self: Arc<Self>, call: CallId, answer: Answer) -> bool;
+}
 
 /// The unread answers to one call. There are at most four, because renewals replace each other.
 pub struct Mailbox {
@@ -34,8 +40,13 @@ impl Mailbox {
         Poll::Ready(answer)
     }
 
-    /// Says whether that was the call's last answer.
-    pub fn post(&self, answer: Answer) -> bool {
+    fn state(&self) -> MutexGuard<'_, MailboxState> {
+        self.state.lock().expect("nothing panics while it holds a mailbox")
+    }
+}
+
+impl Recipient for Mailbox {
+    fn post(self: Arc<Self>, _: CallId, answer: Answer) -> bool {
         let is_last = !self.streaming || matches!(answer, Answer::Done | Answer::Failed(_));
         let mut state = self.state();
         state.answers.pop_back_if(|unread| matches!(unread, Answer::Renewed(_)));
@@ -45,13 +56,5 @@ impl Mailbox {
             reader.wake();
         }
         is_last
-    }
-
-    pub fn shut_down(&self) {
-        self.post(Answer::Failed(Error::ShuttingDown));
-    }
-
-    fn state(&self) -> MutexGuard<'_, MailboxState> {
-        self.state.lock().expect("nothing panics while it holds a mailbox")
     }
 }

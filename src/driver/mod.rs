@@ -16,6 +16,7 @@ use prometheus_client::registry::Registry;
 use tokio::{sync::watch, time::sleep_until};
 
 pub use locks::{HoldEvent, HoldStream, Locks};
+pub use mailbox::Recipient;
 
 use crate::{
     engine::{Answer, CallId, Config, Effect, Engine, Input, Now, Report, RequestId},
@@ -24,7 +25,6 @@ use crate::{
     time::{self, UnixMillis},
 };
 use inbox::{Inbox, InboxLane, Postbox};
-use mailbox::Mailbox;
 use metrics::Metrics;
 
 /// How long the sidecar tries to remove its waiters' keys. Any that stay go with their lease.
@@ -43,7 +43,7 @@ pub struct Driver {
     watcher: Watcher,
     inbox: Inbox,
     postbox: Postbox,
-    mailboxes: HashMap<CallId, Arc<Mailbox>>,
+    recipients: HashMap<CallId, Arc<dyn Recipient>>,
     metrics: Arc<Metrics>,
     history: Option<History>,
     last_conflict: Option<Instant>,
@@ -62,7 +62,7 @@ impl Driver {
             inbox,
             postbox: postbox.clone(),
             last_conflict: None,
-            mailboxes: HashMap::new(),
+            recipients: HashMap::new(),
             metrics: Arc::new(Metrics::register(registry)),
         };
         (driver, Locks::new(postbox))
@@ -95,8 +95,8 @@ impl Driver {
         self.engine.handle(now(), Input::Stop);
         let _ = tokio::time::timeout(CLEAN_UP_TIME, self.serve_until(Engine::has_stopped)).await;
 
-        self.mailboxes.extend(self.inbox.close().filter_map(|message| message.mailbox));
-        self.mailboxes.values().for_each(|mailbox| mailbox.shut_down());
+        self.recipients.extend(self.inbox.close().filter_map(|message| message.recipient));
+        self.recipients.into_iter().for_each(inbox::shut_down);
     }
 
     /// Can be cancelled at any await: none comes between taking an input and handling it.
@@ -128,9 +128,9 @@ impl Driver {
             }
             let now = now();
             for message in messages.drain(..) {
-                self.mailboxes.extend(message.mailbox);
+                self.recipients.extend(message.recipient);
                 if let Input::Hangup { call, .. } = message.input {
-                    self.mailboxes.remove(&call);
+                    self.recipients.remove(&call);
                 }
                 self.engine.handle(now, message.input);
             }
@@ -176,8 +176,8 @@ impl Driver {
     }
 
     fn deliver(&mut self, call: CallId, answer: Answer) {
-        if self.mailboxes.get(&call).is_some_and(|mailbox| mailbox.post(answer)) {
-            self.mailboxes.remove(&call);
+        if self.recipients.get(&call).is_some_and(|it| it.clone().post(call, answer)) {
+            self.recipients.remove(&call);
         }
     }
 

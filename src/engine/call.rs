@@ -1,6 +1,12 @@
 //! What callers ask of the engine, and what it answers.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 
@@ -14,6 +20,10 @@ use crate::{
 pub const MAX_REENTRIES: usize = 1000;
 
 pub type CallId = u64;
+
+/// Numbers the calls of all who share it, from 1.
+#[derive(Clone, Default)]
+pub struct CallIds(Arc<AtomicU64>);
 
 #[derive(Clone, Debug)]
 pub enum Call {
@@ -102,7 +112,7 @@ pub enum Answer {
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Grant {
-    pub handle: String,
+    pub handle: Arc<str>,
     pub token: i64,
     pub valid_until: Instant,
     pub guard: Option<Guard>,
@@ -189,6 +199,19 @@ pub enum Limit {
     Reentries,
     #[error("etcd's storage quota is full; compact and defragment etcd, then disarm its alarm")]
     Quota,
+}
+
+impl CallIds {
+    pub fn next(&self) -> CallId {
+        self.0.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}
+
+impl Call {
+    /// Whether it is about a hold that exists. Such calls go first.
+    pub fn has_handle(&self) -> bool {
+        !matches!(self, Self::Lock(_) | Self::Hold(_) | Self::Query(_))
+    }
 }
 
 impl HandleCall {

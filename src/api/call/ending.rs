@@ -17,6 +17,15 @@ pub struct CallEnd {
     pub reason: Cow<'static, str>,
 }
 
+impl CallEnd {
+    pub const OK: Self = Self { code: Code::Ok, reason: Cow::Borrowed("OK") };
+    pub const CANCELLED: Self = Self { code: Code::Cancelled, reason: Cow::Borrowed("CANCELLED") };
+
+    pub fn failed(status: &Status) -> Self {
+        Self { code: status.code(), reason: error_info(status).reason.into() }
+    }
+}
+
 /// Calls `report` exactly once, also if the caller hangs up.
 pub fn on_end(
     method: &Method,
@@ -56,12 +65,7 @@ struct EndReporter<F: FnOnce(CallEnd)>(Option<F>);
 
 impl<F: FnOnce(CallEnd)> EndReporter<F> {
     fn report(&mut self, error: Option<&Status>) {
-        self.end(match error {
-            Some(status) => {
-                CallEnd { code: status.code(), reason: error_info(status).reason.into() }
-            }
-            None => CallEnd { code: Code::Ok, reason: "OK".into() },
-        });
+        self.end(error.map_or(CallEnd::OK, CallEnd::failed));
     }
 
     fn end(&mut self, end: CallEnd) {
@@ -73,6 +77,6 @@ impl<F: FnOnce(CallEnd)> EndReporter<F> {
 
 impl<F: FnOnce(CallEnd)> Drop for EndReporter<F> {
     fn drop(&mut self) {
-        self.end(CallEnd { code: Code::Cancelled, reason: "CANCELLED".into() });
+        self.end(CallEnd::CANCELLED);
     }
 }

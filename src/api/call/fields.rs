@@ -2,18 +2,19 @@
 
 use prost::{
     DecodeError, Message,
-    encoding::{DecodeContext, WireType, decode_key, skip_field},
+    encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
 };
 use prost_reflect::{Kind, MessageDescriptor};
 
 use crate::api::{method::Method, status::Refusal};
 
 /// To ignore a field of one of these would grant less than was asked.
-const STRICT_METHODS: [&str; 4] = [
+const STRICT_METHODS: [&str; 5] = [
     "sidelock.v1.LockService/Lock",
     "sidelock.v1.LockService/Hold",
     "sidelock.v1.LockService/Extend",
     "sidelock.v1.ElectionService/Campaign",
+    "sidelock.v1.SessionService/Session",
 ];
 
 pub fn decode<T: Message + Default>(method: &Method, message: &[u8]) -> Result<T, Refusal> {
@@ -28,10 +29,18 @@ pub fn decode<T: Message + Default>(method: &Method, message: &[u8]) -> Result<T
 
 /// Whether the call is about a hold that exists. It only skims, because a request may yet have to
 /// wait for its turn, and a decoded one can take many times the memory.
-pub fn has_handle(method: &Method, mut message: &[u8]) -> bool {
-    method.input.get_field_by_name("handle").is_some_and(|handle| {
-        std::iter::from_fn(|| (!message.is_empty()).then(|| next_field(&mut message).ok())?)
-            .any(|(number, ..)| number == handle.number())
+pub fn has_handle(method: &Method, message: &[u8]) -> bool {
+    let handle = method.input.get_field_by_name("handle");
+    handle.is_some_and(|handle| skim(message).any(|(number, _)| number == handle.number()))
+}
+
+/// The numbers of a message's fields up to any damage, each with its value if that is a number.
+pub fn skim(mut message: &[u8]) -> impl Iterator<Item = (u32, Option<u64>)> {
+    std::iter::from_fn(move || {
+        let (number, wire_type) = decode_key(&mut &*message).ok()?;
+        let field = next_field(&mut message).inspect_err(|_| message = &[]);
+        let mut payload = field.map_or(&[][..], |(.., payload)| payload);
+        Some((number, decode_varint(&mut payload).ok().filter(|_| wire_type == WireType::Varint)))
     })
 }
 

@@ -5,10 +5,11 @@ mod ending;
 mod fields;
 pub mod framing;
 mod metrics;
+mod session;
 mod traces;
 mod unfinished;
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use axum::extract::Request;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
@@ -75,6 +76,7 @@ pub struct CallLimits {
 pub struct Pipeline {
     services: Arc<Services>,
     app_timeout: Duration,
+    max_tickets: usize,
     unfinished: UnfinishedRequests,
     turnstile: Turnstile,
     counts: CallCounts,
@@ -91,11 +93,17 @@ impl Pipeline {
         Arc::new(Self {
             services: Arc::new(services),
             app_timeout: limits.app_timeout,
+            max_tickets: limits.max_tickets,
             unfinished: UnfinishedRequests::new(limits.max_tickets.saturating_add(EXTRA_REQUESTS)),
             turnstile: Turnstile::new(NEW_CALLS_PER_TURN),
             counts: CallCounts::register(registry),
             spans: tracer.map(Spans::new),
         })
+    }
+
+    /// How long a stream in JSON may be silent.
+    pub(super) fn heartbeat(&self) -> Duration {
+        (self.app_timeout * 6).min(Duration::from_mins(1))
     }
 
     /// Metrics and traces are outermost, so that they see every refusal.
@@ -105,7 +113,12 @@ impl Pipeline {
         encoding: Encoding,
         request: Request,
     ) -> Answer {
-        let span = self.spans.as_ref().map(|spans| spans.start(method, request.headers()));
+        // Each command of a session has a span of its own.
+        let span = self
+            .spans
+            .as_ref()
+            .filter(|_| !method.is_session)
+            .map(|spans| spans.start(method, request.headers()));
         let deadline = match encoding {
             Encoding::Grpc => Deadline::of(request.headers()),
             Encoding::Json => Ok(None),
@@ -132,6 +145,9 @@ impl Pipeline {
         encoding: Encoding,
         request: Request,
     ) -> Result<Answer, Status> {
+        if method.is_session {
+            return Ok(ready(session::start(self, method, request)).boxed());
+        }
         let (mut head, body) = request.into_parts();
         let head_bytes = unfinished::size_of_head(&head);
         let (most, patience) = match encoding {
@@ -142,7 +158,7 @@ impl Pipeline {
         let body = timeout(patience, self.unfinished.read(head_bytes, body, most)).await;
         let body = body.map_err(|_| Refusal::Stalled)??;
         let message = match encoding {
-            Encoding::Grpc => framing::only_message(body, head.headers.get("grpc-encoding"))?,
+            Encoding::Grpc => framing::only_message(&{ body }, framing::is_gzip(&head.headers)?)?,
             Encoding::Json => json::encode(&method.input, &head, &{ body })?,
         };
 

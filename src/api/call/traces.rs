@@ -14,7 +14,10 @@ use opentelemetry::{
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tonic::Code;
 
-use super::{Answer, ending::on_end};
+use super::{
+    Answer,
+    ending::{CallEnd, on_end},
+};
 use crate::{
     api::method::Method,
     driver::HoldEvent,
@@ -87,32 +90,42 @@ impl Spans {
 
 /// Runs a call in its span, and ends the span with it.
 pub fn record(context: Context, method: &Method, answer: Answer) -> Answer {
-    on_end(method, Box::pin(answer.with_context(context.clone())), move |end| {
-        let (span, code_name) = (context.span(), CODE_NAMES[end.code as usize]);
-        if FAULTS.contains(&end.code) {
-            span.set_status(trace::Status::error(end.reason.clone()));
-            span.set_attribute(KeyValue::new("error.type", code_name));
-        }
-        span.set_attributes([
-            KeyValue::new("rpc.grpc.status_code", end.code as i64),
-            KeyValue::new("rpc.response.status_code", code_name),
-            KeyValue::new("sidelock.reason", end.reason),
-        ]);
-        span.end();
-    })
+    let answer = Box::pin(answer.with_context(context.clone()));
+    on_end(method, answer, move |end| end_span(&context, &end))
 }
 
-/// Names the lock and its owner in the span of the current call, if there is one.
-pub fn describe_span(request: &LockRequest) {
-    trace::get_active_span(|span| {
-        if span.is_recording() {
-            let name = request.names[0].as_str().to_owned();
-            span.set_attribute(KeyValue::new("sidelock.name", name));
-            if !request.owner.is_empty() {
-                span.set_attribute(KeyValue::new("sidelock.owner", request.owner.clone()));
-            }
+pub fn end_span(context: &Context, end: &CallEnd) {
+    let (span, code_name) = (context.span(), CODE_NAMES[end.code as usize]);
+    if FAULTS.contains(&end.code) {
+        span.set_status(trace::Status::error(end.reason.clone()));
+        span.set_attribute(KeyValue::new("error.type", code_name));
+    }
+    span.set_attributes([
+        KeyValue::new("rpc.grpc.status_code", end.code as i64),
+        KeyValue::new("rpc.response.status_code", code_name),
+        KeyValue::new("sidelock.reason", end.reason.clone()),
+    ]);
+    span.end();
+}
+
+/// Names the lock and its owner.
+pub fn describe_span(context: &Context, request: &LockRequest) {
+    let span = context.span();
+    if span.is_recording() {
+        span.set_attribute(KeyValue::new("sidelock.name", request.names[0].as_str().to_owned()));
+        if !request.owner.is_empty() {
+            span.set_attribute(KeyValue::new("sidelock.owner", request.owner.clone()));
         }
-    });
+    }
+}
+
+pub fn describe_blocker(context: &Context, blocker: &Blocker) {
+    if let Some(holder) = &blocker.holder {
+        context.span().set_attributes([
+            KeyValue::new("sidelock.holder", holder.sidecar.clone()),
+            KeyValue::new("sidelock.holder_owner", holder.owner.clone()),
+        ]);
+    }
 }
 
 /// The span of a stream lasts until the hold ends, so this tells the wait from the hold.
@@ -131,12 +144,9 @@ pub fn describe_grant(context: &Context, grant: &Grant, asked: Instant) {
 pub fn describe_events() -> impl Fn(&HoldEvent) + use<> {
     let (context, asked) = (Context::current(), Instant::now());
     move |event| match event {
-        HoldEvent::Queued(Blocker { holder: Some(holder), .. }) => context.span().set_attributes([
-            KeyValue::new("sidelock.holder", holder.sidecar.clone()),
-            KeyValue::new("sidelock.holder_owner", holder.owner.clone()),
-        ]),
+        HoldEvent::Queued(blocker) => describe_blocker(&context, blocker),
         HoldEvent::Granted(grant) => describe_grant(&context, grant, asked),
-        HoldEvent::Queued(_) | HoldEvent::Renewed(_) => {}
+        HoldEvent::Renewed(_) => {}
     }
 }
 

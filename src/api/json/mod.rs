@@ -47,7 +47,8 @@ pub fn router(pipeline: &Arc<Pipeline>) -> Router {
         let pipeline = Arc::clone(pipeline);
         let call = move |request: Request| {
             let answer = pipeline.run(method, Encoding::Json, request);
-            let answer = answer.and_then(|replies| output::translate(method, replies));
+            let heartbeat = pipeline.heartbeat();
+            let answer = answer.and_then(move |it| output::translate(method, it, heartbeat));
             answer.map(|answer| answer.unwrap_or_else(|status| error_response(&status)))
         };
         let route = on(verb.clone().try_into().expect("axum knows GET and POST"), call)
@@ -67,8 +68,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_grpc_method_has_a_route() {
-        for name in Method::all().iter().map(Method::full_name) {
+    fn every_grpc_method_but_the_session_has_a_route() {
+        for name in Method::all().iter().filter(|it| !it.is_session).map(Method::full_name) {
             assert!(ROUTES.iter().any(|route| route.2 == name), "{name}");
         }
     }

@@ -1,12 +1,13 @@
 //! Writes answers and errors as JSON.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use axum::{body::Body, response::Response};
 use futures_util::{StreamExt, stream};
 use http::{StatusCode, header};
 use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 use tonic::{Code, Status};
 
 use crate::api::{
@@ -25,7 +26,14 @@ pub fn error_response(status: &Status) -> Response {
 }
 
 /// A stream becomes one message a line, and its failure a last line.
-pub async fn translate(method: &'static Method, replies: Replies) -> Result<Response, Status> {
+///
+/// HTTP clients cut a response that is silent for some minutes. So a quiet stream sends a space
+/// every `heartbeat`, which means nothing to a reader of JSON or of lines.
+pub async fn translate(
+    method: &'static Method,
+    replies: Replies,
+    heartbeat: Duration,
+) -> Result<Response, Status> {
     let mut messages = replies.map(|reply| to_json(&method.output, &reply?));
     // The HTTP status waits for this, so that a stream that fails at once fails as other calls do.
     let first = messages.next().await.transpose()?;
@@ -34,7 +42,11 @@ pub async fn translate(method: &'static Method, replies: Replies) -> Result<Resp
     }
     let lines = stream::iter(first.map(Ok)).chain(messages).map(|message| {
         let line = message.unwrap_or_else(|status| json!({ "error": describe(&status).1 }));
-        Ok::<_, Infallible>(format!("{line}\n"))
+        format!("{line}\n")
+    });
+    let lines = stream::unfold(lines, move |mut lines| async move {
+        let text = timeout(heartbeat, lines.next()).await.unwrap_or_else(|_| Some(" ".into()))?;
+        Some((Ok::<_, Infallible>(text), lines))
     });
     Ok(response(StatusCode::OK, "application/x-ndjson", Body::from_stream(lines)))
 }

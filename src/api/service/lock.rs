@@ -83,7 +83,7 @@ impl From<Grant> for proto::Grant {
         let (wall_clock, now) = (SystemTime::now(), crate::time::now());
         let valid_for = grant.valid_until.saturating_duration_since(now);
         Self {
-            handle: grant.handle,
+            handle: grant.handle.to_string(),
             fencing_token: grant.token,
             valid_for: valid_for.try_into().ok(),
             expire_time: Some((wall_clock + valid_for).into()),

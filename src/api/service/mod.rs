@@ -7,6 +7,7 @@ mod lock;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, future::BoxFuture, stream};
+use opentelemetry::Context;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status, metadata::MetadataMap};
@@ -32,7 +33,7 @@ pub type Diagnose = Box<dyn Fn() -> BoxFuture<'static, Vec<Finding>> + Send + Sy
 
 type Served<T> = Result<Response<T>, Status>;
 
-/// Implements all three services of `sidelock.v1`.
+/// Implements the services of `sidelock.v1` whose calls have one request.
 pub struct Services {
     pub locks: Locks,
     pub inspector: Inspector,
@@ -89,5 +90,6 @@ fn each(replies: Response<Replies<impl Message + 'static>>) -> Replies {
 
 /// Gives a new call its owner, and describes it in its span.
 fn with_owner(request: LockRequest, headers: &MetadataMap) -> Result<LockRequest, Refusal> {
-    Ok(LockRequest { owner: parse::owner(headers)?, ..request }).inspect(describe_span)
+    Ok(LockRequest { owner: parse::owner_header(headers)?, ..request })
+        .inspect(|it| describe_span(&Context::current(), it))
 }

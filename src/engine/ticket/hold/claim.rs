@@ -30,17 +30,16 @@ pub struct Claim {
     release_on_disconnect: bool,
     /// The latest validity sent.
     promise: Option<Promise>,
-    stream: Option<Stream>,
+    stream: Option<Box<Stream>>,
     pending: Vec<PendingCall>,
     /// The only call that can have seen this claim, if there is just one.
     sole_call: Option<CallId>,
 }
 
-#[derive(Clone, Copy)]
 struct Stream {
     call: CallId,
-    /// The validity that it was last sent.
-    told: Instant,
+    /// What it was last sent. A renewal changes only its validity.
+    told: Grant,
     renew_at: Instant,
 }
 
@@ -185,18 +184,17 @@ impl Claim {
         for pending in self.pending.extract_if(.., is_late) {
             sidecar.outbox.fail(pending.call, etcd.health.unavailable());
         }
-        if let Some(stream) = self.stream.filter(|stream| stream.renew_at <= sidecar.now) {
-            let grant = self
-                .renew(limits, keys, &etcd.leases, sidecar.now)
-                .expect("a stream starts with a grant");
-            self.stream = Some(Stream::new(stream.call, &grant, sidecar.now));
-            if stream.told < grant.valid_until {
-                sidecar.outbox.answer(stream.call, Answer::Renewed(grant));
+        if let Some(mut stream) = self.stream.take_if(|stream| stream.renew_at <= sidecar.now) {
+            let valid_until = self.promise_more(limits, keys, &etcd.leases, sidecar.now);
+            if let Some(later) = valid_until.filter(|until| stream.told.valid_until < *until) {
+                stream.told.valid_until = later;
+                sidecar.outbox.answer(stream.call, Answer::Renewed(stream.told.clone()));
             }
+            stream.renew_at = next_renewal(&stream.told, sidecar.now);
+            self.stream = Some(stream);
         }
-        for moment in
-            self.stream.map(|stream| stream.renew_at).into_iter().chain(self.valid_until())
-        {
+        let renew_at = self.stream.as_ref().map(|stream| stream.renew_at);
+        for moment in renew_at.into_iter().chain(self.valid_until()) {
             alarm.wait_for(moment);
         }
     }
@@ -226,7 +224,7 @@ impl Claim {
             Task::Proclaim(_) => Some(Answer::Done),
             Task::Grant { streaming: true } => {
                 let grant = self.renew(limits, keys, leases, now)?;
-                self.stream = Some(Stream::new(pending.call, &grant, now));
+                self.stream = Some(Stream::new(pending.call, grant.clone(), now));
                 Some(Answer::Granted(grant))
             }
             Task::Grant { streaming: false } | Task::KeepAlive | Task::Extend(_) => {
@@ -235,7 +233,6 @@ impl Claim {
         }
     }
 
-    /// Promises as much as is safe, and never less than before. `None` until there is a promise.
     fn renew(
         &mut self,
         limits: &HoldLimits,
@@ -243,20 +240,35 @@ impl Claim {
         leases: &Leases,
         now: Instant,
     ) -> Option<Grant> {
+        let valid_until = self.promise_more(limits, keys, leases, now)?;
+        Some(limits.grant(self.id, self.release_on_disconnect, valid_until, keys))
+    }
+
+    /// Promises as much as is safe, and never less than before. `None` until there is a promise.
+    fn promise_more(
+        &mut self,
+        limits: &HoldLimits,
+        keys: &Keys,
+        leases: &Leases,
+        now: Instant,
+    ) -> Option<Instant> {
         if let Some(offer) = limits.offer(keys, leases, now) {
             let valid_until =
                 self.valid_until().map_or(offer.valid_until, |it| it.max(offer.valid_until));
             self.promise = Some(Promise { valid_until, ..offer });
         }
-        Some(limits.grant(self.id, self.release_on_disconnect, self.valid_until()?, keys))
+        self.valid_until()
     }
 }
 
 impl Stream {
-    fn new(call: CallId, grant: &Grant, now: Instant) -> Self {
-        let told = grant.valid_until;
-        Self { call, told, renew_at: now + MIN_RENEWAL_GAP.max((told - now) / 3) }
+    fn new(call: CallId, told: Grant, now: Instant) -> Box<Self> {
+        Box::new(Self { call, renew_at: next_renewal(&told, now), told })
     }
+}
+
+fn next_renewal(grant: &Grant, now: Instant) -> Instant {
+    now + MIN_RENEWAL_GAP.max((grant.valid_until - now) / 3)
 }
 
 impl Closing {

@@ -122,7 +122,7 @@ impl HoldLimits {
             was_handed_off,
         };
         Grant {
-            handle: handle.to_text(),
+            handle: handle.to_text().into(),
             token: self.identity.token(keys),
             valid_until,
             guard: keys.terms().guard.then_some(Guard { keys: handle.keys, created }),
