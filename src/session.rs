@@ -136,9 +136,13 @@ impl<O: Observer> Session<O> {
         let holds = self.calls.iter().filter(|(_, open)| open.purpose.is_hold());
         let mut holds: Vec<CallId> = holds.map(|(call, _)| *call).collect();
         holds.sort_unstable();
-        for call in holds {
-            let open = self.forget(call);
-            self.hang_up(call, &open.purpose);
+        holds.into_iter().for_each(|call| _ = self.drop_hold(call));
+    }
+
+    /// Stops renewing a hold, and leaves it to run out.
+    pub fn abandon(&mut self, id: Id) {
+        if let Some(&call) = self.by_id.get(&id).filter(|it| self.calls[it].purpose.is_hold()) {
+            self.drop_hold(call);
         }
     }
 
@@ -285,10 +289,15 @@ impl<O: Observer> Session<O> {
     }
 
     fn end_hold(&mut self, call: CallId, error: Error) -> bool {
+        let id = self.drop_hold(call);
+        self.send(id, call, Event::Failed(error.into()));
+        true
+    }
+
+    fn drop_hold(&mut self, call: CallId) -> Id {
         let open = self.forget(call);
         self.hang_up(call, &open.purpose);
-        self.send(open.id, call, Event::Failed(error.into()));
-        true
+        open.id
     }
 
     fn open(&mut self, id: Id, call: Call, purpose: Purpose, observer: O) {

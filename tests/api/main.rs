@@ -16,6 +16,7 @@ mod limits;
 mod listeners;
 mod logs;
 mod openapi;
+mod sessions;
 mod shutdown;
 mod specs;
 mod streams;

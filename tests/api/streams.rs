@@ -1,10 +1,14 @@
 //! Streams over HTTP, with curl as the only client.
 
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+};
 
 use crate::{
     calls::until_queue_has,
-    support::{Etcd, Sidecar},
+    support::{Etcd, Sidecar, in_time},
     web::*,
 };
 
@@ -47,6 +51,20 @@ async fn curl_alone_holds_a_lock_hears_of_its_loss_and_wins_an_election() {
     let resigned = post(&sidecar, "/v1/resign", json!({"handle": handle})).await;
     assert_eq!(resigned, (200, json!({"wasHeld": true})));
     assert_eq!(news(&mut candidate).await, None);
+}
+
+#[tokio::test]
+async fn a_quiet_stream_sends_spaces_which_leave_its_lines_valid() {
+    let sidecar = Sidecar::builder().args(["--dev", "--app-timeout", "1s"]).start().await;
+    let body = json!({"lock": {"name": "a", "ttl": "1h"}}).to_string();
+    let mut socket = TcpStream::connect(sidecar.address()).await.unwrap();
+    socket.write_all(raw_post("/v1/hold", &body).as_bytes()).await.unwrap();
+
+    let mut lines = BufReader::new(socket).lines();
+    let mut next = async || in_time("a line comes", lines.next_line()).await.unwrap().unwrap();
+    while !next().await.contains("granted") {}
+    // The end of that chunk, and a chunk of one byte.
+    assert_eq!([next().await, next().await, next().await], ["", "1", " "]);
 }
 
 #[tokio::test]

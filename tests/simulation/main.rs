@@ -11,6 +11,7 @@ mod faults;
 mod fencing;
 mod network;
 mod restores;
+mod sessions;
 mod sidecar;
 mod thaws;
 mod tickets;
@@ -67,21 +68,34 @@ const MUST_REACH: [&str; 29] = [
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let first = setting("SIM_FIRST_SEED").unwrap_or(0);
     let count = setting("SIM_SEEDS").unwrap_or(QUICK_SEEDS);
+    let must_reach = if count >= QUICK_SEEDS { &MUST_REACH[..] } else { &[] };
+    run_seeds(count, must_reach, |seed, is_traced| World::new(seed, is_traced).run());
+}
+
+/// These run the same engine, so a tenth as many seeds will do.
+#[test]
+fn the_promises_hold_on_sessions() {
+    let count = setting("SIM_SEEDS").unwrap_or(QUICK_SEEDS);
+    let must_reach = if count >= QUICK_SEEDS { &sessions::MUST_REACH[..] } else { &[] };
+    run_seeds(count.div_ceil(10), must_reach, sessions::run);
+}
+
+fn run_seeds(count: u64, must_reach: &[&str], run: fn(u64, bool) -> Tally) {
+    let first = setting("SIM_FIRST_SEED").unwrap_or(0);
     println!("{count} seeds from {first}");
 
     let progress = indicatif::ProgressBar::new(count);
     let next = AtomicU64::new(first);
     let failed = Mutex::new(Vec::new());
-    let run_seeds = || {
+    let work = || {
         let mut total = Tally::new();
         loop {
             let seed = next.fetch_add(1, Ordering::Relaxed);
             if seed >= first + count || failed.lock().unwrap().len() >= MOST_FAILURES {
                 return total;
             }
-            match catch_unwind(|| World::new(seed, count == 1).run()) {
+            match catch_unwind(|| run(seed, count == 1)) {
                 Ok(tally) => add(&mut total, tally),
                 Err(_) => {
                     println!("seed {seed} failed; replay it with `scripts/simulate --seed {seed}`");
@@ -94,7 +108,7 @@ fn the_promises_hold_under_faults() {
     let mut total = BTreeMap::new();
     thread::scope(|scope| {
         let cores = thread::available_parallelism().unwrap().get();
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(run_seeds)).collect();
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers.into_iter().for_each(|worker| add(&mut total, worker.join().unwrap()));
     });
     progress.finish_and_clear();
@@ -102,10 +116,8 @@ fn the_promises_hold_under_faults() {
     total.iter().for_each(|(what, times)| println!("{times:>12}  {what}"));
     let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    if count >= QUICK_SEEDS {
-        let missed: Vec<_> = MUST_REACH.iter().filter(|what| !total.contains_key(*what)).collect();
-        assert!(missed.is_empty(), "never reached: {missed:#?}");
-    }
+    let missed: Vec<_> = must_reach.iter().filter(|what| !total.contains_key(*what)).collect();
+    assert!(missed.is_empty(), "never reached: {missed:#?}");
 }
 
 #[test]

@@ -48,10 +48,10 @@ impl Account {
         });
         let [hold, campaign, extend, unlock] = *METHODS;
         match action {
-            Action::Lock(_) | Action::Resume(_) | Action::Ping(_) => hold,
             Action::Campaign(_) => campaign,
             Action::Extend(_) => extend,
             Action::Release(_) => unlock,
+            _ => hold,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::{
     },
     engine::LockRequest,
     proto::{self, command::Action, release},
-    session::{Command, NO_ID, Session, Target},
+    session::{Command, Id, NO_ID, Session, Target},
 };
 
 const ID_FIELD: u32 = 1;
@@ -72,17 +72,29 @@ impl Reader {
         session: &mut Session<Account>,
     ) -> Result<(), Refusal> {
         let proto::Command { id, action, owner, traceparent, .. } = command;
-        if let Some(Action::Ping(_)) = action {
-            session.ping();
-            return Ok(());
+        match action {
+            Some(Action::Ping(_)) => session.ping(),
+            Some(Action::Abandon(_)) => session.abandon(id),
+            action => return self.call(id, action, owner, &traceparent, session),
         }
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        id: Id,
+        action: Option<Action>,
+        owner: String,
+        traceparent: &str,
+        session: &mut Session<Account>,
+    ) -> Result<(), Refusal> {
         if let Some(spare) = self.spare.take() {
             let is_new = matches!(action, Some(Action::Lock(_) | Action::Campaign(_)) | None);
             self.on_spare = Some(spare.admit(!is_new, true)?);
         }
         let is_release = matches!(action, Some(Action::Release(_)));
         let method = action.as_ref().map_or(self.method, Account::method_of);
-        let account = Account::new(method, &traceparent, &self.pipeline);
+        let account = Account::new(method, traceparent, &self.pipeline);
         match parse_action(action, owner) {
             Ok(command) => {
                 if let Command::Lock(request) = &command {
@@ -108,7 +120,7 @@ fn parse_action(action: Option<Action>, owner: String) -> Result<Command, Refusa
         Some(Action::Release(proto::Release { unused, target })) => {
             Command::Release { target: target.map(parse_target).transpose()?, is_unused: unused }
         }
-        Some(Action::Ping(_)) | None => return Err(Refusal::field("action", "is missing")),
+        _ => return Err(Refusal::field("action", "is missing")),
     })
 }
 
