@@ -114,9 +114,8 @@ type LockRequest struct {
 	ExtraNames []string `protobuf:"bytes,9,rep,name=extra_names,json=extraNames,proto3" json:"extra_names,omitempty"`
 	// A private string of at most 256 bytes. A call with the same key, names,
 	// mode and `ttl` as a live hold of this sidecar re-enters it: the same token,
-	// a handle of its own. The lock is freed with the last handle. A restart of
-	// the sidecar forgets how many there are, so the lock then stays taken for
-	// `ttl`, even past `Unlock`.
+	// a handle of its own. The lock is freed with the last handle. A call that
+	// could only wait for a hold with its own key is refused.
 	ReentryKey string `protobuf:"bytes,10,opt,name=reentry_key,json=reentryKey,proto3" json:"reentry_key,omitempty"`
 	// The hold ends this long after the grant, renewed or not: 100 ms to 30 days.
 	MaxHold *durationpb.Duration `protobuf:"bytes,11,opt,name=max_hold,json=maxHold,proto3" json:"max_hold,omitempty"`

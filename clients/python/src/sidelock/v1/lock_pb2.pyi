@@ -99,9 +99,8 @@ class LockRequest(google.protobuf.message.Message):
     reentry_key: builtins.str
     """A private string of at most 256 bytes. A call with the same key, names,
     mode and `ttl` as a live hold of this sidecar re-enters it: the same token,
-    a handle of its own. The lock is freed with the last handle. A restart of
-    the sidecar forgets how many there are, so the lock then stays taken for
-    `ttl`, even past `Unlock`.
+    a handle of its own. The lock is freed with the last handle. A call that
+    could only wait for a hold with its own key is refused.
     """
     guard: builtins.bool
     """Adds `guard` to the grant."""

@@ -28,7 +28,7 @@ class LockServiceStub:
     - ABORTED, `LOCK_BUSY`: `wait` ran out. The message names the holder.
     - FAILED_PRECONDITION, `LOCK_LOST`: the hold or the place in the queue is
       gone. Stop the work. The metadata entry `cause` says why.
-    - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
+    - UNAVAILABLE, `STORE_UNAVAILABLE`, `NO_TOKEN` or `SHUTTING_DOWN`: retry.
     - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
       `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
     - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
@@ -95,7 +95,7 @@ class LockServiceAsyncStub:
     - ABORTED, `LOCK_BUSY`: `wait` ran out. The message names the holder.
     - FAILED_PRECONDITION, `LOCK_LOST`: the hold or the place in the queue is
       gone. Stop the work. The metadata entry `cause` says why.
-    - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
+    - UNAVAILABLE, `STORE_UNAVAILABLE`, `NO_TOKEN` or `SHUTTING_DOWN`: retry.
     - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
       `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
     - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
@@ -161,7 +161,7 @@ class LockServiceServicer(metaclass=abc.ABCMeta):
     - ABORTED, `LOCK_BUSY`: `wait` ran out. The message names the holder.
     - FAILED_PRECONDITION, `LOCK_LOST`: the hold or the place in the queue is
       gone. Stop the work. The metadata entry `cause` says why.
-    - UNAVAILABLE, `STORE_UNAVAILABLE` or `SHUTTING_DOWN`: retry.
+    - UNAVAILABLE, `STORE_UNAVAILABLE`, `NO_TOKEN` or `SHUTTING_DOWN`: retry.
     - INVALID_ARGUMENT: the reason is the field at fault in capitals, such as
       `TTL` or `HANDLE`, or else `UNKNOWN_FIELD` or `MALFORMED_REQUEST`.
     - RESOURCE_EXHAUSTED: the reason is the limit: `MAX_WAITERS`, `MAX_TICKETS`,
