@@ -4,7 +4,8 @@ import pytest
 
 from driver import CLIENTS, LANGUAGES, Driver, command_of
 from servers import Etcd, Port, Sidecar, wait_until
-from wire import Http2Relay
+from stage import FakeStage, RealStage
+from wire import SessionRelay
 
 
 def pytest_configure(config):
@@ -61,9 +62,16 @@ def sidecar(new_sidecar, port):
 
 @pytest.fixture
 def relay(sidecar, port, spare_port):
-    relay = Http2Relay(spare_port, port)
+    relay = SessionRelay(spare_port, port)
     yield relay
     relay.close()
+
+
+@pytest.fixture
+def warm_relay(app, relay):
+    """One through which the app is connected, as it cannot connect during a stall."""
+    app.hold("warm-up", addr=relay.address).unlock()
+    return relay
 
 
 @pytest.fixture(scope="session")
@@ -85,6 +93,18 @@ def app(client, drivers, port):
     if client not in drivers or drivers[client].process.poll() is not None:
         drivers[client] = Driver(command_of(client), port.address)
     return drivers[client]
+
+
+@pytest.fixture
+def fake(app):
+    return FakeStage(app)
+
+
+@pytest.fixture(params=["real", "fake"])
+def stage(request, app):
+    if request.param == "fake":
+        return FakeStage(app)
+    return RealStage(app, request.getfixturevalue("sidecar"))
 
 
 @pytest.fixture

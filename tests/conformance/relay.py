@@ -1,14 +1,12 @@
 """A wire between a client and its sidecar that can be read, stalled and cut."""
 
-import re
 import socket
 import threading
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
-from google.protobuf.duration_pb2 import Duration
-
-LENGTH = rb"(?:[\x20-\x7f]|[\x80-\xff].)"  # Of a protobuf string.
+Chunks = Iterator[bytes]
 
 
 class Relay:
@@ -18,18 +16,18 @@ class Relay:
         self._upstream = ("127.0.0.1", upstream.number)
         self._listener = socket.create_server(("127.0.0.1", port.number))
         self._sockets = []
-        self._flowing = threading.Event()
-        self._flowing.set()
+        self._requests_flow, self._replies_flow = threading.Event(), threading.Event()
+        self._requests_flow.set()
+        self._replies_flow.set()
         _spawn(self._accept)
 
-    @contextmanager
     def stalled(self):
         """Holds the sidecar's replies back. Requests still arrive."""
-        self._flowing.clear()
-        try:
-            yield
-        finally:
-            self._flowing.set()
+        return _cleared(self._replies_flow)
+
+    def muted(self):
+        """Holds the client's requests back. After a cut, they never arrive."""
+        return _cleared(self._requests_flow)
 
     def cut(self):
         sockets, self._sockets = self._sockets, []
@@ -42,23 +40,6 @@ class Relay:
         self._listener.close()
         self.cut()
 
-    def handle(self):
-        """The first handle that the sidecar sent: a long string in field 1, then field 2."""
-        found = re.search(rb"\n" + LENGTH + rb"([\w.~-]{32,})\x10", bytes(self.replies), re.DOTALL)
-        return found and found[1]
-
-    def waits(self):
-        """The `wait`, in seconds, of each request for the lock `a` that has no `ttl`."""
-        requests = bytes(self.requests)
-        starts = [found.end() for found in re.finditer(rb"\n\x01a\x1a", requests)]
-        fields = [requests[at + 1 : at + 1 + requests[at]] for at in starts]
-        return [Duration.FromString(field).ToNanoseconds() / 1e9 for field in fields]
-
-    def takeovers(self):
-        """How often that handle was sent as field 2, which only `Hold` and `Campaign` do."""
-        pattern = rb"\x12" + LENGTH + re.escape(self.handle())
-        return len(re.findall(pattern, bytes(self.requests), re.DOTALL))
-
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -66,16 +47,14 @@ class Relay:
                 sidecar = socket.create_connection(self._upstream)
                 self._sockets += [client, sidecar]
                 requests, replies = SimpleQueue(), SimpleQueue()
-                _spawn(self._read, self._from_client(_chunks(client)), requests, self.requests)
-                _spawn(self._write, sidecar, requests, lambda: None)
-                _spawn(self._read, self._from_sidecar(_chunks(sidecar)), replies, self.replies)
-                _spawn(self._write, client, replies, self._flowing.wait)
+                from_client, from_sidecar = self._watch(_chunks(client), _chunks(sidecar))
+                _spawn(self._read, from_client, requests, self.requests)
+                _spawn(self._write, sidecar, requests, self._requests_flow.wait)
+                _spawn(self._read, from_sidecar, replies, self.replies)
+                _spawn(self._write, client, replies, self._replies_flow.wait)
 
-    def _from_client(self, chunks):
-        return chunks
-
-    def _from_sidecar(self, chunks):
-        return chunks
+    def _watch(self, requests: Chunks, replies: Chunks) -> tuple[Chunks, Chunks]:
+        return requests, replies
 
     def _read(self, source, chunks, record):
         with suppress(OSError):
@@ -91,6 +70,15 @@ class Relay:
                 wait_for_turn()
                 sink.sendall(chunk)
             sink.shutdown(socket.SHUT_WR)
+
+
+@contextmanager
+def _cleared(event: threading.Event) -> Iterator[None]:
+    event.clear()
+    try:
+        yield
+    finally:
+        event.set()
 
 
 def _chunks(connection):

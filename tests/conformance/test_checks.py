@@ -76,10 +76,10 @@ def test_a_pause_that_the_sidecar_renewed_through_costs_no_lock(app, client, sid
 
     with app.frozen():
         ask(holds)
-        relay.wait_for_grants(4 * (len(holds) + 1))
+        relay.wait_for_renewals(4 * (len(holds) + 1))
 
     assert passed(holds) == list(holds)
-    relay.wait_for_grants(2 * (len(holds) + 1))
+    relay.wait_for_renewals(2 * (len(holds) + 1))
     for hold in [*holds.values(), unasked]:
         assert hold.is_silent()
         hold.unlock()

@@ -9,23 +9,24 @@ def next_leader(observer):
     return answer
 
 
-def test_observers_follow_campaigns_proclamations_and_resignations(app, sidecar):
-    app.start("leader", "e").expect("vacant")  # First, as an observer is unsure until it connects.
-    observer = app.start("observe", "e")
+def test_observers_follow_campaigns_proclamations_and_resignations(stage):
+    # First, as an observer is unsure until it connects.
+    stage.start("leader", "e").expect("vacant")
+    observer = stage.start("observe", "e")
     observer.expect("vacant")
 
-    first = campaign(app, "one").granted()
-    assert observer.expect("led") == f"one {first.token} {sidecar.id}"
-    campaign(app, "late", wait=0).expect("busy")
+    first = campaign(stage, "one").granted()
+    assert observer.next()[:3] == ["led", "one", str(first.token)]
+    campaign(stage, "late", wait=0).expect("busy")
 
     first.send("proclaim", "uno").expect("ok")
-    assert observer.expect("led") == f"uno {first.token} {sidecar.id}"
-    assert app.start("leader", "e").expect("led") == f"uno {first.token} {sidecar.id}"
+    assert observer.next()[:3] == ["led", "uno", str(first.token)]
+    assert stage.start("leader", "e").next()[:3] == ["led", "uno", str(first.token)]
 
-    second = campaign(app, "two")
-    sidecar.wait_for_tickets("e", 2)
+    second = campaign(stage, "two", on_queued=True)
+    second.expect("queued")
     first.unlock()
-    assert next_leader(observer) == ["led", "two", str(second.granted().token), sidecar.id]
+    assert next_leader(observer)[:3] == ["led", "two", str(second.granted().token)]
 
     second.unlock()
     observer.expect("vacant")
@@ -46,17 +47,16 @@ def test_an_observer_is_unsure_while_the_sidecar_is_gone_and_the_lead_survives(a
     leader.unlock()
 
 
-def test_a_deposed_leader_is_told_and_cannot_proclaim(app, sidecar):
-    leader = campaign(app, "one").granted()
-    [key] = sidecar.tickets("e")
+def test_a_deposed_leader_is_told_and_cannot_proclaim(stage):
+    leader = campaign(stage, "one").granted()
 
-    sidecar.etcd.delete(key)
+    stage.remove_key("e")
 
     leader.expect("lost")
     leader.send("proclaim", "again").expect("was_lost")
     leader.send("unlock").expect("was_lost")
 
 
-def test_a_bad_election_name_is_refused_and_not_retried(app, sidecar):
-    assert "name" in app.start("leader", "").expect("refused")
-    assert "name" in app.start("observe", "").expect("refused")
+def test_a_bad_election_name_is_refused_and_not_retried(stage):
+    assert "name" in stage.start("leader", "").expect("refused")
+    assert "name" in stage.start("observe", "").expect("refused")

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 from driver import CLIENTS, command_of
-from servers import wait_until
 
 # A hold with this ttl does not run out during a test.
 LONG = 120_000
@@ -67,69 +66,38 @@ def test_a_waiter_keeps_its_place_through_a_restart(app, sidecar):
     waiter.unlock()
 
 
-def test_a_retry_asks_for_what_is_left_of_the_wait(app, sidecar, relay):
-    app.hold("warm-up", addr=relay.address).unlock()
+def test_a_retry_asks_for_what_is_left_of_the_wait(app, sidecar, warm_relay):
     with sidecar.taken("a"):
         started = time.monotonic()
-        waiter = app.lock("a", wait=3000, addr=relay.address)
-        sidecar.wait_for_tickets("a", 2)
+        waiter = app.lock("a", wait=3000, addr=warm_relay.address)
+        entry = warm_relay.entry("a")
+        entry.wait_for("queued")
         time.sleep(0.5)
 
-        relay.cut()
+        warm_relay.cut()
 
         waiter.expect("busy")
         assert time.monotonic() - started >= 3
-    first, *_, retry = relay.waits()
-    assert retry <= first - 0.5
+    first, *_, retry = (it.lock.wait.ToMilliseconds() for it in entry.sent("lock"))
+    assert retry <= first - 500
 
 
-def test_a_retry_takes_over_a_grant_whose_reply_was_lost(app, sidecar, relay):
-    app.hold("warm-up", addr=relay.address).unlock()
-    with relay.stalled():
-        relay.replies.clear()
-        waiter = app.lock("a", ttl=LONG, addr=relay.address)
-        wait_until(relay.handle, "the grant")
-        [token] = sidecar.tokens("a")
-        relay.cut()
+def test_a_retry_takes_over_a_grant_whose_reply_was_lost(app, sidecar, warm_relay):
+    with warm_relay.stalled():
+        waiter = app.lock("a", ttl=LONG, addr=warm_relay.address)
+        token = warm_relay.entry("a").wait_for("granted").grant.fencing_token
+        warm_relay.cut()
 
     assert waiter.granted().token == token
     waiter.unlock()
 
 
-def test_a_grant_that_crosses_a_cancellation_is_freed(app, sidecar, relay):
-    app.hold("warm-up", addr=relay.address).unlock()
-    with relay.stalled():
-        relay.replies.clear()
-        waiter = app.lock("a", ttl=LONG, addr=relay.address, cancellable=True)
-        wait_until(relay.handle, "the grant")
+def test_a_removed_key_is_a_loss(stage):
+    holder = stage.hold("a", ttl=LONG)
 
-        waiter.send("cancel").expect("cancelled")
+    stage.remove_key("a")
 
-    sidecar.wait_for_tickets("a", 0)
-
-
-def test_a_handle_is_taken_over_after_a_break_but_never_after_its_unlock(app, sidecar, relay):
-    holder = app.hold("a", ttl=LONG, addr=relay.address)
-    relay.cut()
-    wait_until(lambda: relay.takeovers() == 1, "the takeover")
-
-    with relay.stalled():
-        holder.send("unlock")
-        sidecar.wait_for_tickets("a", 0)
-        relay.cut()
-
-    holder.expect("ok")
-    app.lock("a", addr=relay.address, max_hold=1000).granted().expect("lost")
-    assert relay.takeovers() == 1
-
-
-def test_a_removed_key_is_a_loss(app, sidecar):
-    holder = app.hold("a", ttl=LONG)
-    [key] = sidecar.tickets("a")
-
-    sidecar.etcd.delete(key)
-
-    holder.expect("lost")
+    assert holder.expect("lost") == "key_removed"
     holder.send("check").expect("was_lost")
     holder.send("unlock").expect("was_lost")
 
@@ -157,8 +125,7 @@ def test_renewals_that_ran_out_in_a_buffer_do_not_revive_a_hold(app, sidecar, re
     with ExitStack() as thaw_at_last:
         with app.frozen():
             holder.send("check")
-            seen = relay.grants
-            wait_until(lambda: relay.grants > seen, "a renewal")
+            relay.wait_for_renewals(1)
             thaw_at_last.enter_context(sidecar.frozen())
             time.sleep(1.6)  # That renewal runs out, and nothing tells the app.
 

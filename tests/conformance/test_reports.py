@@ -1,11 +1,8 @@
 """What a client tells the app about a queue, a loss and a token, and the sidecar about an owner."""
 
-from urllib.parse import quote
-
 import pytest
 
 from driver import CLIENTS
-from servers import wait_until
 
 
 def test_only_a_call_that_waits_hears_that_it_is_queued_and_only_once(app, sidecar, relay):
@@ -14,20 +11,10 @@ def test_only_a_call_that_waits_hears_that_it_is_queued_and_only_once(app, sidec
     assert waiter.expect("queued") == f"1 {sidecar.id}"
 
     relay.cut()
-    wait_until(lambda: len(relay.owners()) > 1, "the retry")
-    sidecar.wait_for_tickets("a", 2)
+    relay.entry("a").wait_for("queued", 2)
     holder.unlock()
 
     waiter.granted().unlock()
-
-
-def test_a_loss_has_the_sidecars_cause(app, sidecar):
-    holder = app.hold("a", ttl=120_000)
-    [key] = sidecar.tickets("a")
-
-    sidecar.etcd.delete(key)
-
-    assert holder.expect("lost") == "key_removed"
 
 
 def test_a_loss_by_the_clients_own_timer_is_expired(app, sidecar):
@@ -49,28 +36,28 @@ def test_a_loss_by_closing_the_client_is_closed(app, sidecar):
     assert holder.expect("lost") == "closed"
 
 
-def test_a_token_is_held_only_during_its_hold(app, sidecar):
-    holder = app.hold("a")
-    app.start("check_token", "a", token=holder.token).expect("held")
-    app.start("check_token", "b", token=holder.token).expect("not_held")
+def test_a_token_is_held_only_during_its_hold(stage):
+    holder = stage.hold("a")
+    stage.start("check_token", "a", token=holder.token).expect("held")
+    stage.start("check_token", "b", token=holder.token).expect("not_held")
 
     holder.unlock()
 
-    app.start("check_token", "a", token=holder.token).expect("not_held")
-    assert "name" in app.start("check_token", "", token=holder.token).expect("refused")
+    stage.start("check_token", "a", token=holder.token).expect("not_held")
+    assert "name" in stage.start("check_token", "", token=holder.token).expect("refused")
 
 
 def test_the_default_owner_names_the_process(app, relay):
     app.hold("a", addr=relay.address).unlock()
     app.start("campaign", "e", value="v", addr=relay.address).granted().unlock()
 
-    process = f"pid%20{app.process.pid}/"
-    assert [owner[: len(process)] for owner in relay.owners()] == [process] * 2
+    process = f"pid {app.process.pid}/"
+    assert [it.owner[: len(process)] for it in relay.sent("lock", "campaign")] == [process] * 2
 
 
-def test_a_chosen_owner_is_escaped_and_cut_at_a_character(app, relay):
+def test_a_chosen_owner_is_cut_at_a_character(app, relay):
     marks = "job:7/a+b%(c)*~_.-é"
     for owner in (marks, "x" + "é" * 200):
         app.hold("a", owner=owner, addr=relay.address).unlock()
 
-    assert relay.owners() == [quote(marks, safe="/:"), quote("x" + "é" * 127)]
+    assert [it.owner for it in relay.sent("lock")] == [marks, "x" + "é" * 127]
