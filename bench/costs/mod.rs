@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(value_delimiter = ',')]
     costs: Vec<Cost>,
 
-    /// How long held-unary, held-streams and hot last
+    /// How long held-unary, held-session and hot last
     #[arg(long, value_parser = parse_length, default_value = "10m")]
     long: Duration,
 
@@ -34,11 +34,11 @@ pub struct Args {
     #[arg(long, value_parser = parse_length, default_value = "20s")]
     idle: Duration,
 
-    /// The locks of held-unary and held-streams; idle-requests takes a tenth
+    /// The locks of held-unary and held-session; idle-requests takes a tenth
     #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u32).range(10..=200_000))]
     holds: u32,
 
-    /// The ttl of Hold streams, each of which gets a message every third of it
+    /// The ttl of renewed holds, each of which gets an event every third of it
     #[arg(long, value_parser = parse_length, default_value = "10s")]
     stream_ttl: Duration,
 
@@ -69,8 +69,8 @@ enum Cost {
     MemberKill,
     /// Memory and CPU for many unary holds with a long ttl
     HeldUnary,
-    /// The same for open Hold streams
-    HeldStreams,
+    /// The same for holds that the sidecar renews on one session
+    HeldSession,
     /// Rate and memory of 64 callers on one lock over time, as etcd compacts
     Hot,
     /// The wait of a fair caller behind three busy unfair pods
@@ -112,7 +112,7 @@ pub async fn run(args: &Args, report: &Report) -> Result<()> {
             Cost::LeaderKill => pauses::etcd_kill(args, pauses::Victim::Leader).await,
             Cost::MemberKill => pauses::etcd_kill(args, pauses::Victim::OwnMember).await,
             Cost::HeldUnary => held::footprint(args, held::Kind::Unary, &progress).await,
-            Cost::HeldStreams => held::footprint(args, held::Kind::Streams, &progress).await,
+            Cost::HeldSession => held::footprint(args, held::Kind::Session, &progress).await,
             Cost::Hot => hot::measure(args, &report.path(&name, "svg"), &progress).await,
             Cost::UnfairRival => unfair::rival(args).await,
             Cost::FreshNames => unfair::fresh_names(args).await,

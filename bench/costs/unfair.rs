@@ -30,7 +30,7 @@ pub async fn rival(args: &Args) -> Result<Vec<Figure>> {
     let crowd = Load { callers: 24, locks: 1, sidecars: 3, work: Duration::ZERO, length };
     let alone = Load { callers: 1, sidecars: 1, ..crowd };
     let (_, fair) = tokio::try_join!(
-        crowd.run(sidecar::callers(&sidecars[..3], crowd, Manner::Unfair)),
+        crowd.run(sidecar::unfair_callers(&sidecars[..3], crowd)?),
         alone.run(sidecar::callers(&sidecars[3..], alone, Manner::Plain)),
     )?;
     let waits = || fair.cycles.iter().map(|cycle| milliseconds(cycle.granted - cycle.asked));

@@ -1,11 +1,13 @@
-//! sidelock, through the generated stubs.
+//! sidelock: unfair callers through the Rust client, and fair ones through the generated stubs,
+//! which the last release serves too.
 
 use std::ffi::OsStr;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
-use sidelock::internals::proto::{
-    LockRequest, UnlockRequest, lock_service_client::LockServiceClient,
+use sidelock::{
+    client::{Client, Guard, Lock},
+    internals::proto::{LockRequest, UnlockRequest, lock_service_client::LockServiceClient},
 };
 use tonic::{IntoRequest, metadata::AsciiMetadataValue, transport::Channel};
 
@@ -29,14 +31,21 @@ pub enum Manner {
 struct Unary {
     app: App,
     name: String,
-    unfair: bool,
     owner: Option<AsciiMetadataValue>,
+}
+
+struct Unfair {
+    client: Client,
+    name: String,
 }
 
 pub async fn run(program: &OsStr, manner: Manner, members: &[String], load: Load) -> Result<Trace> {
     let flags: &[&str] = if manner == Manner::Recorded { &["--history"] } else { &[] };
     let mut sidecars = start_program(program, flags, members, load.sidecars).await?;
-    let trace = load.run(callers(&sidecars, load, manner)).await?;
+    let trace = match manner {
+        Manner::Unfair => load.run(unfair_callers(&sidecars, load)?).await?,
+        _ => load.run(callers(&sidecars, load, manner)).await?,
+    };
     // The key of a last turn would outlive a killed sidecar, and block the next run.
     for sidecar in &mut sidecars {
         sidecar.terminate();
@@ -73,12 +82,23 @@ pub fn callers(
     (0..load.callers).map(move |caller| Unary {
         app: apps[caller % apps.len()].clone(),
         name: load.lock_name(caller),
-        unfair: manner == Manner::Unfair,
         owner: format!("pid%201234/task%20{caller}")
             .parse()
             .ok()
             .filter(|_| manner == Manner::Recorded),
     })
+}
+
+pub fn unfair_callers(
+    sidecars: &[Sidecar],
+    load: Load,
+) -> Result<impl Iterator<Item = impl Caller + use<>>> {
+    let clients = sidecars.iter().map(|sidecar| Client::new(&sidecar.address()));
+    let clients = clients.collect::<Result<Vec<_>, _>>()?;
+    Ok((0..load.callers).map(move |caller| Unfair {
+        client: clients[caller % clients.len()].clone(),
+        name: load.lock_name(caller),
+    }))
 }
 
 /// A request that is safe to retry, as the client libraries send.
@@ -114,7 +134,7 @@ impl Caller for Unary {
     type Hold = String;
 
     async fn lock(&mut self) -> Result<String> {
-        let mut request = LockRequest { unfair: self.unfair, ..request(&self.name) }.into_request();
+        let mut request = request(&self.name).into_request();
         if let Some(owner) = &self.owner {
             request.metadata_mut().insert("sidelock-owner", owner.clone());
         }
@@ -123,5 +143,17 @@ impl Caller for Unary {
 
     async fn unlock(&mut self, handle: String) -> Result<()> {
         self.app.unlock(handle).await
+    }
+}
+
+impl Caller for Unfair {
+    type Hold = Guard;
+
+    async fn lock(&mut self) -> Result<Guard> {
+        Ok(self.client.lock(Lock::new(&self.name).unfair(true)).await?)
+    }
+
+    async fn unlock(&mut self, guard: Guard) -> Result<()> {
+        Ok(guard.unlock().await?)
     }
 }

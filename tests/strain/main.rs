@@ -27,4 +27,5 @@ mod edge;
 mod elections;
 mod leases;
 mod reads;
+mod sessions;
 mod views;

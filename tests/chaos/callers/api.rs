@@ -3,14 +3,14 @@
 
 use futures_util::{StreamExt, stream::BoxStream};
 use sidelock::internals::proto::{
-    self, Grant, campaign_request, campaign_response,
+    self, Grant, campaign_request, campaign_response, command::Action,
     election_service_client::ElectionServiceClient, hold_request, hold_response,
     lock_service_client::LockServiceClient,
 };
 use tonic::{Code, Request, Status, transport::Channel};
 use tonic_types::StatusExt;
 
-use super::plan::Plan;
+use super::{plan::Plan, session::Session};
 use crate::{
     history::{CallId, Micros, Mode, Way, duration},
     support::Sidecar,
@@ -19,7 +19,11 @@ use crate::{
 /// Each message is a validity, or `None` for `queued`.
 pub type Messages = BoxStream<'static, Result<Option<Grant>, Failure>>;
 
-pub struct Api(Channel);
+pub struct Api {
+    channel: Channel,
+    /// If set, it takes the place of `Hold`, `Campaign` and their unlocks.
+    session: Option<Session>,
+}
 
 pub enum Failure {
     Busy,
@@ -30,8 +34,12 @@ pub enum Failure {
 }
 
 impl Api {
-    pub fn new(sidecar: &Sidecar) -> Self {
-        Self(sidecar.channel())
+    pub fn new(sidecar: &Sidecar, session: Option<Session>) -> Self {
+        Self { channel: sidecar.channel(), session }
+    }
+
+    pub fn has_session(&self) -> bool {
+        self.session.is_some()
     }
 
     /// A unary call is a stream of one message.
@@ -79,6 +87,9 @@ impl Api {
 
     /// Says whether it was held.
     pub async fn unlock(&self, way: Way, handle: &str) -> Result<bool, Failure> {
+        if let Some(session) = self.session.as_ref().filter(|_| way != Way::Unary) {
+            return session.release(handle).await;
+        }
         let handle = handle.into();
         Ok(if way == Way::Campaign {
             self.elections().resign(proto::ResignRequest { handle }).await?.get_ref().was_held
@@ -93,6 +104,13 @@ impl Api {
         owner: Option<CallId>,
     ) -> Result<Messages, Failure> {
         use hold_response::Event::{Granted, Renewed};
+        if let Some(session) = &self.session {
+            let action = match target {
+                hold_request::Target::Lock(request) => Action::Lock(request),
+                hold_request::Target::Handle(handle) => Action::Resume(handle),
+            };
+            return Ok(session.hold(action, owner.map(|it| it.to_string()).unwrap_or_default()));
+        }
         let request = owned(proto::HoldRequest { target: Some(target) }, owner);
         let stream = self.locks().hold(request).await?;
         let messages = stream.into_inner().map(|message| match message?.event {
@@ -108,6 +126,13 @@ impl Api {
         owner: Option<CallId>,
     ) -> Result<Messages, Failure> {
         use campaign_response::Event::{Granted, Renewed};
+        if let Some(session) = &self.session {
+            let action = match target {
+                campaign_request::Target::Candidate(candidate) => Action::Campaign(candidate),
+                campaign_request::Target::Handle(handle) => Action::Resume(handle),
+            };
+            return Ok(session.hold(action, owner.map(|it| it.to_string()).unwrap_or_default()));
+        }
         let request = owned(proto::CampaignRequest { target: Some(target) }, owner);
         let stream = self.elections().campaign(request).await?;
         let messages = stream.into_inner().map(|message| match message?.event {
@@ -118,17 +143,17 @@ impl Api {
     }
 
     fn locks(&self) -> LockServiceClient<Channel> {
-        LockServiceClient::new(self.0.clone())
+        LockServiceClient::new(self.channel.clone())
     }
 
     fn elections(&self) -> ElectionServiceClient<Channel> {
-        ElectionServiceClient::new(self.0.clone())
+        ElectionServiceClient::new(self.channel.clone())
     }
 }
 
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
-        let Some(mut info) = status.get_details_error_info() else {
+        let Some(info) = status.get_details_error_info() else {
             return match status.code() {
                 Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal => {
                     Self::Unavailable("connection broke".into())
@@ -136,11 +161,18 @@ impl From<Status> for Failure {
                 _ => Self::Unexpected(status.to_string()),
             };
         };
+        let (code, message) = (status.code().into(), status.message().into());
+        proto::Failure { code, reason: info.reason, message, metadata: info.metadata }.into()
+    }
+}
+
+impl From<proto::Failure> for Failure {
+    fn from(mut info: proto::Failure) -> Self {
         match info.reason.as_str() {
             "LOCK_BUSY" => Self::Busy,
             "LOCK_LOST" => Self::Lost(info.metadata.remove("cause").unwrap_or_default()),
             "STORE_UNAVAILABLE" | "SHUTTING_DOWN" => Self::Unavailable(info.reason),
-            reason => Self::Unexpected(format!("{reason}: {}", status.message())),
+            reason => Self::Unexpected(format!("{reason}: {}", info.message)),
         }
     }
 }

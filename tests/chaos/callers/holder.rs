@@ -175,7 +175,9 @@ impl<'a> Holder<'a> {
             sleep(PROBE_GAP).await;
             if let Some(message) = next(stream).now_or_never() {
                 return message;
-            } else if is_running {
+            }
+            // A session's validity can end before the sidecar's, by as long as a command took.
+            if is_running && !self.api.has_session() {
                 self.note(Step::Unwarned { since });
             }
         }

@@ -6,6 +6,7 @@ mod holder;
 mod observer;
 mod plan;
 mod resource;
+mod session;
 
 use std::sync::{
     Arc,
@@ -19,7 +20,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use self::observer::observe;
-use self::{api::Api, plan::Role, resource::Resource};
+use self::{api::Api, plan::Role, resource::Resource, session::Session};
 use crate::{
     faults::Pod,
     history::{Ask, CallId, Micros, Recorder, SECOND, Step, millis, sleep},
@@ -96,13 +97,15 @@ pub fn start(
     let mut callers = JoinSet::new();
     // Their orphans would take longer to go than a short run lasts.
     let lasting = (end >= 60 * SECOND).then_some((Role::Lasting, &[0, 1, 2][..]));
+    let sessions: Vec<_> = pods.iter().map(|pod| Session::new(pod.sidecar.channel())).collect();
     for (role, sidecars) in CAST.into_iter().chain(lasting) {
         for &sidecar in sidecars {
-            let (world, api) = (world.clone(), Api::new(&pods[sidecar].sidecar));
+            let session = rng.bool().then(|| sessions[sidecar].clone());
+            let (world, api) = (world.clone(), Api::new(&pods[sidecar].sidecar, session));
             callers.spawn(play(world, api, role, callers.len(), sidecar, rng.fork()));
         }
     }
-    let api = Api::new(released);
+    let api = Api::new(released, None);
     callers.spawn(play(world.clone(), api, Role::Released, callers.len(), pods.len(), rng.fork()));
     callers.spawn(foreign::play(world.clone(), callers.len(), rng.fork()));
     callers
