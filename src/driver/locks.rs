@@ -150,7 +150,7 @@ impl OpenCall {
 impl Drop for OpenCall {
     fn drop(&mut self) {
         if let Some((driver, lane)) = &self.driver {
-            // It may be a release, but must not overtake its own call.
+            // After a grant it may release the lock. Before one, it must not overtake its call.
             let lane = if self.told { InboxLane::Urgent } else { *lane };
             driver.post(lane, Input::Hangup { call: self.id, told: self.told });
         }

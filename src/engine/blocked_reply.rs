@@ -6,7 +6,7 @@ use super::{
     format::{Mode, Position},
     messages::Report,
     queues::{Occupant, Queues, View},
-    ticket::{Blocked, Keys, Reply},
+    ticket::{Blocked, Keys, Notice},
     tickets::Tickets,
 };
 
@@ -21,7 +21,7 @@ pub fn send(
     queues: &Queues,
     sidecar: &mut Sidecar,
 ) {
-    let (view, position) = (queues.get(&blocked.queue).view(), keys.held_position());
+    let (view, position) = (queues.get(&blocked.queue).view(), keys.known_position());
     let limits = disagreeing_limits(keys.terms().mode, position, view);
     if let Some((asked, found)) = limits.filter(|_| blocked.is_news) {
         let name = sidecar.name_of(&blocked.queue);
@@ -29,7 +29,7 @@ pub fn send(
     }
     let Some(reply) = blocked.reply else { return };
     let holder = view.entries().front().and_then(|front| match &front.occupant {
-        Occupant::Local(local) => Some(tickets.get(local.ticket)?.keys().label()),
+        Occupant::Own(own) => Some(tickets.get(own.ticket)?.keys().label()),
         Occupant::Peer(peer) => Some(&peer.label),
         Occupant::Unknown => None,
     });
@@ -40,8 +40,8 @@ pub fn send(
         other_limit: limits.map(|(_, found)| found),
     };
     match reply {
-        Reply::Queued(call) => sidecar.outbox.answer(call, Answer::Queued(blocker)),
-        Reply::Busy(call) => sidecar.outbox.fail(call, Error::Busy(Box::new(blocker))),
+        Notice::Queued(call) => sidecar.outbox.answer(call, Answer::Queued(blocker)),
+        Notice::Busy(call) => sidecar.outbox.fail(call, Error::Busy(Box::new(blocker))),
     }
 }
 

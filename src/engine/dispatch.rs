@@ -91,7 +91,7 @@ pub fn hang_up(call: CallId, told: bool, tickets: &mut Tickets, cx: &mut Context
 /// Whether the token is that of a current unfair hold. `None` if no ticket here can tell.
 pub fn query(query: &TokenQuery, tickets: &mut Tickets, cx: &Context) -> Option<bool> {
     let queue = cx.etcd.queues.find(&cx.sidecar.config.layout.queue(&query.name))?;
-    let mut own = queue.view().entries().iter().filter_map(|entry| Some(entry.local()?.ticket));
+    let mut own = queue.view().entries().iter().filter_map(|entry| Some(entry.own()?.ticket));
     let id = own.find(|id| tickets.get(*id).is_some_and(|it| it.has_inner_token(query.token)))?;
     tickets.change_quietly(id, |ticket| ticket.answer(query))?
 }

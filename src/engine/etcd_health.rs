@@ -15,8 +15,8 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(30);
 const STALL: Duration = Duration::from_secs(2);
 const RECENT: Duration = Duration::from_secs(2);
-/// Just over the period of the read that backs the watches, so that a healthy etcd is never silent.
-const SHORTEST_RESTORE: Duration = Duration::from_millis(5250);
+/// Over the period of the read that backs the watches, so that a holder hears from etcd sooner.
+const SHORTEST_RESTORE: Duration = Duration::from_secs(6);
 
 pub struct EtcdHealth {
     cluster: Option<u64>,

@@ -27,11 +27,11 @@ fn successor(
     let queue = etcd.queues.find(name).filter(|queue| queue.view().admitted() == 1)?;
     let entries = queue.view().entries();
     let (front, next) = (entries.front()?, entries.get(1)?);
-    let unlocked = tickets.get(front.local()?.ticket).filter(|it| it.offers_hand_off())?.keys();
+    let unlocked = tickets.get(front.own()?.ticket).filter(|it| it.offers_hand_off())?.keys();
     // A rewrite that lands late would make its delete fail, while its successor's goes through.
     unlocked.contents().is_stored().then_some(())?;
     let lease = unlocked.sole_lease().filter(|lease| etcd.leases.is_safe_at(*lease, now))?;
-    let successor = tickets.get(next.local()?.ticket)?;
+    let successor = tickets.get(next.own()?.ticket)?;
     let (waiter, keys) = (successor.waiter()?, successor.keys());
 
     // Whoever is admitted along with it may be on another lease, and has to read its own key.

@@ -84,10 +84,10 @@ fn keys_have_owners(tickets: &Tickets, cx: &Context) -> bool {
         })
     };
     let has_ticket = |entry: &Entry| {
-        let Some(local) = entry.local() else { return true };
-        tickets.get(local.ticket).is_some_and(|ticket| {
+        let Some(own) = entry.own() else { return true };
+        tickets.get(own.ticket).is_some_and(|ticket| {
             ticket.keys().position() == Some(entry.position)
-                && ticket.waiter().is_some() == local.is_waiting
+                && ticket.waiter().is_some() == own.is_waiting
         })
     };
     let mut queues = cx.etcd.queues.iter();

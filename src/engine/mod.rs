@@ -407,7 +407,7 @@ impl Engine {
     /// knew when it thaws. So all keys move to new leases, and wait for no write that it may have.
     fn on_election(&mut self) {
         self.cx.etcd.leases.distrust_all(self.cx.sidecar.now);
-        self.time_out("its leader was replaced", |pending| {
+        self.time_out("it was silent, or its leader was replaced", |pending| {
             matches!(pending, Pending::Commit(_) | Pending::Lease(LeaseStep::Grant { .. }))
         });
         self.cx.etcd.leases.resume();

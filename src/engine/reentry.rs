@@ -27,9 +27,9 @@ pub fn waits_for_itself(
     };
     let queue = queues.find(|name| {
         let entries = etcd.queues.find(name).into_iter().flat_map(|queue| queue.view().entries());
-        let holders = entries.take_while(|entry| !entry.is_local_waiter());
+        let holders = entries.take_while(|entry| !entry.is_own_waiter());
         let rivals = holders.filter(|entry| !admits(entry.mode, 1, mode));
-        rivals.filter_map(|entry| tickets.get(entry.local()?.ticket)).any(is_own_hold)
+        rivals.filter_map(|entry| tickets.get(entry.own()?.ticket)).any(is_own_hold)
     })?;
     let problem = format!(
         "is that of a hold on {:?} with another ttl, mode or set of names, so this call would wait \
@@ -44,8 +44,8 @@ pub fn wake_calls_behind(id: TicketId, tickets: &mut Tickets, queues: &Queues) -
     let ticket = tickets.get(id).filter(|ticket| ticket.hold().is_some_and(Hold::is_inherited))?;
     let keys = Some(ticket.keys()).filter(|keys| keys.label().reentrant)?;
     let entries = keys.queues().iter().flat_map(|name| queues.get(name).view().entries());
-    let locals: Vec<_> = entries.filter_map(|entry| entry.local()).collect();
-    locals.into_iter().for_each(|local| tickets.touch(local.ticket));
+    let behind: Vec<_> = entries.filter_map(|entry| entry.own()).collect();
+    behind.into_iter().for_each(|own| tickets.touch(own.ticket));
     Some(())
 }
 

@@ -26,7 +26,7 @@ pub fn next_request(
                 ticket.keys_mut().contribute(goal, lane, &mut draft, etcd, now)
             });
             match contribution {
-                Some(Contribution::Made) | None => {}
+                Some(Contribution::Done) | None => {}
                 Some(Contribution::Withdrawn) => tickets.touch(id),
                 Some(Contribution::Deferred) => left_out.push((id, lane)),
                 Some(Contribution::NoRoom) => {

@@ -32,7 +32,7 @@ impl World {
         self.after(moment, Event::Fault(Fault::Snapshot));
         for _ in 0..self.rng.choice([1, 1, 2]).unwrap() {
             moment += millis(self.rng.u64(..3000));
-            let outage = millis(self.rng.u64(5300..6000));
+            let outage = millis(self.rng.u64(6050..6700));
             self.after(moment, Event::Fault(Fault::StopEtcd(outage)));
             moment += outage;
             self.after(moment, Event::Fault(Fault::Restore(outage)));

@@ -98,7 +98,7 @@ impl Draft {
     }
 
     /// The rank of a new ticket among those of this transaction.
-    pub fn take_place(&mut self) -> u16 {
+    pub fn take_rank(&mut self) -> u16 {
         self.places += 1;
         self.places - 1
     }

@@ -49,8 +49,8 @@ pub struct Batch {
 }
 
 pub enum BatchOutcome {
-    /// Each job with the results of its writes, each peek with its page, and the block of its
-    /// enqueues with the result of their gate.
+    /// Each job with the results of its writes, each peek with its page, and the block of tokens for
+    /// its enqueues with the result of the *gate*, the write that checks or opens that block.
     Committed {
         revision: Revision,
         jobs: Vec<(Job, Vec<Written>)>,

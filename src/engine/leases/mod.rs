@@ -272,7 +272,7 @@ impl Leases {
     }
 
     fn renew_and_revoke(&mut self, requests: &mut Vec<(Request, LeaseStep)>, now: Instant) {
-        let mut early = Vec::new();
+        let mut kept = Vec::new();
         while let Some(id) = self.due.pop_due(now + RENEWAL_WINDOW) {
             let lease = &self.live[&id];
             if lease.revoke_at().is_some_and(|due| due <= now) {
@@ -281,16 +281,16 @@ impl Leases {
                     requests.push((Request::RevokeLease { id }, LeaseStep::Revoke));
                 }
                 self.forget(id);
-            } else if self.is_worth_renewing(lease, now) {
+                continue;
+            }
+            if self.is_worth_renewing(lease, now) {
                 let step = LeaseStep::Renew { lease: id, flight: self.renewing.begin(1, now) };
                 requests.push((Request::RenewLease { id }, step));
                 self.live.get_mut(&id).expect("it was just found").set_renewing(true);
-                early.push(id);
-            } else {
-                early.push(id);
             }
+            kept.push(id);
         }
-        early.into_iter().for_each(|id| self.change(id, now, |_| {}));
+        kept.into_iter().for_each(|id| self.change(id, now, |_| {}));
     }
 
     fn is_worth_renewing(&self, lease: &Lease, now: Instant) -> bool {

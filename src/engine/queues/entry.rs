@@ -22,7 +22,7 @@ pub struct Entry {
 }
 
 pub enum Occupant {
-    Local(Local),
+    Own(Own),
     /// Another sidecar, or an earlier process of this one.
     Peer(Box<Peer>),
     /// Another etcd client, or a key that we have given up.
@@ -30,7 +30,7 @@ pub enum Occupant {
 }
 
 #[derive(Clone, Copy)]
-pub struct Local {
+pub struct Own {
     pub ticket: TicketId,
     pub is_waiting: bool,
     /// An earlier process wrote the key.
@@ -60,19 +60,19 @@ impl Entry {
         }
     }
 
-    pub fn local(&self) -> Option<Local> {
+    pub fn own(&self) -> Option<Own> {
         match self.occupant {
-            Occupant::Local(local) => Some(local),
+            Occupant::Own(own) => Some(own),
             _ => None,
         }
     }
 
-    pub fn is_local(&self) -> bool {
-        self.local().is_some()
+    pub fn is_own(&self) -> bool {
+        self.own().is_some()
     }
 
-    pub fn is_local_waiter(&self) -> bool {
-        self.local().is_some_and(|local| local.is_waiting)
+    pub fn is_own_waiter(&self) -> bool {
+        self.own().is_some_and(|own| own.is_waiting)
     }
 
     pub fn peer(&self) -> Option<&Peer> {
@@ -85,7 +85,7 @@ impl Entry {
     /// Whether an earlier process of the sidecar `id` wrote the key.
     pub fn is_inherited_by(&self, id: &str) -> bool {
         match &self.occupant {
-            Occupant::Local(local) => local.is_adopted,
+            Occupant::Own(own) => own.is_adopted,
             Occupant::Peer(peer) => *peer.label.sidecar == *id,
             Occupant::Unknown => false,
         }

@@ -14,7 +14,7 @@ use std::{
     time::Instant,
 };
 
-pub use entry::{Entry, Local, Occupant, Peer};
+pub use entry::{Entry, Occupant, Own, Peer};
 pub use queue::{Queue, Standing};
 pub use scans::PageRequest;
 pub use slots::Slot;
@@ -77,7 +77,7 @@ impl Queues {
 
     /// The ticket at the front of a queue, if it is one of ours.
     pub fn front_ticket(&self, name: &Key) -> Option<TicketId> {
-        Some(self.find(name)?.view().entries().front()?.local()?.ticket)
+        Some(self.find(name)?.view().entries().front()?.own()?.ticket)
     }
 
     pub fn has_queue_of(&self, key: &Key) -> bool {
@@ -123,8 +123,8 @@ impl Queues {
 
     /// Enters one of our keys in its queue. False if it is known to have been deleted since.
     #[must_use]
-    pub fn enter_key(&mut self, key: &Key, position: Position, mode: Mode, local: Local) -> bool {
-        self.touch(queue_of(key)).enter_key(position, key, mode, local)
+    pub fn enter_key(&mut self, key: &Key, position: Position, mode: Mode, own: Own) -> bool {
+        self.touch(queue_of(key)).enter_key(position, key, mode, own)
     }
 
     pub fn stop_waiting(&mut self, key: &Key, position: Position) {
@@ -144,7 +144,9 @@ impl Queues {
 
     /// From now on a waiter's standing is known only once all of the queue has been read.
     pub fn read_whole(&mut self, name: &Key) {
-        self.touch(name.clone()).read_whole();
+        if self.queue_mut(name).read_whole() {
+            self.touch(name.clone());
+        }
     }
 
     /// Has the keys ahead of the queue's first waiter read again.
@@ -175,7 +177,7 @@ impl Queues {
     }
 
     /// Has the queue advanced in this flush.
-    pub fn wake(&mut self, name: &Key) {
+    pub fn touch_queue(&mut self, name: &Key) {
         self.touched.insert(name.clone());
     }
 

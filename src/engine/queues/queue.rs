@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    entry::{Entry, Local, Occupant},
+    entry::{Entry, Occupant, Own},
     passed::Passed,
     queue_read::{QueueRead, Scope},
     slots::Slots,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::{
-        format::{Mode, Position},
+        format::{Digest, Mode, Position},
         ids::{LeaseIds, TicketId},
     },
     store::{Key, MAX_OPERATIONS, Record, Revision},
@@ -45,6 +45,8 @@ pub struct Queue {
     is_sweeping: bool,
     /// An entry is from an earlier process with this sidecar's id.
     has_inheritance: bool,
+    /// Of such entries, so that most calls need not search for their own.
+    inherited_proofs: BTreeSet<Digest>,
     /// A waiter may have such an entry, anywhere in the queue.
     is_read_whole: bool,
     /// Most queues never have a hand-off.
@@ -64,7 +66,7 @@ enum Freshness {
     Rereading { has_front: bool },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     Unknown,
     Blocked,
@@ -96,6 +98,10 @@ impl Queue {
         self.has_inheritance
     }
 
+    pub fn may_have_inherited(&self, proof: Digest) -> bool {
+        self.inherited_proofs.contains(&proof)
+    }
+
     /// Whether a hand-off has passed a key that may still exist.
     pub fn has_passed_keys(&self) -> bool {
         self.passed.as_deref().is_some_and(Passed::has_keys)
@@ -109,7 +115,7 @@ impl Queue {
     #[cfg(feature = "internals")]
     pub fn will_wake_its_waiter(&self) -> bool {
         let Some((first, _)) = self.first_waiter else { return true };
-        let is_heard_of = |entry: &Entry| entry.is_local() || self.watched.contains(&entry.key);
+        let is_heard_of = |entry: &Entry| entry.is_own() || self.watched.contains(&entry.key);
         let blockers: Vec<_> = self.view.blockers(self.view.known_ahead_of(first)).collect();
         self.is_scanning
             || self.freshness == Freshness::Checking
@@ -197,16 +203,16 @@ impl Queue {
         position: Position,
         key: &Key,
         mode: Mode,
-        local: Local,
+        own: Own,
     ) -> bool {
-        self.has_inheritance |= local.is_adopted;
-        self.view.enter_key(position, key, mode, local)
+        self.has_inheritance |= own.is_adopted;
+        self.view.enter_key(position, key, mode, own)
     }
 
     pub(super) fn stop_waiting(&mut self, position: Position, key: &Key) {
-        if let Some(Occupant::Local(local)) = self.view.occupant_mut(position, key) {
-            local.is_waiting = false;
-            self.undecided.remove(&local.ticket);
+        if let Some(Occupant::Own(own)) = self.view.occupant_mut(position, key) {
+            own.is_waiting = false;
+            self.undecided.remove(&own.ticket);
         }
     }
 
@@ -214,8 +220,9 @@ impl Queue {
         self.undecided.insert(ticket, (position, mode));
     }
 
-    pub(super) fn read_whole(&mut self) {
-        self.is_read_whole = true;
+    /// Returns true the first time.
+    pub(super) fn read_whole(&mut self) -> bool {
+        !mem::replace(&mut self.is_read_whole, true)
     }
 
     /// Takes the front entry out of the way although its key still exists.
@@ -273,7 +280,10 @@ impl Queue {
         own_leases: LeaseIds,
     ) -> Vec<Key> {
         let own_gone = self.view.absorb(read, own_leases, |entry| {
-            self.has_inheritance |= entry.is_inherited_by(own_id);
+            if let Some(peer) = entry.peer().filter(|_| entry.is_inherited_by(own_id)) {
+                self.has_inheritance = true;
+                self.inherited_proofs.insert(peer.label.proof);
+            }
         });
         if let Scope::Near(newest) = read.scope {
             self.near = Some(newest);
@@ -297,7 +307,7 @@ impl Queue {
             }
         }
         while let Some(entry) = self.view.admit_next() {
-            needs.tickets.extend(entry.local().map(|local| local.ticket));
+            needs.tickets.extend(entry.own().map(|own| own.ticket));
         }
         let first = self.find_first_waiter();
         self.sweep(first.unwrap_or(0), unix_millis, &mut needs);
@@ -311,7 +321,7 @@ impl Queue {
         // find the other blockers gone too, a new watch would be wasted.
         let is_settled = !needs_scan && self.freshness == Freshness::Current;
         let is_worth_a_watch =
-            |entry: &&Entry| !entry.is_local() && (is_settled || self.watched.contains(&entry.key));
+            |entry: &&Entry| !entry.is_own() && (is_settled || self.watched.contains(&entry.key));
         let blockers = first.into_iter().flat_map(|first| self.view.blockers(first));
         let watched = blockers.filter(is_worth_a_watch).map(|entry| entry.key.clone()).collect();
         let before = mem::replace(&mut self.watched, watched);
@@ -344,7 +354,7 @@ impl Queue {
     fn find_first_waiter(&mut self) -> Option<usize> {
         let entries = self.view.entries();
         let first =
-            (self.view.admitted()..entries.len()).find(|index| entries[*index].is_local_waiter());
+            (self.view.admitted()..entries.len()).find(|index| entries[*index].is_own_waiter());
         let waiter = first.map(|index| (entries[index].position, entries[index].mode));
         if mem::replace(&mut self.first_waiter, waiter) != waiter {
             self.freshness = Freshness::Current;
@@ -364,7 +374,7 @@ impl Queue {
 
     fn look_again(&mut self, first: usize, needs: &mut Needs) {
         let entries = self.view.entries();
-        let others = entries.range(..first).filter(|entry| !entry.is_local());
+        let others = entries.range(..first).filter(|entry| !entry.is_own());
         let keys: Vec<Key> = others.take(MAX_OPERATIONS).map(|entry| entry.key.clone()).collect();
         if keys.len() < MAX_OPERATIONS && self.view.is_complete_for(entries[first].position) {
             self.freshness = Freshness::Checking;

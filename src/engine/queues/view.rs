@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    entry::{Entry, Local, Occupant},
+    entry::{Entry, Occupant, Own},
     queue_read::QueueRead,
 };
 use crate::{
@@ -132,8 +132,8 @@ impl View {
 
     /// Marks a key as this sidecar's. False if the view shows that it has been deleted since.
     #[must_use]
-    pub fn enter_key(&mut self, position: Position, key: &Key, mode: Mode, local: Local) -> bool {
-        let occupant = Occupant::Local(local);
+    pub fn enter_key(&mut self, position: Position, key: &Key, mode: Mode, own: Own) -> bool {
+        let occupant = Occupant::Own(own);
         match self.find(position, key) {
             Ok(index) => self.entries[index].occupant = occupant,
             Err(_) if self.is_complete_for(position) => return false,
@@ -172,7 +172,7 @@ impl View {
     ) -> bool {
         // An earlier revision tells of an earlier user of the same key.
         let is_meant = |entry: &Entry| {
-            entry.key == key && !entry.is_local() && entry.position.created <= revision
+            entry.key == key && !entry.is_own() && entry.position.created <= revision
         };
         let Some(index) = self.entries.range(..self.known_ahead_of(limit)).position(is_meant)
         else {
@@ -213,7 +213,7 @@ impl View {
                 entry.refresh(&records[found]);
             }
             let is_gone = found.is_none() && read.covers.contains(&entry.position.created);
-            if is_gone && entry.is_local() {
+            if is_gone && entry.is_own() {
                 own_gone.push(entry.key.clone());
             }
             if !is_gone && entry.position.created <= self.complete_through {

@@ -67,7 +67,7 @@ impl EarlierTicket {
                 && etcd.queues.owner_of(&entry.key).is_none()
         };
         let in_each = queues().map(|queue| {
-            let view = queue.has_inheritance().then(|| queue.view())?;
+            let view = queue.may_have_inherited(keys.label().proof).then(|| queue.view())?;
             let known = view.entries().iter().filter(|entry| view.is_complete_for(entry.position));
             known
                 .filter_map(|entry| Some((entry, entry.peer()?)))
@@ -83,7 +83,7 @@ impl EarlierTicket {
         // Only a hand-off gets past a key, and only past one at the very front.
         let was_never_granted = queues().map(|queue| queue.view()).any(|view| {
             let front = &view.entries()[0];
-            !view.is_admitted(position) && !front.is_local() && !is_inherited(front)
+            !view.is_admitted(position) && !front.is_own() && !is_inherited(front)
         });
         // If it was unlocked and handed off and its delete was lost, its successor may be working.
         let entries = queues().flat_map(|queue| queue.view().entries());

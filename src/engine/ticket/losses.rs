@@ -13,7 +13,7 @@ use crate::engine::{
 };
 
 impl Ticket {
-    /// Returns true if it has to advance. Most reads tell a ticket nothing new.
+    /// Returns true if it has to advance. That its keys are still there matters only to a grant.
     pub fn observe(&mut self, read: &KeyRead, cx: &mut Context) -> bool {
         match self.keys.observe(read, &mut cx.etcd, cx.sidecar.now) {
             Finding::Nothing => return self.waiter().is_some_and(Waiter::is_confirming),

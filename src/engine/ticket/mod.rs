@@ -19,7 +19,7 @@ use std::time::Instant;
 pub use caller::LockCall;
 pub use hold::Hold;
 pub use keys::{Contribution, Keys};
-pub use waiter::{Blocked, Reply, Waiter};
+pub use waiter::{Blocked, Notice, Waiter};
 
 use super::{
     call::{Answer, CallId, Error, HandleCall, Intent, LockRequest, Loss},
@@ -45,7 +45,7 @@ pub struct Ticket {
     keys: Keys,
     /// Set for an unfair ticket.
     turn: Option<Box<Turn>>,
-    /// Also, unless it was adopted or has ended.
+    /// The calls that wait for an unfair ticket. Unset if it was adopted or has ended.
     local: Option<Box<LocalQueue>>,
 }
 
@@ -140,7 +140,10 @@ impl Ticket {
             secret: self.turn.as_ref().map_or(caller.claim, |turn| turn.secret()),
             reentry,
             reentry_key,
-            inner_token: self.turn.as_mut().map(|it| it.begin_hold(keys.held_token(), sidecar.now)),
+            inner_token: self
+                .turn
+                .as_mut()
+                .map(|it| it.begin_hold(keys.known_token(), sidecar.now)),
             granted_at: sidecar.unix_millis,
             was_handed_off: keys.queues().iter().any(has_passed_keys),
         });
@@ -284,7 +287,7 @@ impl Ticket {
         let is_current = self.follow_turn(&request, cx);
         let sidecar = &mut cx.sidecar;
         match &mut self.phase {
-            Phase::Held(hold) if is_current && hold.admits(tag, sidecar.now) => {
+            Phase::Held(hold) if is_current && hold.accepts(tag, sidecar.now) => {
                 hold.serve(request, &mut self.keys, sidecar);
                 if is_unlock {
                     self.finish_unlock(call, cx);
@@ -325,7 +328,7 @@ impl Ticket {
 
     pub fn hang_up(&mut self, call: CallId, told: bool, cx: &mut Context) {
         let directory = &mut cx.sidecar.directory;
-        if self.local.as_mut().is_some_and(|local| local.cancel(Alias::Call(call), directory)) {
+        if self.local.as_mut().is_some_and(|local| local.cancel(call, directory)) {
             return;
         }
         match &mut self.phase {
@@ -366,7 +369,7 @@ impl Ticket {
             _ => cx.sidecar.outbox.answer(call, Answer::Unlocked { was_held: true }),
         }
         if self.offers_hand_off() {
-            cx.etcd.queues.wake(&self.keys.queues()[0]);
+            cx.etcd.queues.touch_queue(&self.keys.queues()[0]);
         }
     }
 }

@@ -75,11 +75,11 @@ pub struct Blocked {
     pub is_news: bool,
     /// Its `wait` is about to end, so the queue should be read again.
     pub is_last_look: bool,
-    pub reply: Option<Reply>,
+    pub reply: Option<Notice>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Reply {
+pub enum Notice {
     Queued(CallId),
     /// Its `wait` is over.
     Busy(CallId),
@@ -106,7 +106,7 @@ impl Waiter {
         let blocked = keys.first_queue_that_is(Standing::Blocked, &etcd.queues);
         let unknown = keys.first_queue_that_is(Standing::Unknown, &etcd.queues);
         let verdict = match (blocked, unknown) {
-            (None, None) if !self.may_have_earlier && self.confirm(keys, etcd, alarm.now()) => {
+            (None, None) if !self.may_have_earlier && self.may_grant(keys, etcd, alarm.now()) => {
                 return Verdict::Grant;
             }
             (_, Some(queue)) if self.stage == Stage::Placing => {
@@ -114,7 +114,9 @@ impl Waiter {
             }
             // A call that was blocked counts as blocked while its queue is being read again.
             (Some(queue), _) | (_, Some(queue)) if !self.may_have_earlier => {
-                return self.stay_blocked(queue, false, alarm);
+                return self
+                    .stay_blocked(queue, false, alarm)
+                    .map_or(Verdict::Wait, Verdict::Blocked);
             }
             _ => Verdict::Wait,
         };
@@ -127,10 +129,10 @@ impl Waiter {
         blocked_in: Option<&Key>,
         health: &EtcdHealth,
         alarm: &mut Alarm,
-    ) -> Verdict {
+    ) -> Result<Option<Blocked>, Error> {
         match blocked_in {
-            Some(queue) => self.stay_blocked(queue, true, alarm),
-            None => self.wait_for_etcd(None, health, alarm).map_or(Verdict::Wait, Verdict::GiveUp),
+            Some(queue) => Ok(self.stay_blocked(queue, true, alarm)),
+            None => self.wait_for_etcd(None, health, alarm).map_or(Ok(None), Err),
         }
     }
 
@@ -155,7 +157,7 @@ impl Waiter {
     }
 
     /// For a call that nothing blocks. Returns true if its keys and its lease allow the grant.
-    fn confirm(&mut self, keys: &Keys, etcd: &EtcdState, now: Instant) -> bool {
+    fn may_grant(&mut self, keys: &Keys, etcd: &EtcdState, now: Instant) -> bool {
         let clear_at = if let Stage::Confirming { clear_at } = self.stage {
             clear_at
         } else {
@@ -170,7 +172,13 @@ impl Waiter {
             && keys.safe_until(&etcd.leases) > Some(now + least_validity(keys.terms()))
     }
 
-    fn stay_blocked(&mut self, queue: &Key, waits_locally: bool, alarm: &mut Alarm) -> Verdict {
+    /// `None` if there is nothing to say or to read.
+    fn stay_blocked(
+        &mut self,
+        queue: &Key,
+        waits_locally: bool,
+        alarm: &mut Alarm,
+    ) -> Option<Blocked> {
         let is_news = !matches!(self.stage, Stage::Blocked { .. });
         let took_last_look = self.stage == Stage::Blocked { took_last_look: true };
         let deadline = self.call.deadline();
@@ -181,17 +189,16 @@ impl Waiter {
 
         let caller = self.call.caller;
         let reply = if deadline.is_some_and(|deadline| alarm.wait_for(deadline)) {
-            Some(Reply::Busy(caller.call))
+            Some(Notice::Busy(caller.call))
         } else if is_news || is_last_look {
-            (is_news && caller.streaming).then_some(Reply::Queued(caller.call))
+            (is_news && caller.streaming).then_some(Notice::Queued(caller.call))
         } else {
-            return Verdict::Wait;
+            return None;
         };
-        let queue = queue.clone();
-        Verdict::Blocked(Blocked { queue, waits_locally, is_news, is_last_look, reply })
+        Some(Blocked { queue: queue.clone(), waits_locally, is_news, is_last_look, reply })
     }
 
-    /// A call without a place outlasts a pause of etcd that its lease outlasts.
+    /// Without a place, a call waits for etcd while its lease is safe, and at least [`PATIENCE`].
     fn wait_for_place(&self, keys: &Keys, etcd: &EtcdState, alarm: &mut Alarm) -> Verdict {
         if let Some(obstacle) = etcd.token_obstacle(alarm.now()) {
             return Verdict::GiveUp(Error::NoToken(obstacle));
@@ -299,7 +306,7 @@ impl Waiter {
 
 impl Blocked {
     pub fn ends_the_call(&self) -> bool {
-        matches!(self.reply, Some(Reply::Busy(_)))
+        matches!(self.reply, Some(Notice::Busy(_)))
     }
 }
 

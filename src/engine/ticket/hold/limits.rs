@@ -50,7 +50,7 @@ impl HoldIdentity {
     }
 
     pub fn token(&self, keys: &Keys) -> i64 {
-        self.inner_token.unwrap_or_else(|| keys.held_token())
+        self.inner_token.unwrap_or_else(|| keys.known_token())
     }
 
     fn age(&self, sidecar: &Sidecar) -> Duration {
@@ -106,7 +106,7 @@ impl HoldLimits {
         valid_until: Instant,
         keys: &Keys,
     ) -> Grant {
-        let created = keys.held_position().created;
+        let created = keys.known_position().created;
         let HoldIdentity { secret, reentry, reentry_key, inner_token, granted_at, was_handed_off } =
             self.identity;
         let handle = Handle {

@@ -87,7 +87,7 @@ impl Hold {
         self.claims.iter().any(|claim| claim.lapse(now).is_none()) && !self.limits.is_over(now)
     }
 
-    pub fn admits(&self, handle: Tag, now: Instant) -> bool {
+    pub fn accepts(&self, handle: Tag, now: Instant) -> bool {
         // An unfair ticket has several handles, but each of its holds has one.
         let has_room = self.claims.is_empty() || self.limits.identity().inner_token.is_none();
         let is_expected = self.inheritance.as_ref().is_some_and(|it| it.expects(handle, now));
@@ -144,7 +144,7 @@ impl Hold {
         }
     }
 
-    /// Serves a handle that it [admits](Self::admits). An `Unlock` is left to be answered.
+    /// Serves a handle that it [accepts](Self::accepts). An `Unlock` is left to be answered.
     pub fn serve(&mut self, request: HandleCall, keys: &mut Keys, sidecar: &mut Sidecar) {
         let HandleCall { call, handle, intent } = request;
         let release_on_disconnect = handle.release_on_disconnect;
@@ -352,7 +352,7 @@ impl Hold {
                 let name = sidecar.name_of(&keys.queues()[0]);
                 let token = Some(self.identity().token(keys));
                 sidecar.outbox.report(Report::Lost { name, token, loss });
-                sidecar.directory.remember_loss(keys.held_position().created, claim.id(), loss);
+                sidecar.directory.remember_loss(keys.known_position().created, claim.id(), loss);
                 // From now at the earliest, so that the holder hears before a successor starts.
                 let told = claim.valid_until().map_or(sidecar.now, |until| until.max(sidecar.now))
                     + MARGIN;

@@ -24,7 +24,7 @@ use crate::{
         format::{Label, Position, Terms, queue_of},
         ids::TicketId,
         leases::{Lease, Leases, Plan},
-        queues::{Local, Queues, Standing},
+        queues::{Own, Queues, Standing},
         timers::Alarm,
     },
     store::{Key, LeaseId, Revision},
@@ -69,7 +69,7 @@ impl Keys {
         let now = alarm.now();
         self.writer.resume_in_time(alarm);
         if let Goal::Live(live) = goal {
-            self.confirm(live, etcd, now);
+            self.ask_for_proof(live, etcd, now);
         }
         self.choose_lease(goal, &mut etcd.leases, now);
         if let State::Stored(stored) = &mut self.state {
@@ -104,12 +104,12 @@ impl Keys {
 
     /// Has the ticket looked at again once its standing in that queue is known.
     pub fn await_standing(&self, name: &Key, queues: &mut Queues) {
-        queues.await_standing(name, self.ticket, self.held_position(), self.terms().mode);
+        queues.await_standing(name, self.ticket, self.known_position(), self.terms().mode);
     }
 
     pub fn stop_waiting(&mut self, queues: &mut Queues) {
         self.is_waiting = false;
-        self.iter().for_each(|key| queues.stop_waiting(key, self.held_position()));
+        self.iter().for_each(|key| queues.stop_waiting(key, self.known_position()));
     }
 
     /// Takes the word of the ticket that hands off to them for their being there at `revision`.
@@ -136,7 +136,7 @@ impl Keys {
     /// Holds their writes back until the keys are gone that an earlier process had passed.
     pub fn clear_passed_keys(&self, queues: &mut Queues) {
         for key in self.iter() {
-            queues.clear_passed_keys(&queue_of(key), self.held_position(), self.terms().mode);
+            queues.clear_passed_keys(&queue_of(key), self.known_position(), self.terms().mode);
         }
     }
 
@@ -150,7 +150,7 @@ impl Keys {
     }
 
     /// Asks for the read and the renewals that a call is waiting for. The ticket hears of each.
-    fn confirm(&self, live: Live, etcd: &mut EtcdState, now: Instant) {
+    fn ask_for_proof(&self, live: Live, etcd: &mut EtcdState, now: Instant) {
         if self.seen() < live.seen_at {
             self.iter().for_each(|key| etcd.checks.check_now(key.clone()));
         }
@@ -185,8 +185,8 @@ impl Keys {
 
     fn enter_queues(&mut self, mut stored: Stored, etcd: &mut EtcdState) -> Option<KeyLoss> {
         let Self { ticket, is_waiting, .. } = *self;
-        let local = Local { ticket, is_waiting, is_adopted: stored.is_adopted() };
-        let loss = stored.enter_queues(self.terms().mode, local, etcd);
+        let occupant = Own { ticket, is_waiting, is_adopted: stored.is_adopted() };
+        let loss = stored.enter_queues(self.terms().mode, occupant, etcd);
         self.state = State::Stored(stored);
         loss
     }
@@ -219,7 +219,7 @@ impl Keys {
         self.stored().map(Stored::position)
     }
 
-    pub fn held_position(&self) -> Position {
+    pub fn known_position(&self) -> Position {
         self.position().expect("the keys have a place")
     }
 
@@ -228,8 +228,8 @@ impl Keys {
         self.position().map(|position| self.label().token(position.created))
     }
 
-    pub fn held_token(&self) -> i64 {
-        self.label().token(self.held_position().created)
+    pub fn known_token(&self) -> i64 {
+        self.label().token(self.known_position().created)
     }
 
     /// The keys that etcd is known to have had.

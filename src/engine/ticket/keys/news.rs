@@ -34,7 +34,7 @@ impl Keys {
             (State::Stored(stored), _) => stored.observe(read, self.writer.moving_to(), etcd),
             (State::Doubtful(sent), Some(record)) if sent.is_shown_by(record) => {
                 sent.keys().for_each(|key| etcd.watches.stop(Interest::Doubtful, key));
-                self.confirm_enqueue(record.created, etcd, now);
+                self.take_place(record.created, etcd, now);
                 Finding::Changed
             }
             (State::Doubtful(sent), Some(_)) if !sent.may_be_stale(read.revision) => {

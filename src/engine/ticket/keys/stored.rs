@@ -15,7 +15,7 @@ use crate::{
         context::EtcdState,
         format::{Label, Mode, Position, queue_of},
         leases::Leases,
-        queues::{Local, Queues, Slot},
+        queues::{Own, Queues, Slot},
         timers::Alarm,
         watches::{Interest, Watches},
     },
@@ -133,13 +133,13 @@ impl Stored {
     pub fn enter_queues(
         &mut self,
         mode: Mode,
-        local: Local,
+        occupant: Own,
         etcd: &mut EtcdState,
     ) -> Option<KeyLoss> {
         let mut gone = Vec::new();
         for own in &self.keys {
-            etcd.queues.give_key(&own.key, local.ticket);
-            if !etcd.queues.enter_key(&own.key, self.position, mode, local) {
+            etcd.queues.give_key(&own.key, occupant.ticket);
+            if !etcd.queues.enter_key(&own.key, self.position, mode, occupant) {
                 gone.push(own.key.clone());
             }
         }

@@ -65,7 +65,8 @@ enum NextWrite {
 
 /// What a ticket did when it was offered a transaction.
 pub enum Contribution {
-    Made,
+    /// It is in the transaction, or no longer has to be.
+    Done,
     /// It no longer has anything to write, or has to wait for its lease.
     Withdrawn,
     /// It has to go in a later one, though others may fit.
@@ -105,7 +106,7 @@ impl Keys {
         now: Instant,
     ) -> Contribution {
         if self.writer.queued_in() != Some(lane) {
-            return Contribution::Made;
+            return Contribution::Done;
         }
         let Some(NextWrite::Ready(_, operation)) = self.next_write(goal, etcd, now) else {
             self.writer.progress = Progress::Idle;
@@ -113,7 +114,7 @@ impl Keys {
         };
         if self.hold_back(draft, &mut etcd.queues) {
             self.writer.progress = Progress::Idle;
-            return Contribution::Made;
+            return Contribution::Done;
         }
         let is_enqueue = matches!(operation, Operation::Enqueue { .. });
         if is_enqueue && draft.has_reserved(&self.queues) {
@@ -138,7 +139,7 @@ impl Keys {
         if goes_alone {
             draft.close();
         }
-        Contribution::Made
+        Contribution::Done
     }
 
     pub(super) fn is_put_off(&self, goal: Goal, now: Instant) -> bool {
@@ -188,7 +189,7 @@ impl Keys {
     fn enqueue(&mut self, lease: LeaseId, draft: &mut Draft, etcd: &mut EtcdState, now: Instant) {
         let offset =
             draft.offset(|| etcd.numbering(now).expect("it was checked with the operation"));
-        self.contents.set_place(draft.take_place(), offset);
+        self.contents.set_place(draft.take_rank(), offset);
         let sent = SentKeys::new(&self.queues, lease, self.label(), self.ticket, etcd);
         let value = self.contents.value();
         let put = |key: &Key| Write::Put { key: key.clone(), value: value.clone(), lease };
@@ -218,7 +219,7 @@ impl Keys {
         let (_, operation) = self.writer.land();
         self.writer.is_suspect = false;
         if let Operation::Enqueue { .. } = operation {
-            return self.confirm_enqueue(revision, etcd, now).into_iter().collect();
+            return self.take_place(revision, etcd, now).into_iter().collect();
         }
         if let Operation::Rewrite { version, .. } = operation
             && results.iter().all(|result| *result == Written::Applied)
@@ -262,7 +263,7 @@ impl Keys {
         None
     }
 
-    pub(super) fn confirm_enqueue(
+    pub(super) fn take_place(
         &mut self,
         created: Revision,
         etcd: &mut EtcdState,

@@ -7,13 +7,13 @@ use std::{
 };
 
 use crate::engine::{
-    call::LockRequest,
+    call::{CallId, LockRequest},
     context::Sidecar,
     directory::{Alias, Directory, LocalQueueName},
     etcd_health::EtcdHealth,
     ticket::{
         caller::LockCall,
-        waiter::{Blocked, Verdict, Waiter},
+        waiter::{Blocked, Waiter},
     },
     timers::{Alarm, Timers},
 };
@@ -79,8 +79,9 @@ impl LocalQueue {
     }
 
     /// Returns false unless the call waits here.
-    pub fn cancel(&mut self, call: Alias, directory: &mut Directory) -> bool {
-        directory.find_local_call(call).and_then(|number| self.remove(number, directory)).is_some()
+    pub fn cancel(&mut self, call: CallId, directory: &mut Directory) -> bool {
+        let number = directory.find_local_call(Alias::Call(call));
+        number.and_then(|number| self.remove(number, directory)).is_some()
     }
 
     pub fn note_place(&mut self) {
@@ -120,23 +121,14 @@ impl LocalQueue {
         let ((waiter, _), mut alarm) = (self.calls.get_mut(&number)?, Alarm::new(sidecar.now));
         waiter.start_trying(self.trying_since);
         let blocked_in = self.has_place.then_some(&self.name.0);
-        let verdict = waiter.advance_locally(blocked_in, health, &mut alarm);
+        let outcome = waiter.advance_locally(blocked_in, health, &mut alarm);
         self.alarms.set(number, alarm.next());
         self.awaiting_place.extend((!self.has_place).then_some(number));
-        match verdict {
-            Verdict::Blocked(blocked) => {
-                if blocked.ends_the_call() {
-                    self.remove(number, &mut sidecar.directory);
-                }
-                return Some(blocked);
-            }
-            Verdict::GiveUp(error) => {
-                sidecar.outbox.fail(waiter.call().caller.call, error);
-                self.remove(number, &mut sidecar.directory);
-            }
-            Verdict::Wait | Verdict::Grant | Verdict::AwaitStanding(_) => {}
+        let call = waiter.call().caller.call;
+        if outcome.as_ref().map_or(true, |it| it.as_ref().is_some_and(Blocked::ends_the_call)) {
+            self.remove(number, &mut sidecar.directory);
         }
-        None
+        outcome.map_err(|error| sidecar.outbox.fail(call, error)).ok()?
     }
 
     fn insert(

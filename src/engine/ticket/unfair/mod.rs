@@ -50,7 +50,7 @@ impl Ticket {
     pub(super) fn go_idle(&mut self, sidecar: &mut Sidecar) {
         let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
         turn.note_unlock();
-        let until = turn.idles_until(self.keys.held_token(), sidecar.now);
+        let until = turn.idles_until(self.keys.known_token(), sidecar.now);
         self.phase = Phase::Idle(Idle::new(until, hold.finish(&self.keys, sidecar)));
     }
 
