@@ -23,12 +23,12 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Handler,
+    batch_gate::BatchGate,
     call::HTTP_PATIENCE,
     connection_limit::{Slot, SpareSlot},
     json,
     pacing::{SHARES_PER_TURN, paced},
     status::Refusal,
-    turnstile::Turnstile,
 };
 
 pub(super) const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -52,7 +52,7 @@ pub struct Connections {
     app_timeout: Duration,
     closing: CancellationToken,
     tasks: TaskTracker,
-    shares: Turnstile,
+    shares: BatchGate,
 }
 
 /// One connection.
@@ -69,7 +69,7 @@ impl Connections {
             app_timeout,
             closing,
             tasks: TaskTracker::new(),
-            shares: Turnstile::new(SHARES_PER_TURN),
+            shares: BatchGate::new(SHARES_PER_TURN),
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod admin;
 mod authority;
+mod batch_gate;
 mod browser;
 mod call;
 mod connection;
@@ -18,7 +19,6 @@ mod pacing;
 pub mod parse;
 mod service;
 mod status;
-mod turnstile;
 
 use std::{convert::Infallible, sync::Arc};
 

@@ -20,7 +20,7 @@ use futures_util::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 
-use super::turnstile::Turnstile;
+use super::batch_gate::BatchGate;
 
 /// Enough for one ordinary call.
 const QUIET_BYTES: u64 = 512;
@@ -37,7 +37,7 @@ pub struct Paced<R> {
 /// Runs `task` with a reader that gives only so much in each of the task's turns.
 pub async fn paced<R: AsyncRead, F: Future>(
     reader: R,
-    shares: Turnstile,
+    shares: BatchGate,
     task: impl FnOnce(Paced<R>) -> F,
 ) -> F::Output {
     // One `Pending` from the reader does not end a turn: h2 reads again for each call it accepts.
@@ -92,7 +92,7 @@ mod tests {
     async fn a_connection_reads_the_free_shares_at_once_and_then_lets_others_run() {
         let (shares, read) = (2, RefCell::new(Vec::new()));
         let sent: Vec<u8> = (0..=250).cycle().take(10 * SHARE_BYTES as usize).collect();
-        let mut connection = pin!(paced(&sent[..], Turnstile::new(shares), async |mut reader| {
+        let mut connection = pin!(paced(&sent[..], BatchGate::new(shares), async |mut reader| {
             let mut buffer = [0; 100];
             while let Ok(bytes) = reader.read(&mut buffer).await {
                 read.borrow_mut().extend_from_slice(&buffer[..bytes]);
@@ -110,7 +110,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_quiet_connection_is_read_ahead_of_many_busy_ones() {
-        let shares = Turnstile::new(SHARES_PER_TURN);
+        let shares = BatchGate::new(SHARES_PER_TURN);
         let connect = |bytes| {
             tokio::spawn(paced(
                 tokio::io::repeat(0).take(bytes),

@@ -24,11 +24,11 @@ pub use traces::{describe_events, describe_grant, describe_span};
 
 use super::{
     Services,
+    batch_gate::BatchGate,
     connection_limit::SpareSlot,
     json,
     method::Method,
     status::{MAX_MESSAGE_BYTES, Refusal},
-    turnstile::Turnstile,
 };
 use ending::on_end;
 use metrics::CallCounts;
@@ -76,7 +76,7 @@ pub struct Pipeline {
     services: Arc<Services>,
     app_timeout: Duration,
     unfinished: UnfinishedRequests,
-    turnstile: Turnstile,
+    new_calls: BatchGate,
     counts: CallCounts,
     spans: Option<Spans>,
 }
@@ -92,7 +92,7 @@ impl Pipeline {
             services: Arc::new(services),
             app_timeout: limits.app_timeout,
             unfinished: UnfinishedRequests::new(limits.max_tickets.saturating_add(EXTRA_REQUESTS)),
-            turnstile: Turnstile::new(NEW_CALLS_PER_TURN),
+            new_calls: BatchGate::new(NEW_CALLS_PER_TURN),
             counts: CallCounts::register(registry),
             spans: tracer.map(Spans::new),
         })
@@ -152,7 +152,7 @@ impl Pipeline {
         let on_spare = spare.map(|slot| slot.admit(has_handle, method.streams)).transpose()?;
         if !has_handle {
             self.unfinished
-                .count_during(head_bytes + message.capacity(), self.turnstile.pass())
+                .count_during(head_bytes + message.capacity(), self.new_calls.pass())
                 .await?;
         }
 

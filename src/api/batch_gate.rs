@@ -1,8 +1,11 @@
 //! Keeps the queue of the sidecar's one thread short.
 //!
 //! Tasks run in turn. If thousands are ready at once, each step of a lease renewal waits behind all
-//! of them, until the lease is lost. Work that can come in floods therefore passes a turnstile, a
-//! batch in each turn. The rest of it sleeps, and delays nobody.
+//! of them, until the lease is lost. Work that can come in floods therefore passes a gate, a batch
+//! in each turn. The rest of it sleeps, and delays nobody.
+//!
+//! A thread for the driver and the store would shield renewals too, but every call would then cross
+//! threads twice. That costs an unfair lock about half as much CPU again, and a pod has little.
 
 use std::{
     collections::VecDeque,
@@ -12,20 +15,20 @@ use std::{
 use tokio::{sync::oneshot, task::yield_now};
 
 #[derive(Clone)]
-pub struct Turnstile {
+pub struct BatchGate {
     batch: usize,
-    state: Arc<Mutex<TurnstileState>>,
+    state: Arc<Mutex<GateState>>,
 }
 
-struct TurnstileState {
+struct GateState {
     /// Zero while anyone sleeps.
     places: usize,
     sleepers: VecDeque<oneshot::Sender<()>>,
 }
 
-impl Turnstile {
+impl BatchGate {
     pub fn new(batch: usize) -> Self {
-        let state = TurnstileState { places: batch, sleepers: VecDeque::new() };
+        let state = GateState { places: batch, sleepers: VecDeque::new() };
         Self { batch, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -67,8 +70,8 @@ impl Turnstile {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, TurnstileState> {
-        self.state.lock().expect("nothing panics while it holds the turnstile")
+    fn state(&self) -> MutexGuard<'_, GateState> {
+        self.state.lock().expect("nothing panics while it holds the gate")
     }
 }
 
@@ -81,11 +84,11 @@ mod tests {
     #[tokio::test]
     async fn a_flood_passes_in_order_and_delays_another_task_by_one_batch() {
         let (batch, flood) = (10, 200);
-        let (turnstile, passed) = (Turnstile::new(batch), Arc::new(Mutex::new(Vec::new())));
+        let (gate, passed) = (BatchGate::new(batch), Arc::new(Mutex::new(Vec::new())));
         for index in 0..flood {
-            let (turnstile, passed) = (turnstile.clone(), Arc::clone(&passed));
+            let (gate, passed) = (gate.clone(), Arc::clone(&passed));
             tokio::spawn(async move {
-                turnstile.pass().await;
+                gate.pass().await;
                 passed.lock().unwrap().push(index);
             });
         }
@@ -103,12 +106,12 @@ mod tests {
 
     #[tokio::test]
     async fn those_who_hang_up_or_never_wake_block_nobody() {
-        let turnstile = Turnstile::new(1);
-        turnstile.pass().await;
-        let mut stuck = Box::pin(turnstile.pass());
-        assert_eq!(((&mut stuck).now_or_never(), turnstile.pass().now_or_never()), (None, None));
+        let gate = BatchGate::new(1);
+        gate.pass().await;
+        let mut stuck = Box::pin(gate.pass());
+        assert_eq!(((&mut stuck).now_or_never(), gate.pass().now_or_never()), (None, None));
 
-        let passed = tokio::time::timeout(std::time::Duration::from_secs(60), turnstile.pass());
+        let passed = tokio::time::timeout(std::time::Duration::from_secs(60), gate.pass());
 
         assert_eq!(passed.await, Ok(()));
     }
