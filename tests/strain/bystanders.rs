@@ -1,6 +1,6 @@
 //! Healthy holders, who have nothing to do with the strain and must not notice it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
@@ -37,8 +37,7 @@ impl Bystanders {
 
     /// Checks that each is still renewed and can unlock. Returns the least validity that any had left.
     pub async fn leave(&self) -> Duration {
-        let now = Some(SystemTime::now());
-        self.crowd.until(|tally| tally.heard_at.iter().all(|heard| *heard > now)).await;
+        self.crowd.renewed().await;
         let handles = Vec::from_iter(self.crowd.tally().grants.iter().map(|it| it.handle.clone()));
         let unlock = async |handle| self.locks.clone().unlock(UnlockRequest { handle }).await;
         for reply in join_all(handles.into_iter().map(unlock)).await {

@@ -68,6 +68,12 @@ impl Crowd {
         self
     }
 
+    /// Waits until every hold has been renewed from now on.
+    pub async fn renewed(&self) {
+        let now = Some(SystemTime::now());
+        self.until(|tally| tally.heard_at.iter().all(|heard| *heard > now)).await;
+    }
+
     /// Fails as soon as any call does.
     pub async fn until(&self, mut condition: impl FnMut(&Tally) -> bool) {
         self.wait_for(|tally| !tally.failures.is_empty() || condition(tally)).await;

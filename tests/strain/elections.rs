@@ -123,15 +123,14 @@ async fn after_an_election_every_hold_moves_to_a_new_lease() {
     ];
     let count = sized(500, 100_000);
     let play = Scenario::within(600).with_elections().run(async |stage| {
-        let crowd = Crowd::paced(&stage.sidecar, numbered(count, ordinary("held-")));
+        // A hold that has not moved when its old lease ends is lost, and so many take over 12 s.
+        let model = LockRequest { ttl: sized(None, millis(30_000)), ..ordinary("held-") };
+        let crowd = Crowd::paced(&stage.sidecar, numbered(count, model));
         let crowd = crowd.granted().await;
         stage.until_watched(count).await;
-        let leases = async || -> HashSet<i64> {
-            stage.etcd.tickets().await.iter().map(|record| record.lease()).collect()
-        };
         let each_member = async |metric| stage.etcd_total(metric).await / 3.0;
         let costs = async || join_all(COSTS.map(|(_, metric, _)| each_member(metric))).await;
-        let (old_leases, costs_before) = (leases().await, costs().await);
+        let (old_leases, costs_before) = (leases_in_use(&stage.etcd).await, costs().await);
         let puts = each_member("etcd_mvcc_put_total").await + (count + 2 * BYSTANDERS) as f64;
         let (requests_before, started) = (stage.etcd_requests().await, Instant::now());
 
@@ -148,11 +147,50 @@ async fn after_an_election_every_hold_moves_to_a_new_lease() {
         {
             show(what, (after - before) / unit);
         }
-        eventually("no key is on an old lease", async || leases().await.is_disjoint(&old_leases))
-            .await;
+        until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
         crowd
     });
     play.await.assert_intact();
+}
+
+/// A move writes the key's note again, so these fill the link for seconds.
+#[tokio::test]
+async fn moves_with_long_notes_on_a_slow_link_lose_no_hold() {
+    // The link carries about 50 a second, and all have to be across before their old leases end.
+    let (count, ttl) = sized((200, None), (800, millis(30_000)));
+    let play = Scenario::within(50).with_elections_behind_the_link().run(async |stage| {
+        let wordy = LockRequest { note: "n".repeat(1000), ttl, ..ordinary("wordy-") };
+        let crowd = Crowd::paced(&stage.sidecar, numbered(count, wordy)).granted().await;
+        stage.until_watched(count).await;
+        let old_leases = leases_in_use(&stage.etcd).await;
+        stage.link.throttle(1_000_000);
+        let started = Instant::now();
+
+        let ((), kilobytes) = stage
+            .traffic(async {
+                stage.etcd.move_leader(stage.etcd.follower().await).await;
+                until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
+            })
+            .await;
+
+        show(&format!("s to move {count} holds"), started.elapsed().as_secs_f64());
+        assert!(kilobytes > count as f64, "the notes did not cross the link: {kilobytes} KB");
+        crowd.renewed().await;
+        crowd
+    });
+    play.await.assert_intact();
+}
+
+async fn leases_in_use(etcd: &Etcd) -> HashSet<i64> {
+    etcd.tickets().await.iter().map(|record| record.lease()).collect()
+}
+
+async fn until_keys_leave(etcd: &Etcd, old_leases: &HashSet<i64>, crowd: &Crowd) {
+    eventually("no key is on an old lease", async || {
+        crowd.assert_intact();
+        leases_in_use(etcd).await.is_disjoint(old_leases)
+    })
+    .await;
 }
 
 /// Each new leader starts every lease again, and at the full size they never stop coming.

@@ -20,7 +20,7 @@ pub struct Stage {
     pub sidecar: Sidecar,
     /// Another pod's, on every member.
     pub neighbour: Sidecar,
-    /// From `sidecar` to a follower, unless the scenario has elections.
+    /// From `sidecar` to a follower, unless the sidecar is on all members.
     pub link: Proxy,
     pub etcd: Etcd,
 }
@@ -29,6 +29,7 @@ pub struct Scenario {
     sidecar: SidecarBuilder,
     access: Access,
     has_elections: bool,
+    uses_link: bool,
     time_cap: Duration,
     megabytes_cap: f64,
 }
@@ -51,6 +52,7 @@ impl Scenario {
             sidecar: Sidecar::builder(),
             access: Access::default(),
             has_elections: false,
+            uses_link: true,
             time_cap: seconds(120, 300),
             megabytes_cap: sized(100, megabytes).into(),
         }
@@ -71,6 +73,11 @@ impl Scenario {
 
     /// Three members at either size, and the strained sidecar on all of them.
     pub fn with_elections(self) -> Self {
+        Self { has_elections: true, uses_link: false, ..self }
+    }
+
+    /// Three members at either size, and the strained sidecar on one of them, through the link.
+    pub fn with_elections_behind_the_link(self) -> Self {
         Self { has_elections: true, ..self }
     }
 
@@ -117,7 +124,7 @@ impl Scenario {
         let etcd = Etcd::builder().members(members).access(self.access).start().await;
         let follower = etcd.address(etcd.follower().await);
         let link = backstage.handle().spawn(Proxy::to(follower)).await.unwrap();
-        let endpoints = if self.has_elections { etcd.endpoints() } else { link.address() };
+        let endpoints = if self.uses_link { link.address() } else { etcd.endpoints() };
         let sidecar = self.sidecar.endpoints(endpoints).access(self.access).start().await;
         Stage { sidecar, neighbour: Sidecar::start(&etcd).await, link, etcd }
     }
