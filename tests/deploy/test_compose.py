@@ -58,4 +58,6 @@ def test_two_workers_take_turns_and_go_on_after_a_sidecar_restarts(network, tmp_
             await_turn(worker)
             worker.terminate()
             worker.wait(PATIENCE)
-        assert compose.hosts["etcd-0"].run("etcdctl", "get", "--prefix", "sidelock/") == ""
+        keys = compose.hosts["etcd-0"].run("etcdctl", "get", "--prefix", "--keys-only", "sidelock/")
+        # The offset of the fencing tokens belongs to no lock, and stays.
+        assert keys.split() == ["sidelock/offset"]
