@@ -88,8 +88,9 @@ final class TimedHold {
 
   private synchronized void expireIfDue() {
     if (!expiry.isCancelled() && expiry.getDelay(NANOSECONDS) <= 0) {
-      warn("the task with the {0} has outlived its lockAtMostFor, and runs on unlocked", hold);
+      // First, because a logger can be slow, most of all on its first use.
       release();
+      warn("the task with the {0} has outlived its lockAtMostFor, and runs on unlocked", hold);
     }
   }
 
