@@ -3,6 +3,7 @@ package io.sidelock.testing;
 import io.grpc.Server;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.sidelock.Sidelock;
+import io.sidelock.UnavailableException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
@@ -15,6 +16,8 @@ import java.time.Duration;
  * exclusive, on its first name, and never runs out.
  */
 public final class FakeSidecar implements AutoCloseable {
+  private static final Duration CONNECT_LIMIT = Duration.ofSeconds(30);
+
   private final FakeLocks locks = new FakeLocks();
   private final Server server;
   private final Sidelock client;
@@ -28,6 +31,7 @@ public final class FakeSidecar implements AutoCloseable {
       throw new UncheckedIOException(error);
     }
     client = new Sidelock(address(), Duration.ZERO);
+    connect();
   }
 
   /** A client without patience, so that a test of an outage is quick. */
@@ -73,5 +77,24 @@ public final class FakeSidecar implements AutoCloseable {
   public void close() {
     client.close();
     server.shutdownNow();
+  }
+
+  /** A busy JVM can take longer to load gRPC than a client without patience gives a call. */
+  private void connect() {
+    long started = System.nanoTime();
+    while (true) {
+      try {
+        client.check("connected", 1);
+        return;
+      } catch (UnavailableException notYet) {
+        if (System.nanoTime() - started > CONNECT_LIMIT.toNanos()) {
+          close();
+          throw notYet;
+        }
+      } catch (InterruptedException interrupt) {
+        Thread.currentThread().interrupt();
+        return;
+      }
+    }
   }
 }
