@@ -25,11 +25,11 @@ pub use traces::{describe_events, describe_grant, describe_span};
 
 use super::{
     Services,
+    batch_gate::BatchGate,
     connection_limit::SpareSlot,
     json,
     method::Method,
     status::{MAX_MESSAGE_BYTES, Refusal},
-    turnstile::Turnstile,
 };
 use ending::on_end;
 use metrics::CallCounts;
@@ -78,7 +78,7 @@ pub struct Pipeline {
     app_timeout: Duration,
     max_tickets: usize,
     unfinished: UnfinishedRequests,
-    turnstile: Turnstile,
+    new_calls: BatchGate,
     counts: CallCounts,
     spans: Option<Spans>,
 }
@@ -95,7 +95,7 @@ impl Pipeline {
             app_timeout: limits.app_timeout,
             max_tickets: limits.max_tickets,
             unfinished: UnfinishedRequests::new(limits.max_tickets.saturating_add(EXTRA_REQUESTS)),
-            turnstile: Turnstile::new(NEW_CALLS_PER_TURN),
+            new_calls: BatchGate::new(NEW_CALLS_PER_TURN),
             counts: CallCounts::register(registry),
             spans: tracer.map(Spans::new),
         })
@@ -168,7 +168,7 @@ impl Pipeline {
         let on_spare = spare.map(|slot| slot.admit(has_handle, method.streams)).transpose()?;
         if !has_handle {
             self.unfinished
-                .count_during(head_bytes + message.capacity(), self.turnstile.pass())
+                .count_during(head_bytes + message.capacity(), self.new_calls.pass())
                 .await?;
         }
 
