@@ -131,6 +131,10 @@ impl Client {
         let retry = Some(run.now + millis(100));
         let until = match (entry.state, event) {
             (_, Event::Released(Ok(_))) => return drop(self.entries.remove(&id)),
+            // A frozen sidecar can take etcd for silent.
+            (_, Event::Released(Err(Error::StoreUnavailable(_)))) => {
+                return entry.send_at = retry;
+            }
             (_, Event::Released(Err(error))) => panic!("a release failed: {error}"),
             (State::Releasing { .. }, Event::Granted(_)) => {
                 return run.count("a grant crosses its release");
