@@ -38,8 +38,10 @@ pub struct Granted {
 impl World {
     pub fn check_token(&mut self, queue: Key, new: Granted, is_repeat: bool) {
         let Fencing { lead, lag, overdraft, .. } = self.fencing;
+        // A sidecar that sees a restore leaves its block, even one that it has only just opened.
+        let blocks = BLOCK * (1 + u32::from(self.restores.latest.is_some()));
         // A clock that is ignored goes on by the monotonic one, which drifts.
-        let latest = START + self.now + lead + overdraft + BLOCK + millis(100);
+        let latest = START + self.now + lead + overdraft + blocks + millis(100);
         let limit = (latest.as_millis() as i64 * 4 - 5_300_000_000_000) * 1000;
         assert!(new.token < limit.min(1 << 53), "fencing: {new:?} is ahead of every clock");
         assert!(new.token > latest.as_millis() as i64 * 1000, "fencing: --dev outranks {new:?}");

@@ -70,11 +70,8 @@ impl Ending {
         alarm: &mut Alarm,
     ) {
         let until = self.until(keys).filter(|until| !alarm.wait_for(*until));
-        if let Some(until) = until.filter(|_| keys.terms().lingers() && !keys.label().ended) {
-            // The keys outlast this process, so they have to say that they cannot be adopted, and
-            // when they are due.
-            let until = sidecar.unix_millis + (until - sidecar.now).as_millis() as u64;
-            keys.edit(|label| (label.ended, label.until) = (true, Some(until)));
+        if let Some(until) = until.filter(|_| keys.terms().lingers()) {
+            self.mark_as_ended(until, keys, sidecar, alarm);
         }
         let is_released = keys.are_gone() || until.is_some() && keys.are_at_rest(sidecar.now);
         self.unlocks.retain(|&Unlock { call, was_held, deadline }| {
@@ -87,6 +84,18 @@ impl Ending {
             }
             false
         });
+    }
+
+    /// Keys that outlast this process have to say that they cannot be adopted, and when they are
+    /// due. Others act on that time by their wall clocks, so it waits until no validity is left.
+    fn mark_as_ended(&self, until: Instant, keys: &mut Keys, sidecar: &Sidecar, alarm: &mut Alarm) {
+        let promised = self.linger.promised_until(keys.terms().lock_delay);
+        let is_due = keys.label().until.is_none() && promised.is_none_or(|it| alarm.wait_for(it));
+        if is_due || !keys.label().ended {
+            let due =
+                is_due.then(|| sidecar.unix_millis + (until - sidecar.now).as_millis() as u64);
+            keys.edit(|label| (label.ended, label.until) = (true, due));
+        }
     }
 
     fn until(&self, keys: &Keys) -> Option<Instant> {

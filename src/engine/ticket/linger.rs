@@ -37,6 +37,11 @@ impl Linger {
         handles.max(self.floor).max(self.min_hold.filter(|_| !is_recalled))
     }
 
+    /// The end of the last validity that a holder may still rely on.
+    pub fn promised_until(&self, lock_delay: Duration) -> Option<Instant> {
+        self.until(true)?.checked_sub(lock_delay + MARGIN)
+    }
+
     pub fn handles(&self) -> &[(Tag, Instant)] {
         &self.handles
     }
