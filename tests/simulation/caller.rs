@@ -327,7 +327,7 @@ impl World {
             Answer::Queued(_) => {}
             // The grant never reaches the app. The sidecar may know that or not.
             Answer::Granted(grant) if self.chance(0.05) => {
-                self.check_first_grant(sidecar, &job, &grant);
+                self.check_first_grant(sidecar, &job, &grant, false);
                 let told = self.rng.bool();
                 self.hang_up(call, told);
                 self.callers[caller].state = State::Asking(None);
@@ -335,7 +335,7 @@ impl World {
                 self.wake_caller(caller, delay);
             }
             Answer::Granted(grant) => {
-                self.check_first_grant(sidecar, &job, &grant);
+                self.check_first_grant(sidecar, &job, &grant, true);
                 let valid_until = self.true_time(sidecar, grant.valid_until);
                 self.check_new_hold(caller, sidecar, &job, &grant);
                 if !job.streaming {

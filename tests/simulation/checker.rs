@@ -146,7 +146,7 @@ impl Checker {
 
 impl World {
     /// Order, fencing and the dead waiter, for a grant that an engine makes.
-    pub fn check_first_grant(&mut self, sidecar: usize, job: &Job, grant: &Grant) {
+    pub fn check_first_grant(&mut self, sidecar: usize, job: &Job, grant: &Grant, arrives: bool) {
         let handle: Handle = grant.handle.parse().unwrap();
         let terms = job.request.terms;
         let validity = self.true_time(sidecar, grant.valid_until).saturating_sub(self.now);
@@ -177,7 +177,8 @@ impl World {
         for key in
             handle.keys.iter().filter(|_| !self.checker.was_removed(rank)).collect::<Vec<_>>()
         {
-            self.check_token(queue_of(key), Granted { token, mode, rank, outage: None }, is_repeat);
+            let granted = Granted { token, mode, rank, outage: None, has_arrived: arrives };
+            self.check_token(queue_of(key), granted, is_repeat);
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Granted {
     pub rank: Rank,
     /// How long the first restore since then took.
     pub outage: Option<Duration>,
+    /// It reached its app.
+    pub has_arrived: bool,
 }
 
 impl World {
@@ -56,14 +58,16 @@ impl World {
             let is_same = (earlier.rank, earlier.token) == (new.rank, new.token);
             // A key that was handed off is deleted first, unless an operator is quicker.
             let is_forced = is_repeat && self.checker.was_removed(earlier.rank);
+            // Or its successor retries and gives up, never having heard of its own token.
+            let is_unheard = is_repeat && !earlier.has_arrived;
             assert!(
-                earlier.token < new.token || is_same || is_forced,
+                earlier.token < new.token || is_same || is_forced || is_unheard,
                 "fencing: {new:?} is granted after {earlier:?}"
             );
         }
         match highest.iter_mut().find(|it| it.mode == new.mode) {
             Some(earlier) if earlier.token < new.token => *earlier = new,
-            Some(_) => {}
+            Some(earlier) => earlier.has_arrived |= earlier.token == new.token && new.has_arrived,
             None => highest.push(new),
         }
         if follows_restore {
