@@ -6,17 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
@@ -28,29 +26,30 @@ const (
 	answerLimit = 5 * time.Second
 	// How long an answer that is due may take.
 	grace = time.Second
+	// Longer durations are cut to this, so that no sum of times overflows.
+	longest = 100 * 365 * 24 * time.Hour
+	forever = time.Duration(math.MaxInt64)
+	// A fixed window saves the pings by which gRPC sizes one, and has room for renewals in a pause.
+	windowBytes = 16 << 20
 )
 
 // A Client talks to one sidecar. It is safe for concurrent use; make one per process.
 type Client struct {
 	conn      *grpc.ClientConn
-	locks     pb.LockServiceClient
+	session   *session
 	elections pb.ElectionServiceClient
 	patience  time.Duration
-	// The limit for Unlock, and the least that a call with Wait gives the sidecar.
-	shortPatience      time.Duration
-	waiters, observers *pulse
 
 	life  context.Context
 	close context.CancelFunc
-	// Counts the calls that may leave a grant behind. mu keeps Add from racing with Close.
-	asking sync.WaitGroup
-	mu     sync.Mutex
 }
 
 // A Config makes clients. Its zero value has the defaults.
 type Config struct {
 	// Patience is how long a call goes on while the sidecar or etcd is out of reach. Zero means 30 s.
 	Patience time.Duration
+	// Dial, if set, makes the connections to the sidecar.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
 }
 
 // New returns a client of the sidecar at addr, which is "host:port" or "unix:PATH". An empty addr
@@ -66,73 +65,46 @@ func (config Config) New(addr string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := grpc.NewClient(target,
+	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithAuthority("localhost"),
 		grpc.WithNoProxy(),
+		grpc.WithInitialWindowSize(windowBytes),
+		grpc.WithInitialConnWindowSize(windowBytes),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1, MaxDelay: retryPause},
 			MinConnectTimeout: answerLimit,
 		}),
-	)
+	}
+	if config.Dial != nil {
+		options = append(options, grpc.WithContextDialer(config.Dial))
+	}
+	conn, err := grpc.NewClient(target, options...)
 	if err != nil {
 		return nil, fmt.Errorf("sidelock: %w", err)
 	}
 	c := &Client{
 		conn:      conn,
-		locks:     pb.NewLockServiceClient(conn),
 		elections: pb.NewElectionServiceClient(conn),
-		patience:  cmp.Or(config.Patience, defaultPatience),
+		patience:  min(cmp.Or(config.Patience, defaultPatience), longest),
 	}
 	c.life, c.close = context.WithCancel(context.Background())
-	c.shortPatience = min(c.patience, answerLimit)
-	c.waiters, c.observers = newPulse(c, c.patience), newPulse(c, c.shortPatience)
+	c.session = newSession(c.life, pb.NewSessionServiceClient(conn), min(c.patience, answerLimit))
 	return c, nil
 }
 
 // Close ends all calls. Holds that are still live are lost, not unlocked. It takes up to a second
-// to free grants that were on their way to calls that have ended.
+// to finish unlocks, and to free grants that were on their way to calls that have ended.
 func (c *Client) Close() error {
-	c.mu.Lock()
+	c.session.close()
 	c.close()
-	c.mu.Unlock()
-	settled := make(chan struct{})
-	go func() {
-		c.asking.Wait()
-		close(settled)
-	}()
-	select {
-	case <-settled:
-	case <-time.After(grace):
-	}
 	return c.conn.Close()
 }
 
 // Lock waits for the lock, and keeps it renewed until [Hold.Unlock]. ctx bounds only the wait: do
 // the work under [Hold.Context].
 func (c *Client) Lock(ctx context.Context, name string, opts ...Option) (*Hold, error) {
-	r := newRequest(name)
-	for _, opt := range opts {
-		opt.apply(r)
-	}
-	hold := func(ctx context.Context, request *pb.HoldRequest) (stream, error) {
-		return adapt(c.locks.Hold(ctx, request))
-	}
-	return c.acquire(ctx, r, calls{
-		ask: func(ctx context.Context, wait *durationpb.Duration, withdrawing bool) (stream, error) {
-			attempt := proto.CloneOf(r.LockRequest)
-			attempt.Wait = wait
-			attempt.ReleaseOnDisconnect = r.ReleaseOnDisconnect || withdrawing
-			return hold(ctx, &pb.HoldRequest{Target: &pb.HoldRequest_Lock{Lock: attempt}})
-		},
-		resume: func(ctx context.Context, handle string) (stream, error) {
-			return hold(ctx, &pb.HoldRequest{Target: &pb.HoldRequest_Handle{Handle: handle}})
-		},
-		release: func(ctx context.Context, handle string) (bool, error) {
-			reply, err := c.locks.Unlock(ctx, &pb.UnlockRequest{Handle: handle})
-			return reply.GetWasHeld(), err
-		},
-	})
+	return c.acquire(ctx, newRequest(name, opts))
 }
 
 // WithLock runs work under the lock, and unlocks however work ends, also in a panic. The context
@@ -168,15 +140,13 @@ func (c *Client) Check(ctx context.Context, name string, token int64) (bool, err
 		return false, err
 	}
 	var reply *pb.CheckTokenResponse
-	err := c.retry(ctx, c.patience, func(ctx context.Context) (err error) {
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
 		request := &pb.CheckTokenRequest{Name: name, FencingToken: token}
 		reply, err = pb.NewInspectServiceClient(c.conn).CheckToken(ctx, request)
 		return err
 	})
 	return reply.GetHeld(), err
 }
-
-func (c *Client) isClosed() bool { return c.life.Err() != nil }
 
 func targetOf(addr string) (string, error) {
 	if path, isSocket := strings.CutPrefix(addr, "unix:"); isSocket && path != "" {

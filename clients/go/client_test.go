@@ -39,7 +39,9 @@ func TestCallsCancelledAtAnyMomentLeaveNoLockAndNoGoroutine(t *testing.T) {
 	var inside [2]atomic.Int32
 	var callers sync.WaitGroup
 	for caller := range 6 {
-		callers.Go(func() {
+		callers.Add(1)
+		go func() {
+			defer callers.Done()
 			random := rand.New(rand.NewPCG(seed, uint64(caller)))
 			for range 60 {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Microsecond<<random.IntN(17))
@@ -56,7 +58,7 @@ func TestCallsCancelledAtAnyMomentLeaveNoLockAndNoGoroutine(t *testing.T) {
 					t.Error(err)
 				}
 			}
-		})
+		}()
 	}
 	callers.Wait()
 
@@ -114,12 +116,13 @@ func TestWithLockUnlocksAfterAPanicOrAnExit(t *testing.T) {
 	s := startSidecar(t)
 	client := s.client()
 	for _, leave := range []func(){func() { panic("in the work") }, runtime.Goexit} {
-		var worker sync.WaitGroup
-		worker.Go(func() {
+		left := make(chan struct{})
+		go func() {
+			defer close(left)
 			defer func() { _ = recover() }()
 			t.Error(client.WithLock(t.Context(), "a", func(context.Context, int64) error { leave(); return nil }, long))
-		})
-		worker.Wait()
+		}()
+		<-left
 
 		check(t, must(client.Lock(t.Context(), "a", sidelock.Wait(0))).Unlock(t.Context()))
 	}

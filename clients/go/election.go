@@ -1,11 +1,10 @@
 package sidelock
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"iter"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
@@ -23,32 +22,10 @@ type Leader struct {
 
 // Campaign waits to lead the election, as [Client.Lock] waits for a lock. Observers see value.
 func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts ...CampaignOption) (*Leadership, error) {
-	terms := newRequest(name)
-	for _, opt := range opts {
-		opt.apply(terms)
-	}
-	campaign := func(ctx context.Context, request *pb.CampaignRequest) (stream, error) {
-		return adapt(c.elections.Campaign(ctx, request))
-	}
-	hold, err := c.acquire(ctx, terms, calls{
-		ask: func(ctx context.Context, wait *durationpb.Duration, withdrawing bool) (stream, error) {
-			return campaign(ctx, &pb.CampaignRequest{Target: &pb.CampaignRequest_Candidate{Candidate: &pb.Candidate{
-				Name:                name,
-				Value:               value,
-				Ttl:                 terms.Ttl,
-				Wait:                wait,
-				RequestId:           terms.RequestId,
-				ReleaseOnDisconnect: terms.ReleaseOnDisconnect || withdrawing,
-			}}})
-		},
-		resume: func(ctx context.Context, handle string) (stream, error) {
-			return campaign(ctx, &pb.CampaignRequest{Target: &pb.CampaignRequest_Handle{Handle: handle}})
-		},
-		release: func(ctx context.Context, handle string) (bool, error) {
-			reply, err := c.elections.Resign(ctx, &pb.ResignRequest{Handle: handle})
-			return reply.GetWasHeld(), err
-		},
-	})
+	r := newRequest(name, opts)
+	// A release may repeat the value after this call has returned.
+	r.isCampaign, r.value = true, bytes.Clone(value)
+	hold, err := c.acquire(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +34,10 @@ func (c *Client) Campaign(ctx context.Context, name string, value []byte, opts .
 
 // Proclaim changes the leader's value without a new election.
 func (l *Leadership) Proclaim(ctx context.Context, value []byte) error {
-	return l.whileLive(ctx, func(ctx context.Context) error {
+	return l.client.retry(ctx, func(ctx context.Context) error {
+		if err := l.loss(); err != nil {
+			return err
+		}
 		_, err := l.client.elections.Proclaim(ctx, &pb.ProclaimRequest{Handle: l.handle(), Value: value})
 		return err
 	})
@@ -72,7 +52,7 @@ func (c *Client) Leader(ctx context.Context, name string) (*Leader, error) {
 		return nil, err
 	}
 	var reply *pb.LeaderResponse
-	err := c.retry(ctx, c.patience, func(ctx context.Context) (err error) {
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
 		reply, err = c.elections.Leader(ctx, &pb.LeaderRequest{Name: name})
 		return err
 	})
@@ -105,9 +85,16 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[*Leader, er
 
 // follow reports the states on one stream. It returns why that ended, or nil if report said stop.
 func (c *Client) follow(ctx context.Context, name string, report func(*Leader, error) bool) error {
-	line, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	defer c.observers.watch(hangUp)()
+	// The session's pings reveal a frozen sidecar, from which this stream would just hear nothing.
+	line, hangUp := context.WithCancelCause(ctx)
+	s, watcher := c.session, newEntry(ctx, watching)
+	// Cancelling calls ctx, which must not happen under the session's mutex.
+	watcher.end = func(err error) { go hangUp(err) }
+	s.mu.Lock()
+	s.add(watcher, uptime(), s.shortPatience)
+	s.mu.Unlock()
+	defer s.cancel(watcher, context.Canceled)
+
 	states, err := c.elections.Observe(line, &pb.ObserveRequest{Name: name})
 	for err == nil {
 		var state *pb.ObserveResponse
@@ -115,10 +102,10 @@ func (c *Client) follow(ctx context.Context, name string, report func(*Leader, e
 			return nil
 		}
 	}
-	if err = translate(err); err == errEnded || line.Err() != nil {
-		return errNoAnswer
+	if line.Err() != nil {
+		return context.Cause(line)
 	}
-	return err
+	return translate(err)
 }
 
 func stateOf(state *pb.ObserveResponse) (*Leader, error) {

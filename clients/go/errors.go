@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -45,12 +44,15 @@ var (
 
 	errClosed   = fmt.Errorf("%w: the client is closed", ErrUnavailable)
 	errNoAnswer = fmt.Errorf("%w: the sidecar did not answer in time", ErrUnavailable)
+	errHungUp   = fmt.Errorf("%w: the sidecar ended the stream", ErrUnavailable)
 	errUnsure   = fmt.Errorf("%w: the sidecar cannot reach etcd", ErrUnavailable)
+
+	errTooOld = status.Error(codes.Unimplemented, "the sidecar is too old for this client, as it serves no sessions; upgrade it")
 )
 
 func translate(err error) error {
 	if errors.Is(err, io.EOF) {
-		return errEnded
+		return errHungUp
 	}
 	failure, isStatus := status.FromError(err)
 	if !isStatus {
@@ -69,6 +71,14 @@ func translate(err error) error {
 	}
 }
 
+// translateEnd is for the error that ends a session's stream.
+func translateEnd(err error) error {
+	if status.Code(err) == codes.Unimplemented {
+		return errTooOld
+	}
+	return translate(err)
+}
+
 func causeOf(failure *status.Status) string {
 	for _, detail := range failure.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Metadata["cause"] != "" {
@@ -78,10 +88,12 @@ func causeOf(failure *status.Status) string {
 	return "ended"
 }
 
-// checkText refuses what protobuf cannot encode, which gRPC would report as a broken connection.
+// checkText refuses what protobuf cannot encode, which would break the stream of every hold.
 func checkText(texts ...string) error {
-	if !utf8.ValidString(strings.Join(texts, " ")) {
-		return status.Error(codes.InvalidArgument, "a name, note or reentry key is not valid UTF-8")
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return status.Error(codes.InvalidArgument, "a name, note or reentry key is not valid UTF-8")
+		}
 	}
 	return nil
 }

@@ -1,20 +1,10 @@
 package sidelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
-
-	pb "sidelock.invalid/sidelock/sidelockv1"
-)
-
-const (
-	// After a pause, how long the renewals that arrived meanwhile may take to be read.
-	catchUpLimit = 500 * time.Millisecond
-	// Timers stand still while the machine is suspended, so none runs longer than this.
-	longestTimer = time.Second
 )
 
 // A Hold is a lock that is held, and renewed in the background. Always call [Hold.Unlock].
@@ -25,20 +15,9 @@ type Hold struct {
 	// A closure, so that no formatting verb can print the handle.
 	handle  func() string
 	client  *Client
-	rpc     calls
+	entry   *entry
 	ctx     context.Context
 	checked checkedContext
-	end     context.CancelCauseFunc
-	line    context.Context
-	hangUp  func()
-
-	mu       sync.Mutex
-	validity validity
-	timer    *time.Timer
-	// revived exists while somebody waits for a renewal of an overdue hold.
-	revived  chan struct{}
-	isAsking bool
-	unlocked bool
 }
 
 // A Guard is what to compare in your own etcd transaction: each key must still have this create
@@ -63,14 +42,17 @@ func (h *Hold) Context() context.Context { return &h.checked }
 // it is right even in the instant after a pause, when it may take up to 500 ms to read the
 // renewals that arrived meanwhile.
 func (h *Hold) Err() error {
-	if h.client.isClosed() {
-		h.lose(errAbandoned)
+	s, e := h.client.session, h.entry
+	if e.left(uptime()) > 0 {
+		return nil
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if late := h.validity.overdue(); late >= 0 && h.ctx.Err() == nil {
-		h.awaitRenewal(min(late, catchUpLimit))
-		h.expireIfOverdue()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for now := uptime(); e.state == held && e.left(now) <= 0; now = uptime() {
+		if next := s.watchDeadline(e, now); e.state == held {
+			s.wakeAt(next, now)
+			s.decided.Wait()
+		}
 	}
 	return context.Cause(h.ctx)
 }
@@ -82,14 +64,22 @@ func (h *Hold) Extend(ctx context.Context, durations ...Option) error {
 	if err != nil {
 		return err
 	}
-	return h.whileLive(ctx, func(ctx context.Context) error {
-		asked := uptime()
-		reply, err := h.client.locks.Extend(ctx, change)
-		if err == nil {
-			h.answered(reply.GetGrant(), asked)
-		}
+	if err := cmp.Or(ctx.Err(), h.loss()); err != nil {
 		return err
-	})
+	}
+	s, e := h.client.session, newEntry(ctx, extending)
+	e.extension, e.extended = change, h.entry
+	s.mu.Lock()
+	s.add(e, uptime(), h.client.patience)
+	s.mu.Unlock()
+	select {
+	case <-e.wake:
+	case <-ctx.Done():
+		s.cancel(e, ctx.Err())
+	case <-h.ctx.Done():
+		s.cancel(e, h.loss())
+	}
+	return e.outcome
 }
 
 // Unlock frees the lock, even if ctx is already cancelled, within 5 s. Stop the work first.
@@ -97,37 +87,25 @@ func (h *Hold) Extend(ctx context.Context, durations ...Option) error {
 // the lock frees itself within its TTL. Further calls do nothing.
 func (h *Hold) Unlock(ctx context.Context) error {
 	_ = h.Err() // Notices a loss whose timer has yet to run.
-	h.mu.Lock()
-	repeated := h.unlocked
-	h.unlocked = true
-	h.end(nil)
-	h.timer.Stop()
-	h.mu.Unlock()
-	if repeated {
+	s, e, traceparent := h.client.session, h.entry, traceparentOf(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.isUnlocked {
 		return nil
 	}
-	// Hanging up first would count as a disconnect, and start a LockDelay.
-	defer h.hangUp()
-
-	var loss error
-	limit, attempts, wasHeld := h.client.shortPatience, 0, false
-	if cause := context.Cause(h.ctx); errors.Is(cause, ErrLost) {
-		loss = cause
-		limit = min(limit, grace)
+	e.isUnlocked, e.traceparent = true, traceparent
+	if e.end(nil); !s.isClosed {
+		s.release(e, uptime())
 	}
-	err := h.client.retry(context.WithoutCancel(ctx), limit, func(ctx context.Context) (err error) {
-		attempts++
-		wasHeld, err = h.rpc.release(ctx, h.handle())
-		return err
-	})
-	// On a retry, it may be the earlier attempt that freed the lock.
-	if loss == nil && err == nil && !wasHeld && attempts == 1 {
-		return errEnded
+	if e.catchUpEnd != 0 {
+		s.decided.Broadcast()
 	}
-	if loss != nil {
-		return loss
+	for e.state != done {
+		s.mu.Unlock()
+		<-e.wake
+		s.mu.Lock()
 	}
-	return err
+	return e.outcome
 }
 
 // String names the lock and its token.
@@ -135,155 +113,25 @@ func (h *Hold) String() string {
 	return fmt.Sprintf("hold of %q with token %d", h.name, h.token)
 }
 
-func newHold(ctx context.Context, a *acquisition) *Hold {
+func newHold(ctx context.Context, c *Client, e *entry) *Hold {
+	grant := e.grant()
 	h := &Hold{
-		name:     a.request.Name,
-		token:    a.grant.FencingToken,
-		guard:    Guard{a.grant.Guard.GetKeys(), a.grant.Guard.GetCreateRevision()},
-		handle:   a.grant.GetHandle,
-		client:   a.client,
-		rpc:      a.rpc,
-		line:     a.line,
-		hangUp:   a.hangUp,
-		validity: a.validity,
+		name:   e.request.Name,
+		token:  grant.GetFencingToken(),
+		guard:  Guard{grant.GetGuard().GetKeys(), grant.GetGuard().GetCreateRevision()},
+		handle: grant.GetHandle,
+		client: c,
+		entry:  e,
 	}
-	h.ctx, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	h.ctx, e.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	h.checked = checkedContext{h.ctx, func() { _ = h.Err() }}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.timer = time.AfterFunc(min(-h.validity.overdue(), longestTimer), h.watch)
-	go h.keep(a.events)
 	return h
 }
 
-func (h *Hold) watch() {
-	for h.Err() == nil {
-		h.mu.Lock()
-		isSet := h.moveTimer()
-		h.mu.Unlock()
-		if isSet {
-			return
-		}
+// loss is [Hold.Err] for a call that needs the hold, to which an unlock is a loss too.
+func (h *Hold) loss() error {
+	if err := h.Err(); err == nil || errors.Is(err, ErrLost) {
+		return err
 	}
-}
-
-// whileLive repeats call through an outage, but never once the hold has ended.
-func (h *Hold) whileLive(ctx context.Context, call func(context.Context) error) error {
-	return h.client.retry(ctx, h.client.patience, func(ctx context.Context) error {
-		if err := h.Err(); errors.Is(err, ErrLost) {
-			return err
-		} else if err != nil {
-			return errEnded
-		}
-		return call(ctx)
-	})
-}
-
-// keep follows renewals, and takes the hold over on a new stream whenever one breaks.
-func (h *Hold) keep(events stream) {
-	defer h.timer.Stop()
-	var asked time.Duration
-	var err error
-	for {
-		for err == nil {
-			var event event
-			if event, err = events(); event.GetGranted() != nil {
-				h.answered(event.GetGranted(), asked)
-			} else if event.GetRenewed() != nil {
-				h.renewed(event.GetRenewed())
-			}
-		}
-		// After Unlock the stream ends, and hanging up is Unlock's to do.
-		if h.ctx.Err() != nil {
-			return
-		}
-		if err = translate(err); !h.client.pauseAfter(h.ctx, err) {
-			break
-		}
-		h.mu.Lock()
-		h.expireIfOverdue() // Nothing more can be in a buffer.
-		h.mu.Unlock()
-		if h.ctx.Err() != nil {
-			return
-		}
-		asked = uptime()
-		events, err = h.rpc.resume(h.line, h.handle())
-	}
-	if h.client.isClosed() {
-		err = errAbandoned
-	} else if !errors.Is(err, ErrLost) {
-		err = &LostError{"ended", err.Error()}
-	}
-	h.lose(err)
-}
-
-func (h *Hold) answered(grant *pb.Grant, asked time.Duration) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.validity.answered(grant, asked)
-	h.moveTimer()
-}
-
-func (h *Hold) renewed(grant *pb.Grant) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.validity.renewed(grant) && !h.isAsking {
-		h.isAsking = true
-		go h.askAgain()
-	}
-	h.moveTimer()
-}
-
-// askAgain settles a doubt about the sidecar's clock. A failure shows on the stream as well.
-func (h *Hold) askAgain() {
-	asked := uptime()
-	if reply, err := h.client.locks.KeepAlive(h.ctx, &pb.KeepAliveRequest{Handle: h.handle()}); err == nil {
-		h.answered(reply.GetGrant(), asked)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.isAsking = false
-}
-
-// moveTimer needs mu. It leaves the timer alone if the hold is overdue or has ended.
-func (h *Hold) moveTimer() (isSet bool) {
-	left := -h.validity.overdue()
-	if left <= 0 || h.ctx.Err() != nil {
-		return false
-	}
-	h.timer.Reset(min(left, longestTimer))
-	if h.revived != nil {
-		close(h.revived)
-		h.revived = nil
-	}
-	return true
-}
-
-// awaitRenewal needs mu, and lets go of it while it waits.
-func (h *Hold) awaitRenewal(limit time.Duration) {
-	if h.revived == nil {
-		h.revived = make(chan struct{})
-	}
-	revived := h.revived
-	h.mu.Unlock()
-	defer h.mu.Lock()
-	select {
-	case <-revived:
-	case <-h.ctx.Done():
-	case <-time.After(limit):
-	}
-}
-
-// expireIfOverdue needs mu.
-func (h *Hold) expireIfOverdue() {
-	if h.validity.overdue() >= 0 {
-		h.lose(errExpired)
-	}
-}
-
-// lose does nothing to a hold that has ended.
-func (h *Hold) lose(loss error) {
-	if h.end(loss); context.Cause(h.ctx) == loss {
-		h.hangUp()
-	}
+	return errEnded
 }

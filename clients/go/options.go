@@ -1,7 +1,6 @@
 package sidelock
 
 import (
-	"crypto/rand"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -116,23 +115,39 @@ func Unfair() Option {
 
 // A request is a call's terms for the sidecar, and those that the client serves itself.
 type request struct {
-	*pb.LockRequest
+	pb.LockRequest
 	onQueued func(Queued) error
 	owner    string
+	waitEnd  time.Duration
+
+	isCampaign bool
+	value      []byte
 }
 
-func newRequest(name string) *request {
-	return &request{LockRequest: &pb.LockRequest{Name: name, RequestId: rand.Text()}}
+func newRequest[O Option](name string, opts []O) *request {
+	r := &request{LockRequest: pb.LockRequest{Name: name}}
+	for _, opt := range opts {
+		opt.apply(r)
+	}
+	return r
+}
+
+func (r *request) candidate() *pb.Candidate {
+	return &pb.Candidate{
+		Name:                r.Name,
+		Value:               r.value,
+		Ttl:                 r.Ttl,
+		Wait:                r.Wait,
+		RequestId:           r.RequestId,
+		ReleaseOnDisconnect: r.ReleaseOnDisconnect,
+	}
 }
 
 func extendRequest(handle string, durations []Option) (*pb.ExtendRequest, error) {
-	rest := &request{LockRequest: &pb.LockRequest{}}
-	for _, duration := range durations {
-		duration.apply(rest)
-	}
+	rest := newRequest("", durations)
 	change := &pb.ExtendRequest{Handle: handle, Ttl: rest.Ttl, MinHold: rest.MinHold}
 	rest.Ttl, rest.MinHold = nil, nil
-	if proto.Size(rest.LockRequest) > 0 || rest.onQueued != nil || rest.owner != "" {
+	if proto.Size(&rest.LockRequest) > 0 || rest.onQueued != nil || rest.owner != "" {
 		return nil, status.Error(codes.InvalidArgument, "Extend takes only TTL and MinHold")
 	}
 	return change, nil

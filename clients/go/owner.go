@@ -3,7 +3,6 @@ package sidelock
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -19,8 +18,6 @@ type ownerKey struct{}
 var (
 	process      = fmt.Sprintf("pid %d/", os.Getpid())
 	unownedCalls atomic.Uint64
-	// What the header spells differently from a URL's query.
-	headerEscapes = strings.NewReplacer("+", "%20", "%2F", "/", "%3A", ":")
 )
 
 // WithOwner names the piece of work, such as one request, that makes the calls under the returned
@@ -30,7 +27,7 @@ func WithOwner(ctx context.Context, owner string) context.Context {
 	return context.WithValue(ctx, ownerKey{}, owner)
 }
 
-func withOwnerHeader(ctx context.Context, owner string) context.Context {
+func ownerOf(ctx context.Context, owner string) string {
 	if owner == "" {
 		work, _ := ctx.Value(ownerKey{}).(string)
 		if work == "" {
@@ -39,6 +36,14 @@ func withOwnerHeader(ctx context.Context, owner string) context.Context {
 		owner = process + work
 	}
 	// This also drops a character that the cut has split.
-	owner = strings.ToValidUTF8(owner[:min(len(owner), maxOwnerBytes)], "")
-	return metadata.AppendToOutgoingContext(ctx, "sidelock-owner", headerEscapes.Replace(url.QueryEscape(owner)))
+	return strings.ToValidUTF8(owner[:min(len(owner), maxOwnerBytes)], "")
+}
+
+// traceparentOf finds the trace context that a call of its own would send as a header.
+func traceparentOf(ctx context.Context) string {
+	header, _ := metadata.FromOutgoingContext(ctx)
+	if values := header["traceparent"]; len(values) > 0 {
+		return strings.ToValidUTF8(values[0], "")
+	}
+	return ""
 }

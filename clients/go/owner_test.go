@@ -10,15 +10,22 @@ import (
 )
 
 func TestCallsShareAnOwnerOnlyThroughTheirContext(t *testing.T) {
-	owner := func(ctx context.Context) string {
-		header, _ := metadata.FromOutgoingContext(withOwnerHeader(ctx, ""))
-		return header.Get("sidelock-owner")[0]
-	}
+	owner := func(ctx context.Context) string { return ownerOf(ctx, "") }
 
 	if first, second := owner(t.Context()), owner(t.Context()); first == second {
 		t.Error("unrelated calls share", first)
 	}
-	if got := owner(WithOwner(t.Context(), "order 7")); got != fmt.Sprintf("pid%%20%d/order%%207", os.Getpid()) {
+	if got := owner(WithOwner(t.Context(), "order 7")); got != fmt.Sprintf("pid %d/order 7", os.Getpid()) {
+		t.Error(got)
+	}
+}
+
+func TestACommandCarriesTheTraceparentOfItsContext(t *testing.T) {
+	ctx := metadata.AppendToOutgoingContext(t.Context(), "Traceparent", "00-trace")
+	e := newEntry(ctx, waiting)
+	e.request = &request{}
+
+	if got := new(session).command(e, 0).Traceparent; got != "00-trace" {
 		t.Error(got)
 	}
 }

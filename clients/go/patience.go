@@ -1,19 +1,72 @@
 package sidelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 )
 
-// retry repeats call while the sidecar is unavailable, for at most limit.
-func (c *Client) retry(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
+const (
+	// A timer that is later than this shows that the process was paused or starved.
+	punctual     = 50 * time.Millisecond
+	maxReprieves = 5
+)
+
+// A patience is how long a call gives the sidecar. Time in which this process did not run is not
+// the sidecar's.
+type patience struct {
+	limit, since time.Duration
+	// A calm call rightly hears nothing, so only an unanswered ping counts against the sidecar.
+	isCalm    bool
+	outage    error
+	reprieves int
+}
+
+// lateness is how long the process must have been paused for a timer to fire only now.
+func lateness(now, due time.Duration) time.Duration {
+	if due == 0 || now-due <= punctual {
+		return 0
+	}
+	return now - due
+}
+
+func (p *patience) calmDown(now time.Duration) {
+	*p = patience{limit: p.limit, since: now, isCalm: true}
+}
+
+// suffer starts an outage, unless there is one already.
+func (p *patience) suffer(outage error, now, unanswered time.Duration) {
+	if p.outage = outage; p.isCalm {
+		p.isCalm, p.since = false, max(p.since, cmp.Or(unanswered, now))
+	}
+}
+
+// end says when to give up. paused is how late the timer is that asks.
+func (p *patience) end(now, paused, unanswered time.Duration) time.Duration {
+	if p.isCalm && unanswered == 0 {
+		return forever
+	}
+	if p.isCalm {
+		p.since = max(p.since, unanswered)
+	} else {
+		p.since = min(p.since+paused, now)
+	}
+	// The answer may be in a buffer.
+	if now >= p.since+p.limit && paused > 0 && p.reprieves < maxReprieves {
+		p.reprieves++
+		p.since = now + min(paused, grace) - p.limit
+	}
+	return p.since + p.limit
+}
+
+func (p *patience) failure() error { return cmp.Or(p.outage, errNoAnswer) }
+
+// retry repeats a call of its own while the sidecar is unavailable, for the client's patience.
+func (c *Client) retry(ctx context.Context, call func(context.Context) error) error {
 	bounded, cancel := context.WithCancel(ctx)
 	defer cancel()
-	giveUp := alarm{ring: cancel}
-	giveUp.set(limit)
-	defer giveUp.stop()
+	go giveUp(bounded, cancel, c.patience)
 	outage := errNoAnswer
 	for {
 		err := translate(call(bounded))
@@ -24,13 +77,29 @@ func (c *Client) retry(ctx context.Context, limit time.Duration, call func(conte
 			return ctx.Err()
 		case !errors.Is(err, ErrUnavailable):
 			return err
-		case c.isClosed():
+		case c.life.Err() != nil:
 			return errClosed
 		case bounded.Err() != nil:
 			return outage
 		}
 		outage = err
 		c.pauseAfter(bounded, err)
+	}
+}
+
+func giveUp(ctx context.Context, cancel func(), limit time.Duration) {
+	defer cancel()
+	now := uptime()
+	p := patience{limit: limit, since: now}
+	for end := now + limit; now < end; {
+		due := min(end, now+pingPause)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(due - now):
+		}
+		now = uptime()
+		end = p.end(now, lateness(now, due), 0)
 	}
 }
 
@@ -46,58 +115,5 @@ func (c *Client) pauseAfter(ctx context.Context, err error) bool {
 		return false
 	case <-time.After(retryPause):
 		return true
-	}
-}
-
-const (
-	// A timer that is later than this shows that the process was paused or starved.
-	punctual     = 50 * time.Millisecond
-	maxReprieves = 5
-)
-
-// An alarm rings when the sidecar has had its time. Time in which this process did not run is not
-// the sidecar's, so an alarm that comes due late first gives it a little more.
-type alarm struct {
-	ring func()
-
-	mu        sync.Mutex
-	timer     *time.Timer
-	due       time.Time
-	reprieves int
-}
-
-func (a *alarm) set(after time.Duration) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.reprieves = 0
-	a.setLocked(after)
-}
-
-func (a *alarm) stop() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.due = (time.Time{}); a.timer != nil {
-		a.timer.Stop()
-	}
-}
-
-func (a *alarm) setLocked(after time.Duration) {
-	if a.due = time.Now().Add(after); a.timer == nil {
-		a.timer = time.AfterFunc(after, a.comeDue)
-	} else {
-		a.timer.Reset(after)
-	}
-}
-
-func (a *alarm) comeDue() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	switch late := time.Since(a.due); {
-	case a.due.IsZero() || late < 0: // Stopped or set again meanwhile.
-	case late > punctual && a.reprieves < maxReprieves:
-		a.reprieves++
-		a.setLocked(min(late, grace))
-	default:
-		a.ring()
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+var started = time.Now()
+
 // uptime is the clock of validities. Unlike Go's monotonic clock, it counts a suspend.
 func uptime() time.Duration {
 	var now unix.Timespec

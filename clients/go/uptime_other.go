@@ -4,5 +4,7 @@ package sidelock
 
 import "time"
 
-// uptime is the clock of validities.
-func uptime() time.Duration { return time.Since(started) }
+var started = time.Now()
+
+// uptime is the clock of validities. It is never zero, which stands for no time.
+func uptime() time.Duration { return time.Since(started) + 1 }

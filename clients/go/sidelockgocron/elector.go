@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,8 +21,9 @@ var ErrNotLeader = errors.New("sidelock: not the leader")
 
 // An Elector gives all jobs to the scheduler that leads an election.
 type Elector struct {
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	stop context.CancelFunc
+	// Closed once the first campaign has an outcome, and once the last has ended.
+	decided, stopped chan struct{}
 
 	mu   sync.Mutex
 	lead *sidelock.Leadership
@@ -31,33 +34,59 @@ type Elector struct {
 var _ gocron.Elector = (*Elector)(nil)
 
 // NewElector is for [gocron.WithDistributedElector]. It campaigns in the background, and again
-// after every loss, until [Elector.Close]. Observers see value.
+// after every loss, until [Elector.Close]. Observers see value. Failures go to [slog.Default],
+// because gocron drops them.
 func NewElector(client *sidelock.Client, election string, value []byte, opts ...sidelock.CampaignOption) *Elector {
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Elector{stop: stop}
-	e.running.Go(func() {
-		for ctx.Err() == nil {
-			lead, err := client.Campaign(ctx, election, value, opts...)
-			if e.record(lead, err); err != nil {
+	e := &Elector{stop: stop, decided: make(chan struct{}), stopped: make(chan struct{})}
+	campaign := func(extra ...sidelock.CampaignOption) (*sidelock.Leadership, error) {
+		lead, err := client.Campaign(ctx, election, value, slices.Concat(opts, extra)...)
+		if isFailure(ctx, err) {
+			slog.Error("sidelock: no job runs here, because the campaign failed", "election", election, "error", err)
+		}
+		e.record(lead, err)
+		return lead, err
+	}
+	go func() {
+		defer close(e.stopped)
+		// The first only tries, so that a follower also knows at once what it is.
+		lead, _ := campaign(sidelock.Wait(0))
+		close(e.decided)
+		for serve(ctx, lead); ctx.Err() == nil; serve(ctx, lead) {
+			var err error
+			if lead, err = campaign(); err != nil {
 				select {
 				case <-ctx.Done():
 				case <-time.After(campaignPause):
 				}
-				continue
 			}
-			select {
-			case <-ctx.Done():
-			case <-lead.Context().Done():
-			}
-			_ = lead.Resign(ctx) // If this fails, the lead ends with its TTL.
 		}
-	})
+	}()
 	return e
 }
 
+// serve keeps a lead, if there is one, until it or ctx ends.
+func serve(ctx context.Context, lead *sidelock.Leadership) {
+	if lead == nil {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-lead.Context().Done():
+	}
+	if err := lead.Resign(ctx); err != nil {
+		slog.Warn("sidelock: the lead did not end cleanly", "hold", lead.String(), "error", err)
+	}
+}
+
 // IsLeader is nil for the leader. Otherwise it matches [ErrNotLeader], and also the error of the
-// last campaign if that failed.
-func (e *Elector) IsLeader(context.Context) error {
+// last campaign if that failed. It waits for the first campaign's outcome, because gocron never
+// repeats a run that it has skipped.
+func (e *Elector) IsLeader(ctx context.Context) error {
+	select {
+	case <-e.decided:
+	case <-ctx.Done():
+	}
 	if lead := e.Lead(); lead != nil && lead.Err() == nil {
 		return nil
 	}
@@ -80,13 +109,16 @@ func (e *Elector) Lead() *sidelock.Leadership {
 // Close resigns, or leaves the queue. Shut the scheduler down first.
 func (e *Elector) Close() {
 	e.stop()
-	e.running.Wait()
+	<-e.stopped
 }
 
 func (e *Elector) record(lead *sidelock.Leadership, failure error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.failure = failure; lead != nil {
+	if e.failure = failure; errors.Is(failure, sidelock.ErrBusy) {
+		e.failure = nil
+	}
+	if lead != nil {
 		e.lead = lead
 	}
 }

@@ -1,7 +1,11 @@
 package sidelockgocron_test
 
 import (
+	"context"
 	"errors"
+	"log/slog"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,6 +62,104 @@ func TestAnElectorStepsDownOnALossAndStandsAgain(t *testing.T) {
 
 	fake.Free("schedulers")
 	eventually(t, func() bool { return elector.IsLeader(t.Context()) == nil })
+}
+
+func TestALoneElectorRunsAJobThatStartsImmediately(t *testing.T) {
+	client, outcomes := connect(t, devsidecar.Start(t)), make(chan int64, 1)
+	elector := elect(t, client)
+
+	runOnce(t, gocron.WithDistributedElector(elector), outcomes, func() int64 { return elector.Lead().FencingToken() })
+
+	if <-outcomes == skipped {
+		t.Error("it was skipped")
+	}
+}
+
+func TestAnAlignedDurationJobRunsOnceInEachInterval(t *testing.T) {
+	const interval, schedulers, intervals = time.Minute, 3, 4
+	fake := sidelocktest.NewFakeSidecar(t)
+	var starts [][]time.Time
+	for range schedulers {
+		scheduler, err := gocron.NewScheduler()
+		check(t, err)
+		job, err := scheduler.NewJob(gocron.DurationJob(interval), gocron.NewTask(func() {}), sidelockgocron.Aligned(interval))
+		check(t, err)
+		scheduler.Start()
+		next, err := job.NextRuns(intervals)
+		check(t, err)
+		starts = append(starts, next)
+		check(t, scheduler.Shutdown())
+	}
+
+	// The fake's clock goes through those moments, at each of which a scheduler asks its locker.
+	moments := slices.SortedFunc(slices.Values(slices.Concat(starts...)), time.Time.Compare)
+	locker, runs, now := sidelockgocron.NewLocker(fake.Client(), interval/2), 0, moments[0]
+	for _, moment := range moments {
+		if !moment.Equal(moment.Truncate(interval)) {
+			t.Error("not aligned:", moment)
+		}
+		fake.Advance(moment.Sub(now))
+		now = moment
+		if lock, err := locker.Lock(t.Context(), "report"); err == nil {
+			runs++
+			check(t, lock.Unlock(t.Context()))
+		}
+	}
+	if want := int(now.Sub(moments[0])/interval) + 1; runs != want || runs < intervals {
+		t.Error(runs, "runs in", want, "intervals")
+	}
+}
+
+func TestAPrefixKeepsTheJobsOfTwoServicesApart(t *testing.T) {
+	fake := sidelocktest.NewFakeSidecar(t)
+	for _, service := range []string{"billing/", "search/"} {
+		locker := sidelockgocron.NewLocker(fake.Client(), time.Hour).WithPrefix(service)
+
+		_, err := locker.Lock(t.Context(), "main.main.func4")
+
+		if check(t, err); !fake.IsHeld(service+"main.main.func4") || locker.Hold("main.main.func4") == nil {
+			t.Error("not held by", service)
+		}
+	}
+}
+
+func TestAMissingSidecarIsLoggedAndARivalIsNot(t *testing.T) {
+	logged := make(lines, 100)
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(logged, nil)))
+	fake := sidelocktest.NewFakeSidecar(t)
+	fake.Busy("report")
+	fake.Busy("schedulers")
+	orphan, err := sidelock.Config{Patience: 50 * time.Millisecond}.New("unix:" + t.TempDir() + "/none")
+	check(t, err)
+	defer orphan.Close()
+	try := func(ctx context.Context, client *sidelock.Client) {
+		_, err := sidelockgocron.NewLocker(client, 0).Lock(ctx, "report")
+		elector := elect(t, client)
+		defer elector.Close()
+		if err == nil || elector.IsLeader(ctx) == nil {
+			t.Error("it would run")
+		}
+	}
+
+	if try(t.Context(), fake.Client()); len(logged) > 0 {
+		t.Error(<-logged)
+	}
+	if try(t.Context(), orphan); len(logged) < 2 {
+		t.Fatal("only", len(logged), "lines")
+	}
+	for _, subject := range []string{"job=report", "election=schedulers"} {
+		if line := <-logged; !strings.Contains(line, subject) || !strings.Contains(line, "ERROR") || !strings.Contains(line, "unavailable") {
+			t.Error(line)
+		}
+	}
+}
+
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
 }
 
 const skipped = 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"sidelock.invalid/sidelock"
 	"sidelock.invalid/sidelock/sidelocktest"
@@ -36,7 +37,27 @@ func TestALossStopsTheReport(t *testing.T) {
 		return ctx.Err()
 	})
 
-	if loss, ok := errors.AsType[*sidelock.LostError](err); !ok || loss.Cause != "key_removed" {
+	var loss *sidelock.LostError
+	if !errors.As(err, &loss) || loss.Cause != "key_removed" {
 		t.Fatal(err)
+	}
+}
+
+func TestAReportIsSentOnceADay(t *testing.T) {
+	fake, sent := sidelocktest.NewFakeSidecar(t), 0
+
+	for range 48 {
+		err := fake.Client().WithLock(t.Context(), "report", func(context.Context, int64) error {
+			sent++
+			return nil
+		}, sidelock.Wait(0), sidelock.MinHold(24*time.Hour))
+		if err != nil && !errors.Is(err, sidelock.ErrBusy) {
+			t.Fatal(err)
+		}
+		fake.Advance(time.Hour)
+	}
+
+	if sent != 2 {
+		t.Fatal(sent)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"iter"
 	"testing"
+	"time"
 
 	"sidelock.invalid/sidelock"
 	"sidelock.invalid/sidelock/sidelocktest"
@@ -74,4 +75,22 @@ func TestAnElectionIsObservedUntilTheFakeIsUnavailable(t *testing.T) {
 	expect(t, err, sidelock.ErrUnavailable)
 	fake.Unavailable(false)
 	expect(t, lead.Resign(t.Context()), nil)
+}
+
+func TestARecalledHoldKeepsItsNameFromAClientAtTheFakesAddress(t *testing.T) {
+	fake := sidelocktest.NewFakeSidecar(t)
+	other, err := sidelock.New(fake.Addr())
+	expect(t, err, nil)
+	defer other.Close()
+	hold, err := fake.Client().Lock(t.Context(), "a", sidelock.TTL(time.Hour))
+	expect(t, err, nil)
+
+	fake.Lose("a", "recalled")
+	<-hold.Context().Done()
+
+	_, err = other.Lock(t.Context(), "a", sidelock.Wait(0))
+	expect(t, err, sidelock.ErrBusy)
+	expect(t, hold.Unlock(t.Context()), sidelock.ErrLost)
+	_, err = other.Lock(t.Context(), "a", sidelock.Wait(0))
+	expect(t, err, nil)
 }

@@ -1,153 +1,259 @@
 package sidelocktest
 
 import (
-	"context"
 	"crypto/rand"
+	"fmt"
+	"math"
 	"slices"
 	"time"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
 
 const (
-	fakeID = "fake"
-	// Longer than any test, so nothing needs renewing.
-	validity = 24 * time.Hour
+	fakeID     = "fake"
+	defaultTTL = 10 * time.Second
+	never      = time.Duration(math.MaxInt64)
 )
 
-// A ticket is one call's place in the queues of its names.
+// queues has all tickets in their order. Times count from the fake's start.
+type queues struct {
+	tickets   []*ticket
+	lastToken int64
+	now       time.Duration
+}
+
+type phase int
+
+const (
+	waiting phase = iota
+	holding
+	// lingering keeps the name for a min_hold or lock_delay.
+	lingering
+)
+
+// A ticket is a place in the queues of its names.
 type ticket struct {
 	request *pb.LockRequest
-	value   []byte
-	handle  string
+	names   []string
+	owner   string
 	token   int64
-	isRival bool
-	// ended gets what the call ends with.
-	ended chan error
+	ttl     time.Duration
+
+	isRival, isCandidate, isAnnounced bool
+	value                             []byte
+
+	phase phase
+	// due is when the phase ends.
+	due, minHoldEnd time.Duration
+	// There are several only after a re-entry.
+	claims []*claim
 }
 
-func (t *ticket) has(name string) bool {
-	return t.request.Name == name || slices.Contains(t.request.ExtraNames, name)
+// A claim is one call's share of a ticket.
+type claim struct {
+	ticket            *ticket
+	handle, requestID string
+	isFragile         bool
+	// It is renewed while it has a session, and otherwise ends at expiry.
+	session *session
+	id      uint64
+	expiry  time.Duration
 }
 
-func (t *ticket) grant() *pb.Grant {
-	return &pb.Grant{
-		Handle:       t.handle,
-		FencingToken: t.token,
-		ValidFor:     durationpb.New(validity),
-		ExpireTime:   timestamppb.New(time.Now().Add(validity)),
-	}
+func (t *ticket) has(name string) bool { return slices.Contains(t.names, name) }
+
+func (t *ticket) holds(name string) bool { return t.phase == holding && !t.isRival && t.has(name) }
+
+func (t *ticket) claim(request *pb.LockRequest) *claim {
+	c := &claim{ticket: t, handle: rand.Text(), requestID: request.RequestId}
+	t.claims = append(t.claims, c)
+	return c
 }
 
-// hold serves a Hold or Campaign call. It sends one of a place in the queue and a grant at a time.
-func (f *FakeSidecar) hold(ctx context.Context, request *pb.LockRequest, value []byte, send func(*pb.Queued, *pb.Grant) error) error {
-	if request == nil {
-		return lost("ended") // A hold ends with its stream, so there is none to take over.
-	}
-	var own *ticket
-	if err := f.serve(func() error { own = f.enqueue(request, value); return nil }); err != nil {
-		return err
-	}
-	defer f.change(func() { f.remove(nil, func(t *ticket) bool { return t == own }) })
-
-	var waitEnds <-chan time.Time
+func (q *queues) enqueue(request *pb.LockRequest) *ticket {
+	q.lastToken++
+	t := &ticket{request: request, names: namesOf(request), token: q.lastToken, ttl: ttlOf(request), due: never}
 	if request.Wait != nil {
-		waitEnds = time.After(request.Wait.AsDuration())
+		t.due = q.now + min(request.Wait.AsDuration(), never-q.now)
 	}
-	busy := status.Errorf(codes.Aborted, "%q is held by %q", request.Name, fakeID)
-	for isFirst := true; ; isFirst = false {
-		f.mu.Lock()
-		queued, changed := f.blocker(own), f.changed
-		f.mu.Unlock()
-		// A send fails only once ctx has ended.
-		switch {
-		case queued == nil:
-			_ = send(nil, own.grant())
-			waitEnds, changed = nil, nil
-		case request.Wait != nil && request.Wait.AsDuration() == 0:
-			return busy
-		case isFirst:
-			_ = send(queued, nil)
-		}
-		select {
-		case <-changed:
-		case <-waitEnds:
-			return busy
-		case err := <-own.ended:
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	q.tickets = append(q.tickets, t)
+	return t
 }
 
-// The rest needs mu.
-
-func (f *FakeSidecar) enqueue(request *pb.LockRequest, value []byte) *ticket {
-	f.lastToken++
-	own := &ticket{request: request, value: value, handle: rand.Text(), token: f.lastToken, ended: make(chan error, 1)}
-	if outer := f.find(func(t *ticket) bool {
-		return request.ReentryKey != "" && t.request.ReentryKey == request.ReentryKey && f.holds(t, request.Name)
-	}); outer != nil {
-		own.token = outer.token
-	}
-	f.tickets = append(f.tickets, own)
-	return own
-}
-
-func (f *FakeSidecar) find(matches func(*ticket) bool) *ticket {
-	if at := slices.IndexFunc(f.tickets, matches); at >= 0 {
-		return f.tickets[at]
+func (q *queues) find(matches func(*ticket) bool) *ticket {
+	if at := slices.IndexFunc(q.tickets, matches); at >= 0 {
+		return q.tickets[at]
 	}
 	return nil
 }
 
-func (f *FakeSidecar) remove(outcome error, matches func(*ticket) bool) (found bool) {
-	var kept []*ticket
-	for _, t := range f.tickets {
-		if matches(t) {
-			t.ended <- outcome
-			found = true
-		} else {
-			kept = append(kept, t)
+func (q *queues) findClaim(matches func(*claim) bool) *claim {
+	for _, t := range q.tickets {
+		if at := slices.IndexFunc(t.claims, matches); at >= 0 {
+			return t.claims[at]
 		}
 	}
-	f.tickets = kept
-	return found
+	return nil
 }
 
-func (f *FakeSidecar) holds(t *ticket, name string) bool {
-	return !t.isRival && t.has(name) && f.blocker(t) == nil
-}
-
-// blocker is nil for a ticket that holds.
-func (f *FakeSidecar) blocker(own *ticket) *pb.Queued {
-	mode, limit := own.request.Mode, own.request.Limit
-	for _, name := range append([]string{own.request.Name}, own.request.ExtraNames...) {
-		var ahead []*ticket
-		areAlike := true
-		for _, t := range f.tickets {
-			if t.token < own.token && t.has(name) {
-				ahead = append(ahead, t)
-				areAlike = areAlike && t.request.Mode == mode && t.request.Limit == limit
+// runUntil does all that is due by then, each at its own time, and returns when more is.
+func (q *queues) runUntil(end time.Duration) time.Duration {
+	for {
+		for _, t := range slices.Clone(q.tickets) {
+			q.step(t)
+		}
+		next := never
+		for _, t := range q.tickets {
+			next = min(next, t.due)
+			for _, c := range t.claims {
+				if c.session == nil {
+					next = min(next, c.expiry)
+				}
 			}
 		}
-		hasRoom := mode == pb.Mode_MODE_SHARED || len(ahead) < int(limit)
+		if q.now = max(q.now, min(next, end)); next > end {
+			return next
+		}
+	}
+}
+
+func (q *queues) step(t *ticket) {
+	if t.phase == waiting {
+		q.stepWaiter(t)
+	}
+	for _, c := range slices.Clone(t.claims) {
+		if c.session == nil && q.now >= c.expiry {
+			q.drop(c, false)
+		}
+	}
+	if t.phase == holding && q.now >= t.due {
+		q.lose(t, "max_hold")
+	}
+	if t.phase == lingering && q.now >= t.due {
+		q.tickets = slices.DeleteFunc(q.tickets, func(other *ticket) bool { return other == t })
+	}
+}
+
+func (q *queues) stepWaiter(t *ticket) {
+	switch blocker := q.blocker(t); {
+	case blocker == nil:
+		t.phase, t.due, t.minHoldEnd = holding, never, q.now+t.request.MinHold.AsDuration()
+		if t.request.MaxHold != nil {
+			t.due = q.now + t.request.MaxHold.AsDuration()
+		}
+		for _, c := range t.claims {
+			c.tellGrant()
+		}
+	case t.isRival:
+	case q.now >= t.due:
+		t.claims[0].end(busy(blocker), q.now)
+		q.drop(t.claims[0], true)
+	case !t.isAnnounced:
+		t.isAnnounced = true
+		t.claims[0].tell(&pb.Event{Event: &pb.Event_Queued{Queued: blocker}})
+	}
+}
+
+// drop ends a claim, and with the last one its ticket.
+func (q *queues) drop(c *claim, isUnlock bool) {
+	t := c.ticket
+	c.detach(q.now)
+	if t.claims = slices.DeleteFunc(t.claims, func(other *claim) bool { return other == c }); len(t.claims) > 0 {
+		return
+	}
+	if t.due = t.minHoldEnd; t.phase == holding && !isUnlock {
+		t.due = max(t.due, q.now+t.request.LockDelay.AsDuration())
+	}
+	t.phase = lingering
+}
+
+func (q *queues) lose(t *ticket, cause string) {
+	for _, c := range slices.Clone(t.claims) {
+		// A recalled hold keeps its name until it is unlocked.
+		if c.end(lost(cause), q.now); cause != "recalled" {
+			q.drop(c, false)
+		}
+	}
+	if cause == "key_removed" || cause == "lease_gone" || cause == "restored" {
+		t.due = q.now // No key is left to keep the name.
+	}
+}
+
+// blocker is nil if the ticket may hold.
+func (q *queues) blocker(own *ticket) *pb.Queued {
+	for _, name := range own.names {
+		var ahead []*ticket
+		var otherLimit uint32
+		areAlike := true
+		for _, t := range q.tickets {
+			if t.token < own.token && t.has(name) {
+				ahead = append(ahead, t)
+				areAlike = areAlike && canShare(t.request, own.request)
+				if t.request.Limit != 0 && own.request.Limit != 0 && t.request.Limit != own.request.Limit {
+					otherLimit = t.request.Limit
+				}
+			}
+		}
+		hasRoom := own.request.Mode == pb.Mode_MODE_SHARED || len(ahead) < int(own.request.Limit)
 		if len(ahead) > 0 && !(areAlike && hasRoom) {
-			return &pb.Queued{Name: name, Ahead: uint32(len(ahead)), Holder: fakeID, HolderNote: ahead[0].request.Note}
+			return &pb.Queued{
+				Name: name, Ahead: uint32(len(ahead)), OtherLimit: otherLimit,
+				Holder: fakeID, HolderNote: ahead[0].request.Note, HolderOwner: ahead[0].owner,
+			}
 		}
 	}
 	return nil
 }
 
-func (f *FakeSidecar) leader(name string) *pb.Leader {
-	if t := f.find(func(t *ticket) bool { return t.has(name) }); t != nil {
+// outerHold is the hold that the request re-enters, if any.
+func (q *queues) outerHold(r *pb.LockRequest) (*ticket, *pb.Failure) {
+	names := slices.Sorted(slices.Values(namesOf(r)))
+	isOwn := func(t *ticket) bool {
+		return r.ReentryKey != "" && t.phase == holding && t.request.ReentryKey == r.ReentryKey
+	}
+	if outer := q.find(func(t *ticket) bool {
+		return isOwn(t) && t.request.Mode == r.Mode && t.request.Limit == r.Limit &&
+			ttlOf(t.request) == ttlOf(r) && slices.Equal(slices.Sorted(slices.Values(t.names)), names)
+	}); outer != nil {
+		return outer, checkReentry(r, outer)
+	}
+	for _, name := range names {
+		if q.find(func(t *ticket) bool { return isOwn(t) && t.has(name) && !canShare(t.request, r) }) != nil {
+			return nil, invalid("reentry_key", "is that of a hold on %q with another ttl, mode or set of names, "+
+				"so this call would wait for itself; ask for the same, or unlock first", name)
+		}
+	}
+	return nil, nil
+}
+
+func (q *queues) leader(name string) *pb.Leader {
+	if t := q.find(func(t *ticket) bool { return t.phase == holding && t.has(name) }); t != nil {
 		return &pb.Leader{Value: t.value, FencingToken: t.token, Sidecar: fakeID}
 	}
 	return nil
+}
+
+func (t *ticket) guard() *pb.Guard {
+	if !t.request.Guard {
+		return nil
+	}
+	guard := &pb.Guard{CreateRevision: t.token - tokenBase}
+	for _, name := range t.names {
+		guard.Keys = append(guard.Keys, fmt.Sprintf("%s/%s/%x", fakeID, name, t.token))
+	}
+	return guard
+}
+
+func canShare(a, b *pb.LockRequest) bool {
+	return a.Mode == b.Mode && a.Limit == b.Limit && (a.Mode == pb.Mode_MODE_SHARED || a.Limit > 1)
+}
+
+func namesOf(r *pb.LockRequest) []string { return append([]string{r.Name}, r.ExtraNames...) }
+
+func ttlOf(r *pb.LockRequest) time.Duration {
+	if r.Ttl == nil {
+		return defaultTTL
+	}
+	return r.Ttl.AsDuration()
 }

@@ -1,78 +1,41 @@
 package sidelocktest
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/proto"
 
+	"sidelock.invalid/sidelock/internal/failure"
 	pb "sidelock.invalid/sidelock/sidelockv1"
 )
-
-type lockService struct {
-	pb.UnimplementedLockServiceServer
-	fake *FakeSidecar
-}
-
-func (s lockService) Hold(r *pb.HoldRequest, out pb.LockService_HoldServer) error {
-	return s.fake.hold(out.Context(), r.GetLock(), nil, func(queued *pb.Queued, grant *pb.Grant) error {
-		if grant == nil {
-			return out.Send(&pb.HoldResponse{Event: &pb.HoldResponse_Queued{Queued: queued}})
-		}
-		return out.Send(&pb.HoldResponse{Event: &pb.HoldResponse_Granted{Granted: grant}})
-	})
-}
-
-func (s lockService) KeepAlive(_ context.Context, r *pb.KeepAliveRequest) (*pb.KeepAliveResponse, error) {
-	reply := &pb.KeepAliveResponse{}
-	return reply, s.fake.withHandle(r.Handle, func(t *ticket) { reply.Grant = t.grant() })
-}
-
-func (s lockService) Extend(_ context.Context, r *pb.ExtendRequest) (*pb.ExtendResponse, error) {
-	reply := &pb.ExtendResponse{}
-	return reply, s.fake.withHandle(r.Handle, func(t *ticket) { reply.Grant = t.grant() })
-}
-
-func (s lockService) Unlock(_ context.Context, r *pb.UnlockRequest) (*pb.UnlockResponse, error) {
-	wasHeld, err := s.fake.release(r.Handle)
-	return &pb.UnlockResponse{WasHeld: wasHeld}, err
-}
 
 type electionService struct {
 	pb.UnimplementedElectionServiceServer
 	fake *FakeSidecar
 }
 
-func (s electionService) Campaign(r *pb.CampaignRequest, out pb.ElectionService_CampaignServer) error {
-	var request *pb.LockRequest
-	if candidate := r.GetCandidate(); candidate != nil {
-		request = &pb.LockRequest{Name: candidate.Name, Wait: candidate.Wait}
-	}
-	return s.fake.hold(out.Context(), request, r.GetCandidate().GetValue(), func(queued *pb.Queued, grant *pb.Grant) error {
-		if grant == nil {
-			return out.Send(&pb.CampaignResponse{Event: &pb.CampaignResponse_Queued{Queued: queued}})
-		}
-		return out.Send(&pb.CampaignResponse{Event: &pb.CampaignResponse_Granted{Granted: grant}})
-	})
-}
-
 func (s electionService) Proclaim(_ context.Context, r *pb.ProclaimRequest) (*pb.ProclaimResponse, error) {
-	return &pb.ProclaimResponse{}, s.fake.withHandle(r.Handle, func(t *ticket) { t.value = r.Value })
-}
-
-func (s electionService) Resign(_ context.Context, r *pb.ResignRequest) (*pb.ResignResponse, error) {
-	wasHeld, err := s.fake.release(r.Handle)
-	return &pb.ResignResponse{WasHeld: wasHeld}, err
+	return &pb.ProclaimResponse{}, s.fake.serve(atMost("value", len(r.Value), maxValueBytes), func() *pb.Failure {
+		return s.fake.withHandle(r.Handle, func(c *claim) *pb.Failure {
+			c.ticket.value = r.Value
+			return nil
+		})
+	})
 }
 
 func (s electionService) Leader(_ context.Context, r *pb.LeaderRequest) (*pb.LeaderResponse, error) {
 	reply := &pb.LeaderResponse{}
-	return reply, s.fake.serve(func() error {
+	return reply, s.fake.serve(checkName("name", r.Name), func() *pb.Failure {
 		reply.Leader = s.fake.leader(r.Name)
 		return nil
 	})
 }
 
 func (s electionService) Observe(r *pb.ObserveRequest, out pb.ElectionService_ObserveServer) error {
+	if refusal := checkName("name", r.Name); refusal != nil {
+		return failure.Status(refusal)
+	}
 	var last *pb.ObserveResponse
 	for {
 		state, changed := s.state(r.Name)
@@ -107,27 +70,22 @@ type inspectService struct {
 
 func (s inspectService) CheckToken(_ context.Context, r *pb.CheckTokenRequest) (*pb.CheckTokenResponse, error) {
 	reply := &pb.CheckTokenResponse{}
-	return reply, s.fake.serve(func() error {
-		reply.Held = s.fake.find(func(t *ticket) bool { return t.token == r.FencingToken && s.fake.holds(t, r.Name) }) != nil
+	refusal := cmp.Or(
+		checkName("name", r.Name),
+		refuseIf(r.FencingToken < 1, "fencing_token", "must be positive; pass the token of a grant"),
+	)
+	return reply, s.fake.serve(refusal, func() *pb.Failure {
+		reply.Held = s.fake.find(func(t *ticket) bool { return t.token == r.FencingToken && t.holds(r.Name) }) != nil
 		return nil
 	})
 }
 
-func (f *FakeSidecar) withHandle(handle string, use func(*ticket)) error {
-	return f.serve(func() error {
-		t := f.find(func(t *ticket) bool { return t.handle == handle })
-		if t == nil {
-			return lost("ended")
+// serve runs a call of its own, unless that is refused or the fake is unavailable.
+func (f *FakeSidecar) serve(refusal *pb.Failure, call func() *pb.Failure) error {
+	f.change(func() {
+		if refusal = cmp.Or(refusal, f.outage()); refusal == nil {
+			refusal = call()
 		}
-		use(t)
-		return nil
 	})
-}
-
-func (f *FakeSidecar) release(handle string) (wasHeld bool, err error) {
-	err = f.serve(func() error {
-		wasHeld = f.remove(nil, func(t *ticket) bool { return t.handle == handle })
-		return nil
-	})
-	return wasHeld, err
+	return failure.Status(refusal)
 }

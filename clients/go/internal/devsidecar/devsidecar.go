@@ -22,7 +22,7 @@ func Start(t *testing.T) string {
 		t.Fatal(err)
 	}
 	addr := "unix:" + filepath.Join(directory, "socket")
-	process := exec.CommandContext(t.Context(), os.Getenv("SIDELOCK"), "serve", "--dev", "--allow-release", "--listen", addr)
+	process := exec.Command(os.Getenv("SIDELOCK"), "serve", "--dev", "--allow-release", "--listen", addr)
 	logs, err := process.StderrPipe()
 	if err == nil {
 		err = process.Start()
@@ -31,7 +31,9 @@ func Start(t *testing.T) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_ = process.Wait() // It was killed.
+		// Not with the test's context, which ends before the clean-ups that still need the sidecar.
+		_ = process.Process.Kill()
+		_ = process.Wait()
 		_ = os.RemoveAll(directory)
 	})
 	for lines := bufio.NewScanner(logs); !strings.Contains(lines.Text(), "listening"); {

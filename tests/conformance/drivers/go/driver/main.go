@@ -34,9 +34,14 @@ func main() {
 			continue
 		}
 		c := call{id, parse(words[2:]), make(chan []string, 16)}
-		key := c.args["addr"] + " " + c.args["patience"]
+		key := c.args["addr"] + " " + c.args["patience"] + " " + c.args["fake"]
 		client, err := clients[key], error(nil)
-		if client == nil {
+		if verb == "fake" {
+			c.steer(fakeCalled(c.args["fake"]))
+			continue
+		} else if c.args["fake"] != "" {
+			client = fakeCalled(c.args["fake"]).Client()
+		} else if client == nil {
 			if client, err = (sidelock.Config{Patience: span(c.args["patience"])}).New(c.args["addr"]); err != nil {
 				c.report(err)
 				continue
