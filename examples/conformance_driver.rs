@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, io, thread, time::Duration};
 
-use sidelock::client::{Candidate, Client, Election, Error, Guard, Leadership, Lock, Queued};
+use sidelock::client::{
+    Candidate, Client, Election, Error, Guard, Leadership, Lock, Queued, testing::FakeSidecar,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 type Args = HashMap<String, String>;
@@ -18,6 +20,7 @@ fn main() -> io::Result<()> {
     let tasks = runtime.handle().clone();
     thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
     let mut clients = HashMap::new();
+    let mut fakes: HashMap<String, FakeSidecar> = HashMap::new();
     let mut calls: HashMap<String, UnboundedSender<String>> = HashMap::new();
     for line in io::stdin().lines() {
         let line = line?;
@@ -30,8 +33,17 @@ fn main() -> io::Result<()> {
         let pairs = words.split(' ').filter_map(|word| word.split_once('='));
         let args: Args = pairs.map(|(key, value)| (key.into(), value.into())).collect();
         let (address, patience) = (args.get("addr"), args.get("patience"));
-        let client = clients.entry((address.cloned(), patience.cloned())).or_insert_with(|| {
-            let client = address.map_or_else(Client::from_env, |to| Client::new(to))?;
+        let fake = args.get("fake").map(|name| &*fakes.entry(name.clone()).or_default());
+        if let ("fake", Some(fake)) = (verb, fake) {
+            println!("{id} {}", steer(fake, &args));
+            continue;
+        }
+        let key = [address, patience, args.get("fake")].map(Option::<&String>::cloned);
+        let client = clients.entry(key).or_insert_with(|| {
+            let client = match fake {
+                Some(fake) => fake.client(),
+                None => address.map_or_else(Client::from_env, |to| Client::new(to))?,
+            };
             Ok(patience.map(|it| millis(it)).into_iter().fold(client, Client::patience))
         });
         let (sender, commands) = unbounded_channel();
@@ -167,6 +179,19 @@ impl Conversation {
     fn say(&self, answer: &str) {
         println!("{} {answer}", self.id);
     }
+}
+
+fn steer(fake: &FakeSidecar, args: &Args) -> &'static str {
+    let name = &args["name"];
+    match args["do"].as_str() {
+        "busy" => fake.busy(name),
+        "free" => fake.free(name),
+        "lose" => fake.lose(name, &args["cause"]),
+        "advance" => fake.advance(millis(&args["ms"])),
+        "unavailable" => fake.unavailable(args["on"] == "1"),
+        _ => return if fake.is_held(name) { "held" } else { "not_held" },
+    }
+    "ok"
 }
 
 fn lock(id: &str, args: &Args) -> Lock {

@@ -1,6 +1,8 @@
 use tonic::{Code, Status};
 use tonic_types::StatusExt as _;
 
+use crate::proto::Failure;
+
 /// Why a call failed or a hold ended. The messages are for people, and may change.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -36,26 +38,42 @@ impl Error {
     }
 
     pub(super) fn from_status(status: &Status, address: &str) -> Self {
-        let message = status.message().to_owned();
-        let info = status.get_details_error_info();
-        let reason = info.as_ref().map(|info| info.reason.as_str());
-        match status.code() {
+        let (reason, metadata) = match (status.code(), status.get_details_error_info()) {
+            // A broken connection shows as any of these, depending on the moment.
+            (Code::Unavailable, None)
+            | (Code::Unknown | Code::Cancelled | Code::Internal | Code::DeadlineExceeded, _) => {
+                return Self::unreachable(address, &root_cause(status));
+            }
+            (_, info) => info.map(|info| (info.reason, info.metadata)).unwrap_or_default(),
+        };
+        let (code, message) = (status.code().into(), status.message().to_owned());
+        Self::from_failure(Failure { code, reason, message, metadata })
+    }
+
+    pub(super) fn from_failure(Failure { code, reason, message, mut metadata }: Failure) -> Self {
+        match Code::from(code) {
             Code::Aborted => Self::Busy(message),
-            Code::FailedPrecondition if reason != Some("NOT_RECALLABLE") => {
-                let cause = info.and_then(|mut info| info.metadata.remove("cause"));
-                Self::Lost { cause: cause.unwrap_or_else(|| "ended".into()), message }
+            Code::FailedPrecondition if reason != "NOT_RECALLABLE" => {
+                let cause = metadata.remove("cause").unwrap_or_else(|| "ended".into());
+                Self::Lost { cause, message }
             }
             Code::InvalidArgument | Code::OutOfRange => Self::Invalid(message),
-            Code::Unavailable if info.is_some() => Self::Unavailable(message),
-            // A broken connection shows as any of these, depending on the moment.
-            Code::Unavailable
-            | Code::Unknown
-            | Code::Cancelled
-            | Code::Internal
-            | Code::DeadlineExceeded => Self::unreachable(address, &root_cause(status)),
-            _ if message.is_empty() => Self::Refused(status.code().description().to_owned()),
+            Code::Unavailable => Self::Unavailable(message),
+            code if message.is_empty() => Self::Refused(code.description().to_owned()),
             _ => Self::Refused(message),
         }
+    }
+
+    /// What this error means for a hold, which is no longer renewed after it.
+    pub(super) fn into_loss(self) -> Self {
+        match self {
+            Self::Lost { .. } => self,
+            other => Self::lost("ended", &other.to_string()),
+        }
+    }
+
+    pub(super) fn no_runtime() -> Self {
+        Self::Unavailable("the runtime that made the call has shut down".into())
     }
 
     pub(super) fn unreachable(address: &str, why: &str) -> Self {

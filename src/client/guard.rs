@@ -1,19 +1,20 @@
 use std::{fmt, future::poll_fn, pin::pin, task::Poll, time::Duration};
 
+use tokio::time::timeout;
+
 use super::{
     Error,
-    clean_up::{CleanUp, Leftover},
-    clock::{LONGEST_CATCH_UP, SidecarClock},
-    keeper::Kept,
-    moment::Moment,
-    request::to_proto,
+    request::{Goal, Waiting, to_proto},
+    session::Call,
     sidecar::Sidecar,
-    stream::{Handle, Stream},
     validity::Validity,
 };
-use crate::proto::{ExtendRequest, Grant, lock_service_client::LockServiceClient};
+use crate::proto::ExtendRequest;
 
-/// A held lock. A background task keeps it renewed, also through a restart of the sidecar.
+/// Timers stand still while the machine is suspended, so none runs longer than this.
+const LONGEST_TIMER: Duration = Duration::from_secs(1);
+
+/// A held lock. It is renewed in the background, also through a restart of the sidecar.
 ///
 /// Dropping the guard releases the lock in the background. A runtime that shuts down waits up to a
 /// second for that. Only [`unlock`](Self::unlock) tells you whether the lock was held to the end.
@@ -24,7 +25,7 @@ pub struct Guard {
     etcd_guard: Option<EtcdGuard>,
     pub(super) handle: String,
     pub(crate) validity: Validity,
-    release: CleanUp,
+    call: Call,
 }
 
 /// What to compare in your own etcd transaction, so that it applies only under the lock.
@@ -51,50 +52,39 @@ impl Guard {
     /// How much longer the lock is held if no renewal comes, or why it is lost.
     ///
     /// This reads the clock, so it is right even after the process was paused or the runtime was
-    /// blocked. It then blocks for up to 500 ms, to ask the sidecar whether the hold was renewed.
+    /// blocked. It then blocks for up to 500 ms, to read the renewals that came meanwhile.
     /// A loss is final.
     pub fn valid_for(&self) -> Result<Duration, Error> {
-        if let Some(late) = self.validity.overdue() {
-            let (asked_at, handle) = (Moment::now(), Handle::Lock(self.handle.clone()));
-            let ask = |channel| handle.keep_alive(channel);
-            if let Some(grant) = self.sidecar.call_blocking(late.min(LONGEST_CATCH_UP), ask) {
-                self.validity.extend(SidecarClock::new(asked_at, &grant).deadline(&grant));
-            }
-        }
-        self.validity.left()
+        self.call.session.check(&self.validity)
     }
 
     /// Resolves with [`Error::Lost`] when the sidecar reports a loss or the validity runs out,
     /// whichever is first. Each poll checks as [`Self::valid_for`] does. Cancel safe.
     pub async fn lost(&self) -> Error {
-        let mut ended = pin!(self.validity.ended());
-        // To stay pending while renewals are read would let the rest of a `select!` work on.
-        poll_fn(|context| match self.valid_for() {
-            Ok(_) => ended.as_mut().poll(context),
-            Err(loss) => Poll::Ready(loss),
-        })
-        .await
+        let mut changes = self.validity.subscribe();
+        loop {
+            // A timer of its own, because the runtime that took the lock may be another, and blocked.
+            let left = self.valid_for().unwrap_or_default();
+            let mut change = pin!(timeout(left.min(LONGEST_TIMER), changes.changed()));
+            // To stay pending while renewals are read would let the rest of a `select!` work on.
+            let checked = poll_fn(|context| match self.valid_for() {
+                Ok(_) => change.as_mut().poll(context).map(|_| None),
+                Err(loss) => Poll::Ready(Some(loss)),
+            });
+            if let Some(loss) = checked.await {
+                return loss;
+            }
+        }
     }
 
     /// Runs `work` for as long as the lock is held. On a loss, `work` is dropped. It succeeds only
     /// if the lock was still held when `work` ended.
     pub async fn protect<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let mut work = pin!(work);
-        loop {
-            // After a pause, `work` may wake before the timer does.
-            let checked = poll_fn(|context| match self.validity.is_current() {
-                true => work.as_mut().poll(context).map(Some),
-                false => Poll::Ready(None),
-            });
-            let output = tokio::select! {
-                biased;
-                loss = self.validity.ended() => return Err(loss),
-                output = checked => output,
-            };
-            self.validity.settled().await?;
-            if let Some(output) = output {
-                return Ok(output);
-            }
+        tokio::select! {
+            // So each step of `work` follows a check.
+            biased;
+            loss = self.lost() => Err(loss),
+            output = work => self.valid_for().map(|_| output),
         }
     }
 
@@ -117,21 +107,19 @@ impl Guard {
     /// [`Error::Lost`] means that the lock was lost before this call. After
     /// [`Error::Unavailable`], it runs out by itself. Dropping the future still releases.
     pub async fn unlock(self) -> Result<(), Error> {
-        let held = self.validity.settled().await;
-        let released = self.release.finish().await;
+        let held = self.valid_for();
+        let released = self.call.release().await;
         held.and(released)
     }
 
-    pub(super) fn new(
-        sidecar: Sidecar,
-        stream: Stream,
-        handle: Handle,
-        grant: Grant,
-        clock: SidecarClock,
-    ) -> Self {
-        let validity = Validity::new(clock.deadline(&grant));
-        let kept = Kept::start(sidecar.clone(), handle, validity.clone(), stream, clock);
-        Self {
+    pub(super) async fn acquire(
+        sidecar: &Sidecar,
+        goal: Goal,
+        waiting: Waiting,
+    ) -> Result<Self, Error> {
+        let (call, grant, validity) =
+            Call::acquire(sidecar.session(), sidecar.patience, goal, waiting).await?;
+        Ok(Self {
             sidecar: sidecar.clone(),
             token: grant.fencing_token,
             etcd_guard: grant.guard.map(|guard| EtcdGuard {
@@ -140,27 +128,18 @@ impl Guard {
             }),
             handle: grant.handle,
             validity,
-            release: CleanUp::new(sidecar, Leftover::Hold(kept)),
-        }
+            call,
+        })
     }
 
     async fn change(&self, durations: ExtendRequest) -> Result<(), Error> {
-        let request = &ExtendRequest { handle: self.handle.clone(), ..durations };
-        let extend = self.sidecar.call(|channel| async move {
-            let asked_at = Moment::now();
-            let reply = LockServiceClient::new(channel).extend(request.clone()).await?;
-            Ok(reply.map(|reply| {
-                let grant = reply.grant.unwrap_or_default();
-                SidecarClock::new(asked_at, &grant).deadline(&grant)
-            }))
-        });
-        match self.protect(extend).await? {
-            Ok(deadline) => self.validity.extend(deadline),
-            // The stream may not have told of it yet.
-            Err(loss @ Error::Lost { .. }) => self.validity.lose(loss),
-            Err(error) => return Err(error),
+        let request = ExtendRequest { handle: self.handle.clone(), ..durations };
+        let outcome = self.protect(self.call.extend(request, self.validity.clone())).await?;
+        // The hold's own event may not have come yet.
+        if let Err(loss @ Error::Lost { .. }) = &outcome {
+            self.validity.lose(loss.clone());
         }
-        self.validity.settled().await.map(drop)
+        outcome
     }
 }
 

@@ -11,18 +11,14 @@
 //! # }
 //! ```
 
-mod acquire;
-mod clean_up;
-mod clock;
 mod election;
 mod error;
 mod guard;
-mod keeper;
 pub(crate) mod moment;
 mod owner;
 mod request;
+mod session;
 pub(crate) mod sidecar;
-mod stream;
 pub mod testing;
 mod validity;
 pub(crate) mod wire;
@@ -35,7 +31,7 @@ pub use self::{
     guard::{EtcdGuard, Guard},
     request::{Candidate, Lock, Queued},
 };
-use self::{sidecar::Sidecar, stream::Goal};
+use self::{request::Goal, sidecar::Sidecar};
 use crate::proto::{
     CheckTokenRequest, LeaderRequest, election_service_client::ElectionServiceClient,
     inspect_service_client::InspectServiceClient,
@@ -81,13 +77,13 @@ impl Client {
     /// Waits for a lock, given by its name or as a [`Lock`]. Dropping the future leaves the queue.
     pub async fn lock(&self, lock: impl Into<Lock>) -> Result<Guard, Error> {
         let Lock { request, waiting } = lock.into();
-        acquire::acquire(&self.sidecar, Goal::Lock(request), waiting).await
+        Guard::acquire(&self.sidecar, Goal::Lock(request), waiting).await
     }
 
     /// Waits to lead an election. Dropping the future withdraws the candidate.
     pub async fn campaign(&self, candidate: Candidate) -> Result<Leadership, Error> {
         let Candidate { request, waiting } = candidate;
-        let guard = acquire::acquire(&self.sidecar, Goal::Lead(request), waiting).await?;
+        let guard = Guard::acquire(&self.sidecar, Goal::Lead(request), waiting).await?;
         Ok(Leadership::new(guard))
     }
 

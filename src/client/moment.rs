@@ -1,39 +1,37 @@
-//! The clock of validities. Unlike [`Instant`], it counts the time for which Linux was suspended.
+//! The clock of validities. Unlike `Instant`, it counts the time for which Linux was suspended.
 
 use std::{
-    fs,
     ops::{Add, Sub},
-    sync::{LazyLock, Mutex},
-    time::{self, Duration, SystemTime},
+    time::Duration,
 };
 
-use tokio::time::Instant;
+/// After a pause, how long what arrived meanwhile may take to be read.
+const LONGEST_CATCH_UP: Duration = Duration::from_millis(500);
 
-/// More than the rounding of the system's uptime.
-const JUMP_SECONDS: f64 = 0.02;
-
-static SUSPENDS: LazyLock<Mutex<Suspends>> = LazyLock::new(|| Mutex::new(Suspends::new()));
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(Instant);
-
-/// The system's uptime counts a suspend, but is coarse and slow to read. So it is asked only when
-/// the wall clock has jumped, to tell a suspend from a step of that clock.
-struct Suspends {
-    started: time::Instant,
-    wall_ahead: f64,
-    first_uptime_ahead: Option<f64>,
-    total: Duration,
-}
+/// On Unix, it means the same in every process of the machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "server", derive(serde::Deserialize, serde::Serialize))]
+pub struct Moment(Duration);
 
 impl Moment {
+    /// Noticing a deadline this late means that the process was paused, or its runtime blocked.
+    pub const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+
     pub fn now() -> Self {
-        Self(Instant::now() + suspended())
+        Self(uptime())
+    }
+
+    pub fn from_seq(seq: u64) -> Self {
+        Self(Duration::from_nanos(seq))
+    }
+
+    pub fn to_seq(self) -> u64 {
+        self.0.as_nanos() as u64
     }
 
     /// Zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
-        self.0 - earlier.0
+        self.0.saturating_sub(earlier.0)
     }
 
     pub fn elapsed(self) -> Duration {
@@ -44,17 +42,9 @@ impl Moment {
         self.since(Self::now())
     }
 
-    pub fn checked_add(self, span: Duration) -> Option<Self> {
-        self.0.checked_add(span).map(Self)
-    }
-
-    pub fn checked_sub(self, span: Duration) -> Option<Self> {
-        self.0.checked_sub(span).map(Self)
-    }
-
-    /// For a timer, which another suspend would delay.
-    pub fn instant(self) -> Instant {
-        self.0.checked_sub(suspended()).unwrap_or_else(Instant::now)
+    /// Until when to read on, if this deadline was only noticed at `noticed`.
+    pub fn caught_up(self, noticed: Self) -> Self {
+        noticed + noticed.since(self).min(LONGEST_CATCH_UP)
     }
 }
 
@@ -62,7 +52,7 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(self.0 + span)
+        Self(self.0.saturating_add(span))
     }
 }
 
@@ -70,47 +60,23 @@ impl Sub<Duration> for Moment {
     type Output = Self;
 
     fn sub(self, span: Duration) -> Self {
-        Self(self.0 - span)
+        Self(self.0.saturating_sub(span))
     }
 }
 
-impl Suspends {
-    fn new() -> Self {
-        let started = time::Instant::now();
-        let (wall_ahead, first_uptime_ahead) = (wall_ahead(started), uptime_ahead(started));
-        Self { started, wall_ahead, first_uptime_ahead, total: Duration::ZERO }
-    }
-
-    fn total(&mut self) -> Duration {
-        let wall_ahead = wall_ahead(self.started);
-        if (wall_ahead - self.wall_ahead).abs() > JUMP_SECONDS
-            && let Some(first) = self.first_uptime_ahead
-            && let Some(ahead) = uptime_ahead(self.started)
-        {
-            self.wall_ahead = wall_ahead;
-            let total = Duration::try_from_secs_f64(ahead - first).unwrap_or_default();
-            self.total = self.total.max(total);
-        }
-        self.total
-    }
+#[cfg(unix)]
+fn uptime() -> Duration {
+    #[cfg(target_os = "linux")]
+    let clock = rustix::time::ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = rustix::time::ClockId::Monotonic;
+    rustix::time::clock_gettime(clock).try_into().expect("a monotonic clock is not negative")
 }
 
-fn suspended() -> Duration {
-    SUSPENDS.lock().expect("nothing panics under this lock").total()
-}
+#[cfg(not(unix))]
+fn uptime() -> Duration {
+    use std::{sync::LazyLock, time::Instant};
 
-fn wall_ahead(started: time::Instant) -> f64 {
-    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    wall.as_secs_f64() - started.elapsed().as_secs_f64()
-}
-
-/// `None` where there is no such file.
-fn uptime_ahead(started: time::Instant) -> Option<f64> {
-    // The least of a few, because a pause between the two clocks would add to one.
-    (0..3).try_fold(f64::INFINITY, |least, _| {
-        let awake = started.elapsed().as_secs_f64();
-        let text = fs::read_to_string("/proc/uptime").ok()?;
-        let uptime: f64 = text.split(' ').next()?.parse().ok()?;
-        Some(least.min(uptime - awake))
-    })
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
 }

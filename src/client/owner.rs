@@ -2,16 +2,15 @@
 
 use std::{process, thread};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tonic::metadata::AsciiMetadataValue;
-
-pub const HEADER: &str = "sidelock-owner";
-
 const MAX_BYTES: usize = 256;
-const ESCAPED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/').remove(b':');
 
-pub fn current() -> String {
+pub fn given_or_current(given: Option<String>) -> String {
+    let mut owner = given.unwrap_or_else(current);
+    owner.truncate(owner.floor_char_boundary(MAX_BYTES));
+    owner
+}
+
+fn current() -> String {
     let pid = process::id();
     if let Some(task) = tokio::task::try_id() {
         return format!("pid {pid}/task {task}");
@@ -21,18 +20,12 @@ pub fn current() -> String {
     format!("pid {pid}/{:.50} {:?}", thread.name().unwrap_or("unnamed"), thread.id())
 }
 
-pub fn encode(owner: &str) -> AsciiMetadataValue {
-    let encoded = utf8_percent_encode(&owner[..owner.floor_char_boundary(MAX_BYTES)], ESCAPED);
-    encoded.to_string().try_into().expect("only visible ASCII is left")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn an_owner_is_escaped_and_cut_at_a_character() {
-        assert_eq!(encode("pid 7/a:b~\n%é"), "pid%207/a:b~%0A%25%C3%A9");
-        assert_eq!(encode(&("a".repeat(255) + "é")), "a".repeat(255));
+    fn an_owner_is_cut_at_a_character() {
+        assert_eq!(given_or_current(Some("a".repeat(255) + "é")), "a".repeat(255));
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::proto::{self, LockRequest, Mode};
+use uuid::Uuid;
+
+use crate::proto::{self, LockRequest, Mode, command::Action, release::Target};
 
 /// What to lock, and how.
 ///
@@ -44,8 +46,14 @@ pub struct Queued {
     pub other_limit: Option<u32>,
 }
 
+#[derive(Clone)]
+pub enum Goal {
+    Lock(LockRequest),
+    Lead(proto::Candidate),
+}
+
 #[derive(Clone, Default)]
-pub(super) struct Waiting {
+pub struct Waiting {
     pub limit: Option<Duration>,
     pub owner: Option<String>,
     pub on_queued: Option<Arc<dyn Fn(Queued) + Send + Sync>>,
@@ -191,6 +199,41 @@ impl Candidate {
     }
 }
 
+impl Goal {
+    /// The same for every attempt, so that a retry finds the ticket of the one before.
+    pub fn with_request_id(mut self) -> Self {
+        let (Self::Lock(LockRequest { request_id, .. })
+        | Self::Lead(proto::Candidate { request_id, .. })) = &mut self;
+        *request_id = Uuid::new_v4().to_string();
+        self
+    }
+
+    pub fn action(&self, wait: Option<Duration>) -> Action {
+        let wait = wait.map(to_proto);
+        match self.clone() {
+            Self::Lock(lock) => Action::Lock(LockRequest { wait, ..lock }),
+            Self::Lead(candidate) => Action::Campaign(proto::Candidate { wait, ..candidate }),
+        }
+    }
+}
+
+impl From<Goal> for Target {
+    fn from(goal: Goal) -> Self {
+        match goal {
+            Goal::Lock(lock) => Self::Lock(lock),
+            Goal::Lead(candidate) => Self::Campaign(candidate),
+        }
+    }
+}
+
+impl Queued {
+    pub(super) fn new(queued: proto::Queued) -> Self {
+        let proto::Queued { name, ahead, holder, holder_note, holder_owner, other_limit } = queued;
+        let other_limit = Some(other_limit).filter(|limit| *limit > 0);
+        Self { name, ahead, holder, holder_note, holder_owner, other_limit }
+    }
+}
+
 impl From<&str> for Lock {
     fn from(name: &str) -> Self {
         Self::new(name)
@@ -215,6 +258,11 @@ impl fmt::Debug for Candidate {
         let name = &self.request.name;
         formatter.debug_struct("Candidate").field("name", name).finish_non_exhaustive()
     }
+}
+
+/// Zero if it is unset.
+pub(super) fn from_proto(duration: Option<prost_types::Duration>) -> Duration {
+    duration.and_then(|duration| duration.try_into().ok()).unwrap_or_default()
 }
 
 pub(super) fn to_proto(duration: Duration) -> prost_types::Duration {

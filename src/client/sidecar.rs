@@ -1,31 +1,35 @@
-//! The sidecar as a client sees it, and what every call does through an outage.
+//! The sidecar as a client sees it, and what a call outside the session does through an outage.
 
 use std::{
+    pin::pin,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering},
-        mpsc,
     },
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    runtime::Handle,
+    time::{sleep, timeout},
+};
 use tonic::{Response, Status};
 
 use super::{
     DEFAULT_ADDRESS, Error,
-    clean_up::{CleanUps, JANITOR},
-    clock::{after, by},
-    wire::{Destination, PROBE_PERIOD, Switchboard, Wire},
+    moment::Moment,
+    session::{Janitor, Session},
+    wire::{Destination, Wire},
 };
 
 /// The sidecar is on this host, so a steady pace costs little and finds it soon after a restart.
 pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long an answer that is due may take, however short the patience.
 pub const GRACE: Duration = Duration::from_secs(1);
+/// The most for an unlock, and the least that a call with a `wait` gives the sidecar.
+pub const SHORT_PATIENCE: Duration = Duration::from_secs(5);
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
-const SHORT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Sidecar {
@@ -33,17 +37,18 @@ pub struct Sidecar {
     pub patience: Duration,
     /// The least time that [`Self::call`] gives each attempt.
     pub answer_limit: Duration,
-    shared: Arc<Contact>,
+    peer: Arc<Peer>,
+    janitor: Arc<Janitor>,
+    /// One for each runtime that has made a call.
+    sessions: Arc<Mutex<Vec<Arc<Session>>>>,
 }
 
+/// What all of a client's sessions share.
 #[derive(Debug)]
-struct Contact {
+pub struct Peer {
+    pub destination: Destination,
     address: String,
-    switchboard: Switchboard,
     has_answered: AtomicBool,
-    clean_ups: CleanUps,
-    /// Until then, no blocking call is made.
-    silent_until: Mutex<Instant>,
 }
 
 impl Sidecar {
@@ -56,46 +61,43 @@ impl Sidecar {
     }
 
     pub(super) fn at(address: &str, destination: Destination) -> Self {
-        let contact = Contact {
-            address: address.to_owned(),
-            switchboard: Switchboard::new(destination),
-            has_answered: AtomicBool::new(false),
-            clean_ups: CleanUps::default(),
-            silent_until: Mutex::new(Instant::now()),
-        };
-        Self { patience: DEFAULT_PATIENCE, answer_limit: GRACE, shared: Arc::new(contact) }
+        let has_answered = AtomicBool::new(false);
+        let peer = Arc::new(Peer { destination, address: address.to_owned(), has_answered });
+        let (janitor, sessions) = (Janitor::new(peer.clone()).into(), Arc::default());
+        Self { patience: DEFAULT_PATIENCE, answer_limit: GRACE, peer, janitor, sessions }
     }
 
+    #[cfg(feature = "server")]
     pub fn address(&self) -> &str {
-        &self.shared.address
+        &self.peer.address
+    }
+
+    /// That of the current runtime.
+    pub fn session(&self) -> Arc<Session> {
+        let runtime = Handle::current();
+        let mut sessions = self.sessions();
+        sessions.retain(|session| !session.is_closed());
+        if let Some(session) = sessions.iter().find(|session| session.runs_on(&runtime)) {
+            return session.clone();
+        }
+        let session = Session::start(runtime, &self.peer, Some(self.janitor.clone()));
+        sessions.push(session.clone());
+        session
     }
 
     pub fn channel(&self) -> Wire {
-        self.shared.switchboard.plain()
+        self.session().wire.clone()
     }
 
     /// For watchers, who have no deadline to reveal a frozen sidecar, and lose nothing by hanging up.
     pub fn pinged_channel(&self) -> Wire {
-        self.shared.switchboard.pinged()
+        self.session().pinged_wire.get_or_init(|| self.peer.destination.pinged()).clone()
     }
 
-    pub fn has_answered(&self) -> bool {
-        self.shared.has_answered.load(Ordering::Relaxed)
-    }
-
-    /// The limit for an unlock, and the least that a call with a `wait` gives the sidecar.
-    pub fn short_patience(&self) -> Duration {
-        self.patience.min(SHORT_PATIENCE)
-    }
-
-    pub(super) fn clean_ups(&self) -> &CleanUps {
-        &self.shared.clean_ups
-    }
-
-    /// Gives the clean-ups a moment, for a process that is about to exit.
+    /// Blocks a moment for the releases, in a process that is about to exit.
     #[cfg(feature = "server")]
-    pub async fn finish_clean_ups(&self) {
-        self.clean_ups().finish().await;
+    pub fn finish_releases(&self) {
+        self.session().finish_releases(self.janitor.exit_at());
     }
 
     /// Makes a call that is safe to repeat, until it is answered or patience runs out.
@@ -115,11 +117,10 @@ impl Sidecar {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        let give_up_at = after(Instant::now(), self.patience);
+        let give_up_at = Moment::now() + self.patience;
         loop {
-            let left = give_up_at.saturating_duration_since(Instant::now());
-            match self.answer_within(left.max(limit), call(self.channel())).await {
-                Err(Error::Unavailable(_)) if Instant::now() < give_up_at => {
+            match self.answer_within(give_up_at.left().max(limit), call(self.channel())).await {
+                Err(Error::Unavailable(_)) if Moment::now() < give_up_at => {
                     sleep(RETRY_PAUSE).await
                 }
                 outcome => return outcome.map(Response::into_inner),
@@ -132,60 +133,51 @@ impl Sidecar {
         limit: Duration,
         answer: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, Error> {
-        let answer = by(after(Instant::now(), limit), answer).await;
-        self.heard(answer.ok_or_else(|| self.silence())?)
-    }
-
-    /// Makes one attempt at a call, and blocks this thread for it. Any failure gives `None`.
-    pub(super) fn call_blocking<T: Send + 'static, F>(
-        &self,
-        limit: Duration,
-        call: impl FnOnce(Wire) -> F + Send + 'static,
-    ) -> Option<T>
-    where
-        F: Future<Output = Result<T, Status>> + Send,
-    {
-        let silent_until =
-            || self.shared.silent_until.lock().expect("nothing panics under this lock");
-        // A frozen sidecar must not cost the limit once for each hold.
-        if Instant::now() < *silent_until() {
-            return None;
-        }
-        let (sidecar, (answer, is_answered)) = (self.clone(), mpsc::channel());
-        JANITOR.as_ref()?.spawn(async move {
-            let _ = answer.send(timeout(limit, call(sidecar.channel())).await);
-        });
-        let Ok(Ok(outcome)) = is_answered.recv_timeout(limit) else {
-            *silent_until() = Instant::now() + limit;
-            return None;
+        let (deadline, mut answer) = (Moment::now() + limit, pin!(answer));
+        let answer = match timeout(limit, &mut answer).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                let catch_up = deadline.caught_up(Moment::now()).left();
+                timeout(catch_up, answer).await.map_err(|_| self.peer.silence())?
+            }
         };
-        outcome.ok()
-    }
-
-    pub fn heard<T>(&self, answer: Result<T, Status>) -> Result<T, Error> {
         // Only a failure of the connection has a source.
         if answer.as_ref().err().and_then(std::error::Error::source).is_none() {
-            self.shared.has_answered.store(true, Ordering::Relaxed);
+            self.peer.note_answer();
         }
         answer.map_err(|status| self.error(&status))
     }
 
-    /// Resolves once the sidecar has answered no probe for as long as the patience lasts.
-    pub async fn frozen(&self) {
-        // Counted in periods, so that a pause of this process is not held against the sidecar.
-        let mut silence = Duration::ZERO;
-        while silence.is_zero() || silence < self.patience {
-            sleep(PROBE_PERIOD).await;
-            let is_answering = self.shared.switchboard.is_answering();
-            silence = if is_answering { Duration::ZERO } else { silence + PROBE_PERIOD };
-        }
+    pub fn error(&self, status: &Status) -> Error {
+        self.peer.error(status)
+    }
+
+    fn sessions(&self) -> MutexGuard<'_, Vec<Arc<Session>>> {
+        self.sessions.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl Peer {
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+
+    pub fn note_answer(&self) {
+        self.has_answered.store(true, Ordering::Relaxed);
     }
 
     pub fn error(&self, status: &Status) -> Error {
-        Error::from_status(status, self.address())
+        Error::from_status(status, &self.address)
     }
 
     pub fn silence(&self) -> Error {
-        Error::unreachable(self.address(), "it does not answer; it is frozen, or waits for etcd")
+        Error::unreachable(&self.address, "it does not answer; it is frozen, or waits for etcd")
+    }
+
+    pub fn too_old(&self) -> Error {
+        let address = &self.address;
+        Error::Refused(format!(
+            "the sidecar at {address} is too old for this client, as it has no sessions; upgrade it"
+        ))
     }
 }

@@ -66,8 +66,9 @@ async fn a_grant_that_went_stale_in_a_buffer_is_unlocked_and_not_handed_out() {
     wait_for_queue(&sidecar, "job", 0).await;
 
     assert!(matches!(call.await, Err(Error::Lost { cause, .. }) if cause == "max_hold"));
-    let unlocks = sidecar.metrics().await.sum("sidelock_requests_total", &[("method", "Unlock")]);
-    assert_eq!(unlocks, 2.0);
+    let unlocks =
+        async || sidecar.metrics().await.sum("sidelock_requests_total", &[("method", "Unlock")]);
+    eventually("both are unlocked", async || unlocks().await == 2.0).await;
 }
 
 #[tokio::test]

@@ -4,19 +4,23 @@ use std::{
     env, fs,
     future::{pending, poll_fn},
     pin::pin,
-    sync::mpsc,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+        mpsc,
+    },
     task::Poll,
     thread,
     time::Duration,
 };
 
-use futures_util::{StreamExt as _, stream};
+use futures_util::{StreamExt as _, future::try_join_all, stream};
 use sidelock::client::{Client, Error, Lock};
-use tokio::{runtime::Runtime, task::spawn_blocking};
+use tokio::{runtime::Runtime, task::spawn_blocking, time::sleep};
 
 use crate::{
     harness::*,
-    support::{Sidecar, eventually, in_time},
+    support::{Proxy, Sidecar, eventually, in_time},
 };
 
 /// A grant that is left behind outlasts the test.
@@ -137,6 +141,98 @@ async fn one_client_serves_runtimes_that_are_idle_or_gone() {
     .await;
 
     assert_eq!(queue(&sidecar, "b").await, []);
+}
+
+#[tokio::test]
+async fn a_guard_of_an_idle_runtime_is_checked_and_freed_from_anywhere() {
+    let sidecar = Sidecar::dev().await;
+
+    let idle = app(&sidecar, |client| {
+        let idle = runtime();
+        let take = |lock| idle.block_on(client.lock(lock)).unwrap();
+        let (brief, moved) = (take(Lock::new("brief").ttl(SECOND)), take(long("moved")));
+        drop(take(long("outside")));
+        // Only renewals carry a hold through this.
+        runtime().block_on(brief.protect(async { sleep(SECOND * 3 / 2).await })).unwrap();
+        runtime().block_on(async { drop(moved) });
+        idle
+    })
+    .await;
+
+    wait_for_queue(&sidecar, "outside", 0).await;
+    wait_for_queue(&sidecar, "moved", 0).await;
+    idle.shutdown_background();
+}
+
+#[tokio::test]
+async fn a_guard_of_an_idle_runtime_is_unlocked_over_a_new_connection() {
+    let sidecar = Sidecar::dev().await;
+    let proxy = Proxy::to(sidecar.address()).await;
+    let client = Client::new(&proxy.address()).unwrap();
+    let (idle, guard) = app(&sidecar, move |_| {
+        let idle = runtime();
+        let guard = idle.block_on(client.lock(long("job"))).unwrap();
+        (idle, guard)
+    })
+    .await;
+
+    proxy.cut();
+
+    let outcome = guard.unlock().await;
+    idle.shutdown_background();
+    assert_eq!(outcome, Ok(()));
+    assert_eq!(queue(&sidecar, "job").await, []);
+}
+
+#[tokio::test]
+async fn a_wait_that_outlives_its_runtime_fails_and_frees_its_grant() {
+    let sidecar = Sidecar::dev().await;
+
+    let outcome = app(&sidecar, |client| {
+        let (first, mut call) = (runtime(), Box::pin(client.lock(long("job"))));
+        first.block_on(async {
+            let holder = client.lock("job").await.unwrap();
+            assert!(poll_fn(|context| Poll::Ready(call.as_mut().poll(context))).await.is_pending());
+            // The stream is ordered, so the call is queued by the time that this is granted.
+            drop(client.lock("other").await);
+            holder.unlock().await.unwrap();
+        });
+        drop(first);
+        runtime().block_on(call)
+    })
+    .await;
+
+    assert!(matches!(outcome, Err(Error::Unavailable(_))), "{outcome:?}");
+    wait_for_queue(&sidecar, "job", 0).await;
+}
+
+#[tokio::test]
+async fn a_blocked_runtime_is_not_held_against_the_sidecar() {
+    let sidecar = Sidecar::dev().await;
+    let client = client(&sidecar).patience(2 * SECOND);
+
+    let (guard, ()) = tokio::join!(biased; client.lock("job"), async { thread::sleep(3 * SECOND) });
+
+    guard.unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn tasks_on_several_threads_take_turns_on_one_session() {
+    let sidecar = Sidecar::dev().await;
+    let (client, last_token) = (client(&sidecar), Arc::new(AtomicI64::new(0)));
+
+    let tasks = (0..8).map(|_| {
+        let (client, last_token) = (client.clone(), last_token.clone());
+        tokio::spawn(async move {
+            for _ in 0..20 {
+                let guard = client.lock("job").await.unwrap();
+                assert!(last_token.swap(guard.token(), Ordering::SeqCst) < guard.token());
+            }
+        })
+    });
+
+    in_time("all turns", try_join_all(tasks)).await.unwrap();
+    wait_for_queue(&sidecar, "job", 0).await;
 }
 
 #[tokio::test]

@@ -36,7 +36,9 @@ async fn an_inner_run_that_would_wait_for_the_outer_one_is_refused() {
     let sidecar = Sidecar::dev().await;
 
     let upgrade = cli(&sidecar, "run --shared a -- sidelock run a true");
-    finish(upgrade).await.failure(2, "in another mode");
+    let refusal = finish(upgrade).await;
+    assert!(!refusal.stderr.contains("SIDELOCK_ADDR"), "{refusal:#?}");
+    refusal.failure(2, "in another mode");
     let wider = cli(&sidecar, "run a -- sidelock run b --also a true");
     finish(wider).await.failure(2, "without the other names");
 }

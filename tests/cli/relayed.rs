@@ -1,17 +1,20 @@
 //! `run` behind a relay that notes each owner and makes the sidecar's wall clock look wrong.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    future::ready,
+    sync::{Arc, Mutex},
+};
 
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use sidelock::internals::proto::{
-    ExtendRequest, ExtendResponse, Grant, HoldRequest, HoldResponse, KeepAliveRequest,
-    KeepAliveResponse, LockRequest, LockResponse, UnlockRequest, UnlockResponse,
-    hold_response::Event,
-    lock_service_client::LockServiceClient,
-    lock_service_server::{LockService, LockServiceServer},
+    Command, Event, Granted,
+    command::Action,
+    event,
+    session_service_client::SessionServiceClient,
+    session_service_server::{SessionService, SessionServiceServer},
 };
 use tonic::{
-    Request, Response, Status,
+    Request, Response, Status, Streaming,
     codegen::BoxStream,
     transport::{Channel, Server, server::TcpIncoming},
 };
@@ -50,15 +53,14 @@ async fn a_run_names_its_owner() {
     finish(cli(&sidecar, &format!("run --addr {address} --owner né job true"))).await.success();
 
     let owners = owners.lock().unwrap();
-    assert!(owners[0].starts_with("pid%20") && owners[0].ends_with("/true"), "{owners:?}");
-    assert_eq!(owners[1], "n%C3%A9");
+    assert!(owners[0].starts_with("pid ") && owners[0].ends_with("/true"), "{owners:?}");
+    assert_eq!(owners[1], "né");
 }
 
 type Owners = Arc<Mutex<Vec<String>>>;
-type Reply<T> = Result<Response<T>, Status>;
 
 struct Relay {
-    sidecar: LockServiceClient<Channel>,
+    sidecar: SessionServiceClient<Channel>,
     skew_seconds: i64,
     owners: Owners,
 }
@@ -68,49 +70,40 @@ impl Relay {
     fn start(sidecar: &Sidecar, skew_seconds: i64) -> (String, Owners) {
         let calls = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));
         let (address, owners) = (calls.local_addr().unwrap().to_string(), Owners::default());
-        let relay = Self { sidecar: sidecar.locks(), skew_seconds, owners: owners.clone() };
-        tokio::spawn(Server::builder().serve_with_incoming(LockServiceServer::new(relay), calls));
+        let upstream = Channel::from_shared(format!("http://{}", sidecar.address())).unwrap();
+        let sidecar = SessionServiceClient::new(upstream.connect_lazy());
+        let relay = Self { sidecar, skew_seconds, owners: owners.clone() };
+        tokio::spawn(
+            Server::builder().serve_with_incoming(SessionServiceServer::new(relay), calls),
+        );
         (address, owners)
     }
 }
 
 #[tonic::async_trait]
-impl LockService for Relay {
-    type HoldStream = BoxStream<HoldResponse>;
+impl SessionService for Relay {
+    type SessionStream = BoxStream<Event>;
 
-    async fn lock(&self, _: Request<LockRequest>) -> Reply<LockResponse> {
-        Err(Status::unimplemented("the client only holds"))
-    }
-
-    async fn keep_alive(&self, request: Request<KeepAliveRequest>) -> Reply<KeepAliveResponse> {
-        let mut reply = self.sidecar.clone().keep_alive(request.into_inner()).await?.into_inner();
-        shift(reply.grant.as_mut().unwrap(), self.skew_seconds);
-        Ok(Response::new(reply))
-    }
-
-    async fn extend(&self, _: Request<ExtendRequest>) -> Reply<ExtendResponse> {
-        Err(Status::unimplemented("`run` never extends"))
-    }
-
-    async fn unlock(&self, request: Request<UnlockRequest>) -> Reply<UnlockResponse> {
-        Ok(Response::new(self.sidecar.clone().unlock(request.into_inner()).await?.into_inner()))
-    }
-
-    async fn hold(&self, request: Request<HoldRequest>) -> Reply<Self::HoldStream> {
-        let owner = request.metadata().get("sidelock-owner");
-        self.owners.lock().unwrap().extend(owner.map(|it| it.to_str().unwrap().to_owned()));
-        let events = self.sidecar.clone().hold(request.into_inner()).await?.into_inner();
-        let skew_seconds = self.skew_seconds;
+    async fn session(
+        &self,
+        request: Request<Streaming<Command>>,
+    ) -> Result<Response<Self::SessionStream>, Status> {
+        let (owners, skew_seconds) = (self.owners.clone(), self.skew_seconds);
+        let commands = request.into_inner().scan((), |(), command| ready(command.ok()));
+        let commands = commands.inspect(move |command| {
+            if let Some(Action::Lock(_)) = command.action {
+                owners.lock().unwrap().push(command.owner.clone());
+            }
+        });
+        let events = self.sidecar.clone().session(commands).await?.into_inner();
         let shifted = events.map_ok(move |mut reply| {
-            if let Some(Event::Granted(grant) | Event::Renewed(grant)) = &mut reply.event {
-                shift(grant, skew_seconds);
+            if let Some(event::Event::Granted(Granted { grant: Some(grant), .. })) =
+                &mut reply.event
+            {
+                grant.expire_time.as_mut().unwrap().seconds += skew_seconds;
             }
             reply
         });
         Ok(Response::new(shifted.boxed()))
     }
-}
-
-fn shift(grant: &mut Grant, seconds: i64) {
-    grant.expire_time.as_mut().unwrap().seconds += seconds;
 }

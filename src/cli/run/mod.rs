@@ -115,7 +115,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         },
         signal = signals.next() => exit::by_signal(signal.number),
     };
-    client.sidecar.finish_clean_ups().await;
+    client.sidecar.finish_releases();
     Ok(signals.exit_with(code))
 }
 

@@ -37,7 +37,11 @@ impl Origins {
         let words = || message.split(|it: char| !it.is_alphanumeric() && it != '-');
         let is_behind = |origin: &&Origin| match error.downcast_ref() {
             // The sidecar and the client speak of fields, and not of flags.
-            Some(client::Error::Invalid(_)) => true,
+            Some(client::Error::Invalid(_)) => match &*origin.flag {
+                // A command inherits these, and no field comes from them.
+                "--addr" => message.starts_with("the address"),
+                flag => flag != "--connect-timeout",
+            },
             Some(_) => false,
             None => words().any(|word| word == origin.flag),
         };

@@ -14,7 +14,7 @@ const QUESTION_LIMIT: Duration = Duration::from_secs(1);
 
 impl Job {
     pub(super) async fn danger(&self, guard: &Guard, granted_at: Instant) -> String {
-        let left = match guard.validity.left() {
+        let left = match guard.valid_for() {
             Ok(left) => left,
             Err(loss) => return loss.to_string(),
         };
@@ -27,24 +27,19 @@ impl Job {
         format!("the hold ends in {}: {cause}", output::elapsed(left))
     }
 
-    /// Asks the sidecar one question that needs etcd, and one that does not.
+    /// Asks the sidecar a question that needs etcd. A ping beside it needs none.
     async fn why_no_renewal(&self, guard: &Guard) -> String {
         let sidecar = &self.client.sidecar;
         let mut inspector = inspector(sidecar.channel());
         let check = CheckTokenRequest { name: self.name.clone(), fencing_token: guard.token() };
-        let answers = tokio::join!(
-            sidecar.answer_within(QUESTION_LIMIT, sidecar.channel().probe()),
-            sidecar.answer_within(QUESTION_LIMIT, inspector.check_token(check)),
-        );
-        match (answers, self.max_hold) {
-            ((Err(error), _), _) => format!("no renewal came; {error}"),
-            ((_, Err(_)), _) => "the sidecar cannot renew it, because etcd is out of its reach or \
+        let question = sidecar.answer_within(QUESTION_LIMIT, inspector.check_token(check));
+        match (sidecar.session().outage_during(QUESTION_LIMIT / 2, question).await, self.max_hold) {
+            (Err(error), _) => format!("no renewal came; {error}"),
+            (Ok(Err(_)), _) => "the sidecar cannot renew it, because etcd is out of its reach or \
                 has no quorum; see `sidelock doctor`"
                 .to_owned(),
             // An enclosing run took the hold, so its count began earlier.
-            (_, Some(limit))
-                if guard.validity.left().is_ok_and(|it| it <= self.timing.warning()) =>
-            {
+            (_, Some(limit)) if guard.valid_for().is_ok_and(|it| it <= self.timing.warning()) => {
                 max_hold(limit)
             }
             _ => "a renewal came too late, though the sidecar and etcd answer now".to_owned(),

@@ -4,7 +4,6 @@ use std::{
     io,
     marker::PhantomData,
     os::{fd::OwnedFd, unix::net::UnixStream as StdStream},
-    time::{Duration, SystemTime},
 };
 
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -20,10 +19,7 @@ use crate::client::{Guard, moment::Moment};
 #[derive(Deserialize, Serialize)]
 pub enum Order {
     /// By the clock that both share, so that the order is safe however late it is read.
-    Work {
-        expire_time: SystemTime,
-        valid_for: Duration,
-    },
+    WorkUntil(Moment),
     Signal(i32),
     Stop,
 }
@@ -47,22 +43,10 @@ pub struct Tether<Out, In> {
 
 impl Order {
     pub fn new(guard: &Guard) -> Self {
-        let now = SystemTime::now();
-        match guard.validity.left() {
-            Ok(valid_for) => Self::Work { expire_time: now + valid_for, valid_for },
-            Err(_) => Self::Stop,
-        }
+        // Read first, so that a pause before the check can only shorten the validity.
+        let now = Moment::now();
+        guard.valid_for().map_or(Self::Stop, |left| Self::WorkUntil(now + left))
     }
-}
-
-/// When an order to work runs out, or `None` if it has already.
-///
-/// `expire_time` discounts the time that the order spent in a buffer, and `valid_for` caps the
-/// result in case the wall clock was set back meanwhile.
-pub fn deadline(expire_time: SystemTime, valid_for: Duration) -> Option<Moment> {
-    // Read first, so that a pause between the two clocks can only shorten the validity.
-    let now = Moment::now();
-    now.checked_add(expire_time.duration_since(SystemTime::now()).ok()?.min(valid_for))
 }
 
 impl<Out: Serialize, In: DeserializeOwned> Tether<Out, In> {
@@ -90,25 +74,5 @@ impl<Out: Serialize, In: DeserializeOwned> Tether<Out, In> {
     /// `None` once the other side is gone. Cancel safe.
     pub async fn receive(&mut self) -> Option<In> {
         serde_json::from_str(&self.lines.next_line().await.ok()??).ok()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MINUTE: Duration = Duration::from_secs(60);
-
-    #[test]
-    fn time_in_a_buffer_counts_against_an_order() {
-        assert_eq!(deadline(SystemTime::now() - MINUTE, MINUTE), None);
-        let until = deadline(SystemTime::now() + MINUTE / 2, MINUTE).unwrap();
-        assert!(until <= Moment::now() + MINUTE / 2);
-    }
-
-    #[test]
-    fn a_clock_that_was_set_back_does_not_stretch_an_order() {
-        let until = deadline(SystemTime::now() + 60 * MINUTE, MINUTE).unwrap();
-        assert!(until <= Moment::now() + MINUTE);
     }
 }

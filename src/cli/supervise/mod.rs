@@ -121,10 +121,14 @@ impl Job {
             output::say(format_args!("the rest of --min-hold was not given up: {error}"));
         }
         // A holder who stops as an operator asked is owed no `lock_delay`.
-        let is_recalled =
-            matches!(guard.validity.left(), Err(Error::Lost { cause, .. }) if cause == "recalled");
+        let loss = guard.valid_for().err();
+        let is_recalled = matches!(&loss, Some(Error::Lost { cause, .. }) if cause == "recalled");
         if cut_short && !self.release_after_loss && !is_recalled {
             std::mem::forget(guard);
+            return Ok(exit::LOST);
+        }
+        // The drop releases too, and a sidecar that is out of reach delays the exit less.
+        if cut_short && loss.is_some() {
             return Ok(exit::LOST);
         }
         let released = guard.unlock().await;
@@ -144,7 +148,7 @@ impl Job {
         let granted_at = Instant::now();
         let mut renewals = guard.validity.subscribe();
         // A grant made while etcd is in trouble can be too short to start on.
-        while guard.validity.left()? <= self.timing.warning() {
+        while guard.valid_for()? <= self.timing.warning() {
             renewals.changed().await?;
         }
         let (mut warden, mut link) = self.start_warden(guard).context("cannot start the warden")?;

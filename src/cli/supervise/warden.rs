@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{
     Timing, family,
-    link::{Order, Report, Tether, deadline},
+    link::{Order, Report, Tether},
 };
 use crate::{
     cli::{exit, output, signals::Signals},
@@ -82,7 +82,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
 
     let timing = Timing { grace: *args.grace, margin: *args.margin };
     let until = match link.receive().await {
-        Some(Order::Work { expire_time, valid_for }) => deadline(expire_time, valid_for),
+        Some(Order::WorkUntil(until)) => Some(until),
         _ => None,
     };
     let code = if let Some(signal) = signals.pending() {
@@ -152,9 +152,7 @@ impl Warden<'_> {
                 biased;
                 _ = self.child_ended.recv() => {}
                 order = self.link.receive() => match order {
-                    Some(Order::Work { expire_time, valid_for }) => {
-                        self.until = deadline(expire_time, valid_for).unwrap_or(self.until);
-                    }
+                    Some(Order::WorkUntil(until)) => self.until = until,
                     Some(Order::Signal(number)) => self.pass_on(number),
                     Some(Order::Stop) | None => return,
                 },

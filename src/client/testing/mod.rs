@@ -23,9 +23,13 @@
 //! ```
 
 mod queues;
+mod refusals;
 mod service;
+mod session;
+mod ticket;
 
 use std::{
+    fmt,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -33,10 +37,14 @@ use std::{
 use self::queues::FakeQueues;
 use super::{Client, sidecar::Sidecar, wire::Destination};
 
-/// Serves `lock`, `campaign` and `check` to a real [`Client`], in memory. Clones share their locks.
+/// Longer than any `wait`, and short enough that no sum overflows.
+const LONGEST_ADVANCE: Duration = Duration::from_secs(1 << 50);
+
+/// Serves a real [`Client`], in memory. Clones share their locks.
 ///
-/// Every lock is exclusive, on its first name, and never runs out.
-#[derive(Clone, Debug, Default)]
+/// It refuses what a sidecar refuses, and keeps all modes and durations. Its clock runs with
+/// tokio's, and [`advance`](Self::advance) adds to it.
+#[derive(Clone, Default)]
 pub struct FakeSidecar(Arc<Mutex<FakeQueues>>);
 
 impl FakeSidecar {
@@ -53,12 +61,12 @@ impl FakeSidecar {
 
     /// Has someone else take the lock, after any present holder, until [`Self::free`].
     pub fn busy(&self, name: &str) {
-        self.queues().set_busy(name, true);
+        self.change(|queues| queues.busy.insert(name.into()));
     }
 
     /// Undoes [`Self::busy`], so that the first waiter is granted.
     pub fn free(&self, name: &str) {
-        self.queues().set_busy(name, false);
+        self.change(|queues| queues.busy.remove(name));
     }
 
     /// Ends the hold with a cause such as `key_removed`. Its guard hears of it a moment later.
@@ -68,21 +76,46 @@ impl FakeSidecar {
     /// If no client holds the lock.
     #[track_caller]
     pub fn lose(&self, name: &str, cause: &str) {
-        let was_held = self.queues().lose(name, cause);
+        let was_held = self.change(|queues| queues.lose(name, cause));
         assert!(was_held, "no client holds {name:?}");
     }
 
     /// Answers new calls as a sidecar without etcd does, or serves them again. Holds go on.
     pub fn unavailable(&self, is_unavailable: bool) {
-        self.queues().is_unavailable = is_unavailable;
+        self.change(|queues| queues.is_unavailable = is_unavailable);
+    }
+
+    /// Moves the clock on, and lets all that is due meanwhile happen, each at its own time. A hold
+    /// that is still being renewed survives that, until its `max_hold`.
+    pub fn advance(&self, duration: Duration) {
+        self.change(|queues| {
+            queues.advanced = queues.advanced.saturating_add(duration).min(LONGEST_ADVANCE);
+            queues.catch_up();
+        });
     }
 
     /// Whether a client holds the lock. [`Self::busy`] does not count.
     pub fn is_held(&self, name: &str) -> bool {
-        self.queues().token(name).is_some()
+        self.queues().holders(name).next().is_some()
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut FakeQueues) -> T) -> T {
+        let mut queues = self.queues();
+        let outcome = change(&mut queues);
+        queues.follow_change();
+        outcome
     }
 
     fn queues(&self) -> MutexGuard<'_, FakeQueues> {
-        self.0.lock().expect("nothing panics under this lock")
+        let mut queues = self.0.lock().expect("nothing panics under this lock");
+        queues.catch_up();
+        queues
+    }
+}
+
+impl fmt::Debug for FakeSidecar {
+    /// Leaves the handles and reentry keys out.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("FakeSidecar").finish_non_exhaustive()
     }
 }

@@ -1,113 +1,155 @@
 //! The gRPC side of a fake sidecar. It needs no socket, and none of tonic's server features.
 
-use std::{future, time::Duration};
+use std::{
+    future::ready,
+    pin::Pin,
+    task::{Context, Poll},
+};
 
 use prost::Message;
-use tokio::{sync::mpsc::unbounded_channel, time::sleep};
 use tonic::{
-    Request, Response, Status,
+    Request, Response, Status, Streaming,
     body::Body,
-    codegen::{http, tokio_stream::wrappers::UnboundedReceiverStream},
-    server::{Grpc, ServerStreamingService},
+    codegen::{
+        BoxFuture, http,
+        tokio_stream::{Once, Stream, once},
+    },
+    server::{Grpc, StreamingService},
 };
 use tonic_prost::ProstCodec;
+use tonic_types::{ErrorDetails, StatusExt as _};
 
-use super::FakeSidecar;
+use super::{
+    FakeSidecar,
+    queues::FakeQueues,
+    refusals::{self, outage, refuse_if},
+    session::FakeSession,
+};
 use crate::proto::{
-    CampaignRequest, CheckTokenRequest, CheckTokenResponse, HoldRequest, HoldResponse,
-    KeepAliveRequest, KeepAliveResponse, UnlockRequest, UnlockResponse, campaign_request,
-    hold_request,
+    CheckTokenRequest, CheckTokenResponse, ElectionState, Failure, LeaderRequest, LeaderResponse,
+    ObserveRequest, ObserveResponse, ProclaimRequest, ProclaimResponse,
 };
 
-type Answers<T> = UnboundedReceiverStream<Result<T, Status>>;
+/// On the wire, a single message is a stream of one.
+struct FakeMethod<F>(Option<F>);
 
-/// Answers one request with a stream. On the wire, a unary answer is a stream of one.
-struct FakeMethod<F>(F);
+struct FakeObserver {
+    fake: FakeSidecar,
+    name: String,
+    last: Option<ObserveResponse>,
+}
 
 impl FakeSidecar {
-    /// An election's answers, and `Resign`'s request, have the same encoding as a lock's. `Extend`
-    /// is `KeepAlive` with more fields.
     pub(in crate::client) async fn serve(self, call: http::Request<Body>) -> http::Response<Body> {
-        if self.queues().is_unavailable {
-            return Status::unavailable("it was made unavailable").into_http();
-        }
         match call.uri().path().rsplit('/').next() {
-            Some("Hold") => respond(call, |request| self.hold(request)).await,
-            Some("Campaign") => respond(call, |request| self.campaign(request)).await,
-            Some("KeepAlive" | "Extend") => respond(call, |request| self.keep_alive(request)).await,
-            Some("Unlock" | "Resign") => respond(call, |request| self.unlock(request)).await,
-            Some("CheckToken") => respond(call, |request| self.check(request)).await,
-            _ => Status::unimplemented("the fake serves only lock, campaign and check").into_http(),
+            Some("Session") => {
+                let open = |commands| ready(Ok(FakeSession::new(self, commands)));
+                respond(call, open).await
+            }
+            Some("Observe") => respond(call, |request| self.observe(request)).await,
+            Some("Leader") => respond(call, |request| self.answer(request, leader)).await,
+            Some("Proclaim") => respond(call, |request| self.answer(request, proclaim)).await,
+            Some("CheckToken") => respond(call, |request| self.answer(request, check)).await,
+            _ => Status::unimplemented("the fake does not serve this call").into_http(),
         }
     }
 
-    fn hold(&self, request: HoldRequest) -> Answers<HoldResponse> {
-        match request.target {
-            Some(hold_request::Target::Lock(lock)) => self.wait_for(&lock.name, lock.wait),
-            _ => once(Err(Status::unimplemented("the fake's streams never break"))),
-        }
+    async fn answer<Asked: Default, Answer>(
+        self,
+        mut request: Streaming<Asked>,
+        method: fn(&mut FakeQueues, Asked) -> Result<Answer, Failure>,
+    ) -> Result<Once<Result<Answer, Status>>, Status> {
+        let request = request.message().await?.unwrap_or_default();
+        let answer = self.change(|queues| match queues.is_unavailable {
+            true => Err(outage()),
+            false => method(queues, request),
+        });
+        Ok(once(answer.map_err(status)))
     }
 
-    fn campaign(&self, request: CampaignRequest) -> Answers<HoldResponse> {
-        match request.target {
-            Some(campaign_request::Target::Candidate(it)) => self.wait_for(&it.name, it.wait),
-            _ => self.hold(HoldRequest::default()),
-        }
-    }
-
-    fn wait_for(&self, name: &str, wait: Option<prost_types::Duration>) -> Answers<HoldResponse> {
-        let wait = wait.and_then(|wait| Duration::try_from(wait).ok());
-        let (sender, events) = unbounded_channel();
-        let token = self.queues().enqueue(name, wait != Some(Duration::ZERO), sender);
-        if let Some(wait) = wait {
-            let fake = self.clone();
-            tokio::spawn(async move {
-                sleep(wait).await;
-                fake.queues().refuse(token);
-            });
-        }
-        events.into()
-    }
-
-    fn keep_alive(&self, request: KeepAliveRequest) -> Answers<KeepAliveResponse> {
-        let grant = self.queues().renew(&request.handle);
-        once(grant.map(|grant| KeepAliveResponse { grant: Some(grant) }))
-    }
-
-    fn unlock(&self, request: UnlockRequest) -> Answers<UnlockResponse> {
-        once(Ok(UnlockResponse { was_held: self.queues().unlock(&request.handle) }))
-    }
-
-    fn check(&self, request: CheckTokenRequest) -> Answers<CheckTokenResponse> {
-        let held = self.queues().token(&request.name) == Some(request.fencing_token);
-        once(Ok(CheckTokenResponse { held }))
+    async fn observe(self, mut request: Streaming<ObserveRequest>) -> Result<FakeObserver, Status> {
+        let ObserveRequest { name } = request.message().await?.unwrap_or_default();
+        refusals::name("name", &name).map_err(status)?;
+        Ok(FakeObserver { fake: self, name, last: None })
     }
 }
 
-impl<Asked, Answer, F> ServerStreamingService<Asked> for FakeMethod<F>
+impl Stream for FakeObserver {
+    type Item = Result<ObserveResponse, Status>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        let mut queues = this.fake.queues();
+        queues.wake_on_change(context.waker());
+        let (state, leader) = match queues.leader(&this.name) {
+            _ if queues.is_unavailable => (ElectionState::Unsure, None),
+            None => (ElectionState::Vacant, None),
+            leader => (ElectionState::Led, leader),
+        };
+        let news = ObserveResponse { state: state.into(), leader };
+        if this.last.as_ref() == Some(&news) {
+            return Poll::Pending;
+        }
+        Poll::Ready(Some(Ok(this.last.insert(news).clone())))
+    }
+}
+
+impl<Asked, Answer, Answers, F, Opening> StreamingService<Asked> for FakeMethod<F>
 where
-    F: FnMut(Asked) -> Answers<Answer>,
+    F: FnOnce(Streaming<Asked>) -> Opening,
+    Answers: Stream<Item = Result<Answer, Status>>,
+    Opening: Future<Output = Result<Answers, Status>> + Send + 'static,
 {
     type Response = Answer;
-    type ResponseStream = Answers<Answer>;
-    type Future = future::Ready<Result<Response<Answers<Answer>>, Status>>;
+    type ResponseStream = Answers;
+    type Future = BoxFuture<Response<Answers>, Status>;
 
-    fn call(&mut self, request: Request<Asked>) -> Self::Future {
-        future::ready(Ok(Response::new(self.0(request.into_inner()))))
+    fn call(&mut self, request: Request<Streaming<Asked>>) -> Self::Future {
+        let opening = self.0.take().expect("it serves one call")(request.into_inner());
+        Box::pin(async { opening.await.map(Response::new) })
     }
 }
 
-async fn respond<Asked: Message + Default + 'static, Answer: Message + 'static>(
+fn leader(queues: &mut FakeQueues, request: LeaderRequest) -> Result<LeaderResponse, Failure> {
+    refusals::name("name", &request.name)?;
+    Ok(LeaderResponse { leader: queues.leader(&request.name) })
+}
+
+fn proclaim(
+    queues: &mut FakeQueues,
+    request: ProclaimRequest,
+) -> Result<ProclaimResponse, Failure> {
+    refusals::value(&request.value)?;
+    queues.hold(&request.handle)?.value = Some(request.value);
+    Ok(ProclaimResponse {})
+}
+
+fn check(
+    queues: &mut FakeQueues,
+    request: CheckTokenRequest,
+) -> Result<CheckTokenResponse, Failure> {
+    refusals::name("name", &request.name)?;
+    refuse_if(request.fencing_token <= 0, "fencing_token", "must be positive")?;
+    let held = queues.holders(&request.name).any(|it| it.token == request.fencing_token);
+    Ok(CheckTokenResponse { held })
+}
+
+async fn respond<Asked, Answer, Answers, Opening>(
     call: http::Request<Body>,
-    method: impl FnMut(Asked) -> Answers<Answer>,
-) -> http::Response<Body> {
+    method: impl FnOnce(Streaming<Asked>) -> Opening + Send,
+) -> http::Response<Body>
+where
+    Asked: Message + Default + 'static,
+    Answer: Message + 'static,
+    Answers: Stream<Item = Result<Answer, Status>> + Send + 'static,
+    Opening: Future<Output = Result<Answers, Status>> + Send + 'static,
+{
     Grpc::new(ProstCodec::<Answer, Asked>::default())
-        .server_streaming(FakeMethod(method), call)
+        .streaming(FakeMethod(Some(method)), call)
         .await
 }
 
-fn once<T>(answer: Result<T, Status>) -> Answers<T> {
-    let (sender, answers) = unbounded_channel();
-    let _ = sender.send(answer);
-    answers.into()
+fn status(Failure { code, reason, message, metadata }: Failure) -> Status {
+    let details = ErrorDetails::with_error_info(reason, "sidelock", metadata);
+    Status::with_error_details(code.into(), message, details)
 }
