@@ -34,6 +34,16 @@ impl Stream {
         }
     }
 
+    /// Reads renewals to the end, and says whether that was an `Unlock`.
+    pub async fn ends_well(mut self) -> bool {
+        loop {
+            match self.0.message().await {
+                Ok(Some(_)) => {}
+                end => return end.is_ok(),
+            }
+        }
+    }
+
     async fn next(&mut self) -> Result<Event> {
         self.0.message().await?.and_then(|message| message.event).context("the stream ended")
     }
