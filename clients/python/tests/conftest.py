@@ -61,10 +61,16 @@ def spawn():
 
 
 @pytest.fixture
-def dev_address(spawn):
+def dev_port(spawn):
     port = Port()
     spawn([setting("SIDELOCK"), "serve", "--dev", "--listen", port.address], {})
-    yield port.address
+    port.wait_until_listening()
+    return port
+
+
+@pytest.fixture
+def dev_address(dev_port):
+    return dev_port.address
 
 
 @pytest.fixture

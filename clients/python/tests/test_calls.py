@@ -4,13 +4,9 @@ import asyncio
 import contextlib
 import functools
 import gc
-import os
 import pickle
-import socket
-import threading
 import time
 from datetime import timedelta
-from urllib.parse import quote
 
 import pytest
 
@@ -18,8 +14,7 @@ import sidelock
 import sidelock.aio
 from sidelock.testing import FakeSidecar
 
-from relay import Relay
-from servers import Port, wait_until
+from servers import wait_until
 
 
 @pytest.fixture(params=["fake", "real"])
@@ -171,15 +166,82 @@ def test_a_request_larger_than_every_window_is_refused_and_the_connection_lives(
                 is_taken(client, "y", note="n" * size)
 
 
-def test_the_owner_is_sent_escaped_and_clipped(sidecar):
-    with contextlib.closing(Relay(Port(), sidecar.port)) as relay:
-        client = sidelock.Client(relay.address)
-        is_taken(client)
-        is_taken(client, owner="a\n" + "€" * 100)
-        assert f"pid%20{os.getpid()}/{quote(threading.current_thread().name)}:".encode() in (
-            relay.requests
-        )
-        assert b"a%0A" + b"%E2%82%AC" * 84 + b"\0" in relay.requests
+def test_an_owner_that_is_too_long_or_no_valid_text_is_mended(client):
+    rival = client.lock("x", wait=0)(pytest.fail)
+    with pytest.raises(sidelock.BusyError, match='owner "[?]€{85}"'):
+        client.lock("x", owner="\ud800" + "€" * 100)(rival)()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ttl": "10"},
+        {"wait": True},
+        {"wait": float("nan")},
+        {"wait": 1e30},
+        {"mode": 2},
+        {"limit": -1},
+        {"extra_names": b"ab"},
+        {"extra_names": [1]},
+        {"owner": 7},
+        {"on_lost": "log"},
+        {"on_queued": asyncio.sleep},
+        {"tll": 10},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_a_wrong_option_fails_in_the_caller(options):
+    with FakeSidecar() as fake, pytest.raises((TypeError, ValueError)):
+        fake.client().lock("x", **options)(pytest.fail)()
+
+
+def test_a_wrong_argument_fails_in_the_caller():
+    with FakeSidecar() as fake:
+        client = fake.client()
+        for call in (
+            lambda: sidelock.Client(7420),
+            lambda: client.lock(None),
+            lambda: client.campaign("e", None),
+            lambda: client.check("x", "7"),
+            lambda: client.leader(b"e"),
+            lambda: next(client.observe(7)),
+            lambda: fake.busy(7),
+            lambda: fake.advance("1s"),
+        ):
+            with pytest.raises(TypeError, match="must be"):
+                call()
+
+
+def test_the_fake_advances_by_seconds_or_a_timedelta_and_never_back():
+    with FakeSidecar() as fake:
+        client = fake.client()
+        assert not is_taken(client, min_hold=timedelta(hours=1))
+        fake.advance(timedelta(minutes=59))
+        assert is_taken(client)
+        fake.advance(60)
+        assert not is_taken(client)
+        with pytest.raises(ValueError, match="back"):
+            fake.advance(-1)
+
+
+def test_a_hold_lasts_through_the_fakes_outage_and_a_failed_unlock_leaves_it_for_its_ttl():
+    with FakeSidecar() as fake:
+        with fake.client().lock("x", ttl=600) as hold:
+            fake.unavailable()
+            hold.check()
+        assert fake.is_held("x")
+        fake.advance(600)
+        assert not fake.is_held("x")
+
+
+def test_closing_a_client_leaves_another_of_the_same_sidecar_alone(client, address):
+    other = sidelock.Client(address)
+    with client.lock("kept", release_on_disconnect=True) as kept:
+        with pytest.raises(sidelock.LostError), other.lock("x", release_on_disconnect=True):
+            other.close()
+
+        wait_until(lambda: not is_taken(client), "the closed client's hold to end")
+        assert client.check("kept", kept.fencing_token)
 
 
 @pytest.mark.parametrize("wait", [0, None])
@@ -198,19 +260,3 @@ def test_patience_bounds_a_wait_on_a_frozen_sidecar(sidecar):
         block = client.lock("x", on_queued=lambda _: stack.enter_context(sidecar.frozen()))
         with pytest.raises(sidelock.UnavailableError, match="does not answer"), block:
             pytest.fail("granted")
-
-
-def test_an_error_names_a_peer_that_is_no_sidecar():
-    def answer():
-        with contextlib.suppress(OSError):
-            while True:
-                peers.append(server.accept()[0])
-                peers[-1].sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        peers = []
-        threading.Thread(target=answer, daemon=True).start()
-        client = sidelock.Client(f"127.0.0.1:{server.getsockname()[1]}", patience=2)
-        with pytest.raises(sidelock.UnavailableError, match="does not speak HTTP/2"):
-            client.leader("x")
-        server.shutdown(socket.SHUT_RDWR)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from servers import Port
+
 
 def test_a_forked_child_neither_frees_nor_has_its_parents_hold(run, sidecar):
     program = """
@@ -31,21 +33,28 @@ def test_a_child_does_not_hide_its_parents_death(run, sidecar):
     sidecar.wait_for_tickets("x", 0)
 
 
-def test_an_interrupt_at_any_line_leaves_no_lock(run, dev_address):
+@pytest.mark.parametrize("is_lone", [False, True])
+def test_an_interrupt_at_any_line_leaves_no_lock(run, dev_address, is_lone):
     """Every error is kept with its traceback, as an error tracker would."""
-    program = """
+    program = f"""
         import itertools
         client, errors = sidelock.Client(), []
 
         def trace(frame, event, _):
             global left
-            if "sidelock" not in frame.f_code.co_filename:
+            if not frame.f_globals["__name__"].startswith("sidelock"):
                 return None
             if (left := left - 1) < 0:
                 raise KeyboardInterrupt
             return trace
 
         for step in itertools.count():
+            if {is_lone}:  # A thread that has just unlocked uses the socket itself.
+                for _ in range(3):
+                    with client.lock("x"):
+                        pass
+            else:
+                client.check("x", 1)
             left = step
             try:
                 sys.settrace(trace)
@@ -159,9 +168,55 @@ def test_renewals_that_arrive_while_c_code_keeps_the_gil_count(run, sidecar, ttl
     assert sidecar.tickets("x") == {}
 
 
+def test_a_pause_of_the_app_does_not_use_up_its_patience(run):
+    program = """
+        import ctypes
+        threading.Timer(0.1, ctypes.PyDLL(None).sleep, [1]).start()
+        started = time.monotonic()
+        try:
+            sidelock.Client(patience=1).lock("x")(print)()
+        except sidelock.UnavailableError:
+            print(time.monotonic() - started)
+    """
+    nobody = Port()
+    assert float(run(nobody.address, program)[0]) > 1.7
+
+
 def test_an_exit_waits_for_the_unlock_of_a_dropped_hold(run, sidecar):
     run(sidecar.address, 'sidelock.Client().lock("x", ttl=600).__enter__()')
     sidecar.wait_for_tickets("x", 0)
+
+
+def test_a_hold_that_is_collected_on_the_clients_own_thread_stops_nothing(run, dev_address):
+    program = """
+        import gc
+        from sidelock._reactor import current_reactor
+        client = sidelock.Client()
+
+        def work():
+            with client.lock("x", ttl=600):
+                yield
+
+        gc.disable()
+        cycle = [work()]
+        next(cycle[0])
+        cycle.append(cycle)
+        del cycle
+        current_reactor().post(gc.collect)
+        with client.lock("x", wait=20):
+            print("free")
+    """
+    assert run(dev_address, program, limit=60) == ["free"]
+
+
+def test_a_lock_can_be_taken_while_the_interpreter_exits(run, dev_address):
+    program = """
+        import atexit
+        job = sidelock.Client().lock("x", wait=0)(lambda: print("ran"))
+        job()
+        atexit.register(job)
+    """
+    assert run(dev_address, program) == ["ran", "ran"]
 
 
 def test_the_lost_event_needs_neither_the_clients_thread_nor_the_loop_to_have_run(run, dev_address):

@@ -11,6 +11,8 @@ Endpoint = tuple[int, Any]  # A socket's family and address.
 
 def parse_address(address: str | None) -> str:
     """Gives "host:port" or "unix:PATH"."""
+    if not isinstance(address, str | None):
+        raise TypeError(f"address must be a string, not {address!r}")
     address = (address or os.environ.get("SIDELOCK_ADDR") or "localhost:7420").strip()
     if match := re.fullmatch(r"unix:(?://(?=/))?(.+)", address):
         return f"unix:{unquote(match[1])}"

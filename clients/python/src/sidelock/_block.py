@@ -9,18 +9,25 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from ._call import Session
+from ._call import ClientState
 from ._claim import Claim
 from ._errors import LostError, SidelockError
 from ._hold import BaseHold
-from ._mailbox import AsyncLostEvent, LostEvent, Mailbox, TaskMailbox, blocking_mailbox
-from ._native import log
+from ._loan import offer
+from ._mailbox import (
+    AsyncLostEvent,
+    LostEvent,
+    Mailbox,
+    TaskMailbox,
+    ThreadMailbox,
+    blocking_mailbox,
+)
+from ._native import log, thread_id
 from ._ownership import abandon_with, marks_the_statement, statement_or
 from ._reactor import Reactor, current_reactor
-from ._requests import Plan
+from ._requests import Plan, clip_owner
 from ._types import Queued
 
 OnLost = Callable[[LostError], object]
@@ -33,14 +40,16 @@ T = TypeVar("T")
 _CONTEXTS = (contextlib.AbstractContextManager, contextlib.AbstractAsyncContextManager)
 
 
-@dataclass(frozen=True)
 class Order:
     """All that the caller of `lock` or `campaign` said."""
 
-    session: Session
-    plan: Plan
-    on_lost: OnLost | None
-    on_queued: OnQueued | None
+    def __init__(
+        self, client: ClientState, plan: Plan, on_lost: OnLost | None, on_queued: OnQueued | None
+    ) -> None:
+        for callback in (on_lost, on_queued):
+            if callback is not None and not callable(callback):
+                raise TypeError(f"on_lost and on_queued must be functions, not {callback!r}")
+        self.client, self.plan, self.on_lost, self.on_queued = client, plan, on_lost, on_queued
 
 
 class _BaseBlock(Generic[H]):
@@ -51,8 +60,8 @@ class _BaseBlock(Generic[H]):
 
     def _new_claim(self, reactor: Reactor, mailbox: Mailbox, caller: str) -> Claim:
         order = self._order
-        owner = order.plan.owner or f"pid {reactor.pid}/{caller}"
-        claim = Claim(reactor, order.session, order.plan, owner, mailbox)
+        owner = clip_owner(order.plan.owner or f"pid {reactor.pid}/{caller}")
+        claim = Claim(reactor, order.client, order.plan, owner, mailbox)
         first: object = vars(self).setdefault("_claim", claim)
         if first is not claim:
             raise RuntimeError("this has been entered before; call lock() for each block")
@@ -82,27 +91,29 @@ class _BaseBlock(Generic[H]):
             name = self._order.plan.target.name
             log.warning("%r stays taken until its ttl ends: %s", name, outcome)
 
-    def _release(self, mailbox: Mailbox) -> None:
+    def _leave_without_waiting(self, body_error: object) -> None:
         claim = self._claim
-        # In a tuple, so that an error is returned and not raised.
-        claim.reactor.post(lambda: claim.release(lambda outcome: mailbox.put((outcome,))))
-
-    def _leave_unreachable(self, body_error: object) -> None:
-        """A forked child frees nothing, and was never protected."""
-        if self._claim.reactor.pid != os.getpid():
-            self._judge(self._claim.loss(), body_error)
+        claim.reactor.post(claim.abandon)
+        # A forked child frees nothing, and was never protected.
+        if claim.reactor.pid != os.getpid():
+            self._judge(claim.loss(), body_error)
 
 
 class Block(_BaseBlock[H]):
     """Holds a lock for one `with` block, or for every call of the function that it decorates."""
 
     def __enter__(self) -> H:
+        for callback in (self._order.on_lost, self._order.on_queued):
+            if callback and inspect.iscoroutinefunction(callback):
+                raise TypeError(f"nothing would await {callback!r}; use sidelock.aio.Client")
         reactor, thread = current_reactor(), threading.current_thread()
         mailbox = blocking_mailbox(reactor)
         claim = self._new_claim(reactor, mailbox, f"{thread.name}:{thread.ident}")
         abandon_with(statement_or(self), claim)
         try:
-            reactor.post(claim.start)
+            loan = reactor.loan if type(mailbox) is ThreadMailbox else None
+            if not (loan and loan.lock(claim)):
+                reactor.post(claim.start)
             while isinstance(news := mailbox.receive(), Queued):
                 if self._order.on_queued:
                     self._order.on_queued(news)
@@ -115,10 +126,28 @@ class Block(_BaseBlock[H]):
 
     @marks_the_statement
     def __exit__(self, error_type: object, error: object, traceback: object, /) -> None:
-        reactor = self._claim.reactor
-        if not reactor.is_reachable():
-            return self._leave_unreachable(error_type)
-        self._release(mailbox := blocking_mailbox(reactor))
+        claim = self._claim
+        reactor = claim.reactor
+        if not reactor.can_be_awaited():
+            return self._leave_without_waiting(error_type)
+        mailbox = blocking_mailbox(reactor)
+        thread = thread_id() if type(mailbox) is ThreadMailbox else None
+
+        def deliver(outcome: object) -> None:
+            mailbox.put((outcome,))  # In a tuple, so that an error is returned and not raised.
+
+        def deliver_and_lend(outcome: object) -> None:
+            deliver(outcome)
+            if thread and (session := reactor.sessions.get(claim.client.address)):
+                offer(session, thread)
+
+        loan = reactor.loan if thread else None
+        try:
+            if not (loan and loan.release(claim, deliver)):
+                reactor.post(lambda: claim.release(deliver_and_lend))
+        except BaseException:
+            reactor.post(claim.abandon)
+            raise
         self._judge(mailbox.receive()[0], error_type)
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
@@ -156,14 +185,14 @@ class AsyncBlock(_BaseBlock[H]):
             raise
 
     async def __aexit__(self, error_type: object, error: object, traceback: object, /) -> None:
-        reactor = self._claim.reactor
-        if not reactor.is_reachable():
-            return self._leave_unreachable(error_type)
+        claim = self._claim
+        if not claim.reactor.can_be_awaited():
+            return self._leave_without_waiting(error_type)
         try:
-            mailbox = TaskMailbox(reactor)
+            mailbox = TaskMailbox(claim.reactor)
         except RuntimeError:  # No loop runs: the garbage collector is closing the coroutine.
-            return reactor.post(self._claim.abandon)
-        self._release(mailbox)
+            return self._leave_without_waiting(error_type)
+        claim.reactor.post(lambda: claim.release(lambda outcome: mailbox.put((outcome,))))
         self._judge((await mailbox.receive())[0], error_type)
 
     def __call__(

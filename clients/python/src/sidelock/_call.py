@@ -1,4 +1,4 @@
-"""Calls that go on through an outage. All but their constructors runs on the reactor."""
+"""The calls that are no part of a session. All but their constructors runs on the reactor."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ from ._errors import SidelockError, UnavailableError
 from ._link import RETRY_PAUSE, transport_to
 from ._native import Job
 from ._reactor import Reactor, Timer
+from ._status import CANCELLED, DEADLINE_EXCEEDED, INTERNAL, OK, UNAVAILABLE, UNKNOWN, error_of
 from ._stream import Stream
+from .v1.session_pb2 import Failure
 
 GRACE = 1.0  # How long an answer that is due may take.
 PAUSE = 0.5  # A timer that is this late shows that our own process stood still.
+OUTAGES = {CANCELLED, UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE}
 
 
 @dataclass(eq=False)
-class Session:
+class ClientState:
     """What a client is. It has no thread or socket, so it survives a fork."""
 
     address: str
@@ -32,12 +35,8 @@ class Session:
 class Call:
     """Opens a stream, and again after each outage, until it is finished."""
 
-    is_clean_up = False
-    """Whether it frees a lock. Closing the client does not end it, and an exit waits for it."""
-    owner = ""
-
-    def __init__(self, reactor: Reactor, session: Session, method: str) -> None:
-        self.reactor, self.session, self.method = reactor, session, method
+    def __init__(self, reactor: Reactor, client: ClientState, method: str) -> None:
+        self.reactor, self.client, self.method = reactor, client, method
         self._stream: Stream | None = None
         self._retry: Timer | None = None
         self._alarm: Timer | None = None
@@ -46,7 +45,7 @@ class Call:
 
     def start(self) -> None:
         self.reactor.calls.add(self)
-        if self.session.is_closed and not self.is_clean_up:
+        if self.client.is_closed:
             self.on_close()
         else:
             self._begin()
@@ -63,13 +62,13 @@ class Call:
     def on_message(self, message: bytes) -> None:
         raise NotImplementedError
 
-    def on_end(self, error: SidelockError | None) -> None:
+    def on_end(self, status: Failure) -> None:
         self._stream = None
-        if isinstance(error, UnavailableError):
+        if status.code in OUTAGES:
             self._retry = self.reactor.at(uptime() + RETRY_PAUSE, self._open)
-            self.on_silence(str(error))
+            self.on_silence(status.message)
         else:
-            self._on_answer(error)
+            self._on_answer(None if status.code == OK else error_of(status))
 
     def on_silence(self, problem: str) -> None:
         self._problem = problem
@@ -90,8 +89,8 @@ class Call:
         raise NotImplementedError
 
     def _open(self) -> None:
-        transport = transport_to(self.reactor, self.session.address)
-        self._stream = Stream(transport, self.method, self.owner, self)
+        transport = transport_to(self.reactor, self.client.address)
+        self._stream = Stream(transport, self.method, self)
         transport.open(self._stream)
 
     def _hang_up(self) -> None:
@@ -110,7 +109,7 @@ class Call:
         if self._alarm and now - self._alarm[0] > PAUSE and not self._was_paused:
             self._was_paused = True
             return self._set_alarm(now + GRACE)
-        silence = f"no answer in time from the sidecar at {self.session.address}, or from its etcd"
+        silence = f"no answer in time from the sidecar at {self.client.address}, or from its etcd"
         self.fail(UnavailableError(self._problem or silence))
 
 
@@ -120,22 +119,18 @@ class Unary(Call):
     def __init__(
         self,
         reactor: Reactor,
-        session: Session,
+        client: ClientState,
         method: str,
         request: Message,
         reply_type: type[Message],
         deliver: Callable[[Any], object],
-        patience: float = math.inf,
     ) -> None:
-        super().__init__(reactor, session, method)
-        self.attempts = 0
-        self.answered: Stream | None = None
+        super().__init__(reactor, client, method)
         self._request, self._reply_type = request.SerializeToString(), reply_type
-        self._deliver, self._patience = deliver, min(patience, session.patience)
+        self._deliver = deliver
         self._reply: Message | None = None
 
     def request(self) -> bytes:
-        self.attempts += 1
         return self._request
 
     def fail(self, error: SidelockError) -> None:
@@ -143,10 +138,10 @@ class Unary(Call):
         self._deliver(error)
 
     def on_message(self, message: bytes) -> None:
-        self._reply, self.answered = self._reply_type.FromString(message), self._stream
+        self._reply = self._reply_type.FromString(message)
 
     def _begin(self) -> None:
-        self._set_alarm(uptime() + self._patience)
+        self._set_alarm(uptime() + self.client.patience)
         self._open()
 
     def _on_answer(self, error: SidelockError | None) -> None:

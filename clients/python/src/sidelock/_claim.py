@@ -1,319 +1,357 @@
-"""The life of one hold, from the request to the unlock."""
+"""The life of one hold in a session's table, from the request to the unlock."""
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
-from google.protobuf.message import Message
-
-from ._call import GRACE, Call, Session, Unary
+from ._call import GRACE, ClientState, Unary
 from ._clock import uptime
 from ._errors import LostError, SidelockError, UnavailableError
 from ._mailbox import Mailbox, ThreadMailbox
 from ._native import Job
-from ._reactor import Reactor
-from ._requests import Plan, extend_request
+from ._reactor import STEP, Reactor
+from ._requests import Plan
+from ._session import DONE, EXTENDING, HELD, LOST, RELEASING, WAITING, Entry, ids, session_at
+from ._status import UNAVAILABLE, error_of
 from ._stream import Stream
 from ._types import Queued
-from .v1 import lock_pb2
+from .v1.lock_pb2 import ExtendRequest, Grant
+from .v1.session_pb2 import Abandon, Command, Event, Granted, Released, Validity
 
 SHORT_PATIENCE = 5.0  # The limit for an unlock, and the least that a call with `wait` allows.
+READ_ON = 0.5  # The longest look for renewals that came during a pause.
 
 Deliver = Callable[[Any], object]
 
+_RELEASED = LostError("the hold was released")
 
-class Claim(Call):
-    """Waits for a grant, follows its renewals, and takes it over whenever a stream breaks.
 
-    The mailbox gets at most one `Queued`, then the grant or an error. Only the constructor, `loss`
-    and `is_lost` are for the app's threads.
+class Claim(Entry):
+    """The mailbox gets at most one `Queued`, then the grant or an error.
+
+    Once the reactor has it, only `loss` and `is_lost` are for the app's threads.
     """
 
+    state = WAITING
+    grant: Grant | None = None
+    deadline = 0.0
+    on_lost: Callable[[LostError], None] | None = None
+    watch: object = None
+    """Keeps alive whatever watches the claim's owner."""
+    _end: LostError | None = None
+    _first_stream: Stream | None = None
+    _on_released: Deliver | None = None
+    _read_until = _wait_ends = 0.0
+    _releases = 0
+    _was_queued = _is_unused = _is_in_doubt = False
+
     def __init__(
-        self, reactor: Reactor, session: Session, plan: Plan, owner: str, mailbox: Mailbox | None
+        self, reactor: Reactor, client: ClientState, plan: Plan, owner: str, mailbox: Mailbox
     ) -> None:
-        super().__init__(reactor, session, plan.verbs.hold)
-        self.plan, self.owner = plan, owner
-        self.handle = ""
-        self.on_lost: Callable[[LostError], None] | None = None
-        self.watch: object = None
-        """Keeps alive whatever watches the claim's owner."""
-        self._mailbox = mailbox
-        self._request_id = os.urandom(16).hex()
-        self._wait_ends: float | None = None
-        if plan.target.HasField("wait"):
-            self._wait_ends = uptime() + plan.target.wait.ToNanoseconds() / 1e9
-        self._attempts = 0
-        self._was_queued = self._is_queued = self._is_granted = self._is_released = False
-        self._valid_until = 0.0
-        self._end: LostError | None = None
-        self._errands: set[Unary] = set()
-        self._is_confirming = self._was_lost = False
-        self._last_word: LostError | None = None
+        self.reactor, self.client, self.plan, self.id = reactor, client, plan, next(ids)
+        self.errands: set[Unary | Extension] = set()
+        """Calls with the handle, which end with the hold at the latest."""
+        self._owner, self._mailbox, self._request_id = owner, mailbox, os.urandom(16).hex()
+        self.since = uptime()
+        if plan.wait is not None:
+            self._wait_ends = self.since + plan.wait
 
     def loss(self) -> LostError | None:
         """Why the hold is not live, if it is not."""
         if self.reactor.pid != os.getpid():
             message = f"the hold stays with process {self.reactor.pid}, which forked this one"
             return LostError(message, cause="forked")
-        while self._end is None and (now := uptime()) >= self._valid_until:
-            # After a pause, a renewal may be waiting in the socket.
-            self._await_reading(now)
+        while self._end is None and uptime() >= self.deadline:
+            if not self.reactor.can_be_awaited():
+                return LostError("the hold's validity ran out", cause="expired")
+            self._await_verdict()
         return self._end and _copy(self._end)
 
     def is_lost(self) -> bool:
         """As `loss`, but a release is none."""
-        return not self.reactor.is_reachable() or (self.loss() is not None and self._was_lost)
+        is_over = not self.reactor.is_reachable() or self.loss() is not None
+        return is_over and self._end is not _RELEASED
+
+    def start(self) -> None:
+        if self.client.is_closed:
+            self.on_close()
+        elif self.state == WAITING:
+            self.since = uptime()  # The start of our own thread is no outage.
+            self.send()
+
+    def send(self) -> None:
+        session_at(self.reactor, self.client.address).add(self)
+        self.session.send(self)
+
+    def release(self, deliver: Deliver | None) -> None:
+        """Frees the lock. Delivers `None`, the loss, or what kept the unlock from the sidecar."""
+        if self.state == HELD and uptime() >= self.deadline:
+            return self._settle(lambda: self.release(deliver))
+        if self.state in (RELEASING, DONE):
+            # A caller who was interrupted during a loan may have left it out of the table.
+            session = self.reactor.sessions.get(self.client.address)
+            if self.state == RELEASING and not (session and self.id in session.entries):
+                self.send()
+            if deliver:
+                deliver(None)
+            return
+        is_unknown = self._first_stream is None or (self.state == LOST and self.client.is_closed)
+        self.begin_release(deliver)
+        if is_unknown:
+            self.finish(None)
+        else:
+            self.send()
 
     def abandon(self) -> None:
-        """Cleans up after an owner who is gone, or who stopped waiting."""
+        """Cleans up after an owner who is gone."""
         self.on_lost = None
-        if self._is_granted:
-            self.release(lambda _: None)
-        else:
-            self._mailbox = None
-            self.fail(UnavailableError("the call was cancelled"))
+        self.release(None)
 
     def decline(self) -> None:
         """For a caller whose block never began, although the grant may be in its mailbox."""
-        if self._end is None:
-            self._is_granted = False
+        self._is_unused = True
         self.abandon()
 
-    def release(self, deliver: Deliver) -> None:
-        """Frees the lock. Delivers `None`, the loss, or what kept the unlock from the sidecar."""
-        if self._is_released:
-            deliver(None)
-            return
-        self.watch = None
-        if self._end is None and (now := uptime()) >= self._valid_until:
-            self.reactor.at(now, lambda: self.release(deliver))
-            return
-        loss, self._is_released = self._end and _copy(self._end), True
-        self._stop(LostError("the hold was released"))
-        self.on_lost = None  # It refers back to the claim.
-        if self.session.is_closed and loss:
-            deliver(loss)
-            return
-        # A handle is never renewed after its unlock. But to hang up on the hold's stream first
-        # would count as a disconnect, and start a `lock_delay`.
-        if not (self._stream and self._stream.sent_at):
-            self._hang_up()
-        self._unlock(loss, deliver)
+    def begin_release(self, deliver: Deliver | None) -> None:
+        self._is_unused |= self.state == WAITING
+        self.on_lost, self._on_released, self.since, self.problem = None, deliver, uptime(), ""
+        self._stop(_RELEASED, RELEASING)
 
-    def run_errand(self, method: str, request: Message, reply: Any, deliver: Deliver) -> Unary:
-        """Makes a call with the handle, which ends with the hold at the latest."""
+    def finish(self, outcome: SidelockError | None) -> None:
+        if session := self.reactor.sessions.get(self.client.address):
+            # A release that a frozen sidecar has not taken yet must still follow its lock.
+            session.remove(self, still_send=self._first_stream is not None and not self._releases)
+        self.state, self.watch = DONE, None
+        if self._on_released:
+            was_lost = self._end is not _RELEASED
+            self._on_released(_copy(self._end) if self._end and was_lost else outcome)
 
-        def done(outcome: object) -> None:
-            self._errands.discard(errand)
-            deliver(outcome)
+    def accept(self, granted: Granted) -> bool:
+        """Keeps a grant, and says whether it is fresh enough for the app."""
+        self.grant = granted.grant
+        return self.prolong(granted.validity)
 
-        errand = Unary(self.reactor, self.session, method, request, reply, done)
-        if self._end:
-            errand.fail(_copy(self._end))
-        else:
-            self._errands.add(errand)
-            errand.start()
-        return errand
+    def prolong(self, validity: Validity) -> bool:
+        assert self.grant
+        span, whole, now = validity.valid_for, self.grant.valid_for, uptime()
+        self.deadline = max(self.deadline, span.seconds + (validity.seq + span.nanos) / 1e9)
+        if now < self.deadline:
+            self._read_until = 0
+        return self.deadline - now > (whole.seconds + whole.nanos / 1e9) / 2
 
-    def renew(self, method: str, request: Message, reply: Any, deliver: Deliver) -> None:
-        """Runs an errand whose answer is a grant, which is timed from the asking."""
+    def hand_over(self) -> None:
+        self.state = HELD
+        self._mailbox.put(self.grant)
 
-        def done(outcome: Any) -> None:
-            self._is_confirming = False
-            if not isinstance(outcome, SidelockError):
-                assert errand.answered
-                self._on_grant(outcome.grant, errand.answered, was_asked=True)
-            elif isinstance(outcome, LostError) or not self._is_granted:
-                self.fail(outcome)
-            deliver(outcome)
-
-        errand = self.run_errand(method, request, reply, done)
-
-    def request(self) -> bytes:
-        verbs = self.plan.verbs
-        if self.handle:
-            return bytes(verbs.hold_request(handle=self.handle).SerializeToString())
-        request = verbs.hold_request()
-        target = getattr(request, verbs.target)
-        target.CopyFrom(self.plan.target)
-        target.request_id = self._request_id
-        if self._wait_ends is not None:
-            target.wait.FromNanoseconds(int(max(self._wait_ends - uptime(), 0) * 1e9))
-        self._attempts += 1
-        return bytes(request.SerializeToString())
-
-    def fail(self, error: SidelockError) -> None:
-        if self._end:
-            return
-        loss = LostError(str(error), cause=error.cause if isinstance(error, LostError) else "ended")
-        self._was_lost = True
-        self._stop(loss)
-        self.finish()
-        if self._is_granted:
+    def lose(self, loss: LostError) -> None:
+        if self.state == HELD:
+            self.session.remove(self)
+            self._stop(loss, LOST)
             # In this order, as the app sets `on_lost` and then looks for a loss.
             if on_lost := self.on_lost:
                 on_lost(_copy(loss))
-            return
-        self.watch = None
-        if self.handle:
-            self._give_up_min_hold(lambda: self._unlock(loss, lambda _: None))
-        elif self._attempts and isinstance(error, UnavailableError):
-            self._withdraw()
-        if self._mailbox:
-            self._mailbox.put(error)
+
+    def run_errand(self, errand: Unary | Extension) -> None:
+        if self._end:
+            errand.fail(_copy(self._end))
+        else:
+            self.errands.add(errand)
+            errand.start()
+
+    def command(self, stream: Stream) -> Command | None:
+        command = Command(id=self.id)
+        if self.state == WAITING:
+            # The retry may get another grant, and only the request then leads to this one.
+            self._is_in_doubt |= self.grant is not None
+            self._first_stream, self.grant, self.deadline = self._first_stream or stream, None, 0
+            command.owner = self._owner
+            self._add_request(command)
+        elif self.state == HELD:
+            if not self.grant or uptime() >= self.deadline:
+                return None
+            command.resume = self.grant.handle
+        elif self.state == LOST:
+            command.abandon.CopyFrom(Abandon())
+        else:
+            command.release.unused = self._is_unused
+            if self.grant:
+                command.release.handle = self.grant.handle
+            elif self._is_in_doubt or self._releases or self._first_stream is not stream:
+                self._add_request(command.release)
+            self._releases += 1
+        return command
+
+    def on_event(self, event: Event) -> None:
+        kind = event.WhichOneof("event")
+        if self.state == RELEASING:
+            if kind == "released":
+                self._on_answer(event.released)
+        elif kind == "lost" or kind == "error":
+            self._on_failure(error_of(getattr(event, kind)))
+        elif self._mailbox.is_deserted():
+            self.abandon()
+        elif kind == "granted":
+            self._on_validity(self.accept(event.granted))
+        elif kind == "valid" and self.grant:
+            self._on_validity(self.prolong(event.valid))
+        elif kind == "queued" and self.state == WAITING:
+            self._end_outage()
+            if not self._was_queued:
+                self._was_queued, it = True, event.queued
+                holder = it.holder, it.holder_note, it.holder_owner
+                self._mailbox.put(Queued(it.name, it.ahead, *holder, it.other_limit))
+
+    def on_break(self, refusal: SidelockError | None) -> None:
+        if self.state == WAITING:
+            self.since = min(self.since, self.session.silent_since, uptime())
+            if refusal:
+                self._fail(refusal)
 
     def on_close(self) -> None:
-        if self._is_granted:
-            self.fail(LostError("the client was closed", cause="closed"))
+        if self.state == WAITING:
+            self._fail(UnavailableError("the client is closed"))
+        elif self.state == HELD:
+            self._let_run_out(LostError("the client was closed", cause="closed"))
+
+    def limit(self, now: float) -> float:
+        if self.state == HELD:
+            # To notice late shows a pause, and renewals may be waiting in a buffer.
+            if now >= self.deadline and not self._read_until:
+                self._read_until = now + min(now - self.deadline, READ_ON)
+            return max(self.deadline, self._read_until)
+        patience, session = self.client.patience, self.session
+        if self.state == RELEASING:
+            return self.since + min(patience, SHORT_PATIENCE)
+        if self.plan.wait is None:
+            return (self.since if self.since < inf else session.silent_since) + patience
+        due = max(self._wait_ends, session.thawed_at) + GRACE
+        return max(due, self.since + min(patience, SHORT_PATIENCE))
+
+    def time_out(self) -> None:
+        if self.state == HELD:
+            self._let_run_out(LostError("the hold's validity ran out", cause="expired"))
+        elif self.state == WAITING:
+            self._fail(self.unavailable())
         else:
-            super().on_close()
+            self.finish(self.unavailable())
 
-    def on_message(self, message: bytes) -> None:
-        if self._end or not self._stream:
-            return
-        if self._mailbox and self._mailbox.is_deserted():
-            return self.abandon()
-        event = self.plan.verbs.hold_response.FromString(message)
-        kind = event.WhichOneof("event")
-        if kind == "queued":
-            self._on_queued(event.queued)
-        elif kind in ("granted", "renewed"):
-            self._on_grant(getattr(event, kind), self._stream)
+    def _add_request(self, message: Any) -> None:
+        request = getattr(message, self.plan.verb)
+        request.CopyFrom(self.plan.target)
+        request.request_id = self._request_id
+        if self.plan.wait is not None and self.plan.wait > 0:
+            request.wait.FromNanoseconds(int(max(self._wait_ends - uptime(), 0) * 1e9))
 
-    def on_end(self, error: SidelockError | None) -> None:
-        self._is_queued = False
-        if self._is_released:
-            self._stream = None
-            self._last_word = error if isinstance(error, LostError) else None
+    def _on_validity(self, is_fresh: bool) -> None:
+        if self.state == WAITING and is_fresh:
+            self.hand_over()
+            self.session.wake_by(self.deadline)
+        elif self.state == WAITING:
+            self._end_outage()
+            self.session.ping()
+
+    def _end_outage(self) -> None:
+        self.problem = ""
+        if self.plan.wait is None:
+            self.since = inf
+
+    def _on_failure(self, error: SidelockError) -> None:
+        if isinstance(error, UnavailableError):
+            self.since = min(self.since, uptime())
+            self.retry(str(error))
+        elif self.state == HELD:
+            self.lose(error if isinstance(error, LostError) else LostError(str(error)))
         else:
-            super().on_end(error)
+            if not (self.grant or self._is_in_doubt) and self._first_stream is self.session.stream:
+                self._first_stream = None  # The sidecar has nothing of it.
+            self._fail(error)
 
-    def on_silence(self, problem: str) -> None:
-        super().on_silence(problem)
-        if self._alarm is None and not self._end:
-            self._set_alarm(uptime() + self.session.patience)
-
-    def on_sound(self) -> None:
-        super().on_sound()
-        if self._is_queued and self._wait_ends is None:
-            self._set_alarm(math.inf)
-
-    def _begin(self) -> None:
-        now, patience = uptime(), self.session.patience
-        if self._wait_ends is None:
-            # A stream that has said nothing has not reached etcd.
-            self._set_alarm(now + patience)
+    def _on_answer(self, released: Released) -> None:
+        if released.error.code == UNAVAILABLE:
+            self.retry(released.error.message)
+        elif released.error.code:
+            self.finish(error_of(released.error))
+        # On a retry, it may be the earlier attempt that freed the lock.
+        elif not released.was_held and self._releases == 1:
+            self.finish(LostError("the hold had already ended"))
         else:
-            self._set_alarm(max(self._wait_ends + GRACE, now + min(SHORT_PATIENCE, patience)))
-        self._open()
+            self.finish(None)
 
-    def _on_answer(self, error: SidelockError | None) -> None:
-        self.fail(error or LostError("the hold had already ended"))
+    def _fail(self, error: SidelockError) -> None:
+        self.release(None)
+        self._mailbox.put(error)
 
-    def _on_queued(self, queued: lock_pb2.Queued) -> None:
-        self._is_queued = True
-        self.on_sound()
-        if self._mailbox and not self._was_queued:
-            self._was_queued = True
-            holder = queued.holder, queued.holder_note, queued.holder_owner
-            self._mailbox.put(Queued(queued.name, queued.ahead, *holder, queued.other_limit))
+    def _let_run_out(self, loss: LostError) -> None:
+        self.lose(loss)
+        self.session.send(self)
 
-    def _on_grant(self, grant: lock_pb2.Grant, stream: Stream, was_asked: bool = False) -> None:
-        now, self.handle, self._is_queued = uptime(), grant.handle, False
-        deadline, is_fresh = stream.clock.date(grant, stream.sent_at, now)
-        is_fresh = is_fresh or (was_asked and deadline > now)
-        if deadline > self._valid_until and (is_fresh or self._is_granted):
-            self._valid_until = deadline
-            self._set_alarm(deadline, self._expire)
-            if not self._is_granted:
-                self._is_granted = True
-                self._hand_over(grant)
-        if not is_fresh and not self._is_confirming and not self._end:
-            self._confirm()
+    def _stop(self, end: LostError, state: int) -> None:
+        self._end, self.state = self._end or end, state
+        while self.errands:
+            self.errands.pop().fail(_copy(self._end))
 
-    def _hand_over(self, grant: lock_pb2.Grant) -> None:
-        if self._mailbox:
-            self._mailbox.put(grant)
-        else:
-            self._give_up_min_hold(self.abandon)
+    def _await_verdict(self) -> None:
+        # Even a greenlet or a task blocks its thread here, as a check is not a point to switch at.
+        mailbox = ThreadMailbox(self.reactor)
+        self.reactor.post(lambda: self._settle(lambda: mailbox.put(None)))
+        mailbox.receive()
 
-    def _give_up_min_hold(self, then: Job) -> None:
-        """For a grant that the app never got: it did no work that others should skip."""
-        lock = self.plan.target
-        # A re-entered hold shares its `min_hold` with callers who may be at work.
-        if (
-            isinstance(lock, lock_pb2.LockRequest)
-            and lock.HasField("min_hold")
-            and not lock.reentry_key
-        ):
-            request, reply = extend_request(self.handle, min_hold=0), lock_pb2.ExtendResponse
-            self._clean_up("LockService/Extend", request, reply, lambda _: then(), GRACE)
+    def _settle(self, then: Job) -> None:
+        """Runs `then` once a hold whose deadline has passed is either renewed or lost."""
+        if self._end is None and uptime() >= self.deadline:
+            session_at(self.reactor, self.client.address).add(self)
+            self.reactor.at(uptime() + STEP, lambda: self._settle(then))
         else:
             then()
 
-    def _confirm(self) -> None:
-        """Asks about a grant that may be old, and times the answer from now."""
-        self._is_confirming = True
-        request = lock_pb2.KeepAliveRequest(handle=self.handle)
-        self.renew("LockService/KeepAlive", request, lock_pb2.KeepAliveResponse, lambda _: None)
 
-    def _expire(self) -> None:
-        self.fail(LostError("the hold's validity ran out", cause="expired"))
+class Extension(Entry):
+    """New durations for a hold. Delivers `None` or an error."""
 
-    def _stop(self, end: LostError) -> None:
-        self._end = self._end or end
-        self._set_alarm(math.inf)
-        for errand in list(self._errands):
-            errand.fail(_copy(self._end))
+    state = EXTENDING
 
-    def _unlock(self, loss: LostError | None, deliver: Deliver) -> None:
-        def done(outcome: Any) -> None:
-            self.finish()
-            if loss or isinstance(outcome, SidelockError):
-                deliver(loss or outcome)
-            # On a retry, it may be the earlier attempt that freed the lock.
-            elif not outcome.was_held and unlock.attempts == 1:
-                deliver(self._last_word or LostError("the hold had already ended"))
+    def __init__(self, claim: Claim, request: ExtendRequest, deliver: Deliver) -> None:
+        self.id, self.client, self.since = next(ids), claim.client, uptime()
+        self._claim, self._request, self._deliver = claim, request, deliver
+
+    def start(self) -> None:
+        session_at(self._claim.reactor, self.client.address).add(self)
+        self.session.send(self)
+
+    def fail(self, error: SidelockError | None) -> None:
+        self._claim.errands.discard(self)
+        if hasattr(self, "session"):
+            self.session.remove(self)
+        self._deliver(error)
+
+    def command(self, stream: Stream) -> Command | None:
+        if self._claim.state == HELD and uptime() < self._claim.deadline:
+            return Command(id=self.id, extend=self._request)
+        self.retry(self.problem)
+        return None
+
+    def on_event(self, event: Event) -> None:
+        kind = event.WhichOneof("event")
+        if kind == "valid":
+            self._claim.prolong(event.valid)
+            self.fail(None)
+        elif kind == "lost" or kind == "error":
+            error = error_of(getattr(event, kind))
+            if isinstance(error, UnavailableError):
+                self.retry(str(error))
+            elif isinstance(error, LostError):
+                self._claim.lose(error)
             else:
-                deliver(None)
+                self.fail(error)
 
-        verbs, patience = self.plan.verbs, GRACE if loss else SHORT_PATIENCE
-        request, reply = verbs.release_request(handle=self.handle), verbs.release_response
-        unlock = self._clean_up(verbs.release, request, reply, done, patience)
+    def limit(self, now: float) -> float:
+        return self.since + self.client.patience
 
-    def _clean_up(
-        self, method: str, request: Message, reply: Any, deliver: Deliver, patience: float
-    ) -> Unary:
-        call = Unary(self.reactor, self.session, method, request, reply, deliver, patience)
-        call.is_clean_up = True
-        call.start()
-        return call
-
-    def _withdraw(self) -> None:
-        """Frees a grant that crossed our hanging up, which would otherwise stay for its ttl.
-
-        The same request id, tried once, gets that grant's handle.
-        """
-        if self.is_clean_up:
-            return
-        target = type(self.plan.target)()
-        target.MergeFromString(self.plan.target.SerializeToString())
-        target.wait.FromSeconds(0)
-        target.release_on_disconnect = True
-        plan = Plan(self.plan.verbs, target, None)
-        withdrawal = Claim(self.reactor, self.session, plan, self.owner, None)
-        withdrawal.is_clean_up, withdrawal._request_id = True, self._request_id
-        withdrawal.start()
-
-    def _await_reading(self, now: float) -> None:
-        # Even a greenlet or a task blocks its thread here, as it is for one turn of the reactor.
-        mailbox = ThreadMailbox(self.reactor)
-        self.reactor.post(lambda: self.reactor.at(now, lambda: mailbox.put(None)))
-        mailbox.receive()
+    def time_out(self) -> None:
+        self.fail(self.unavailable())
 
 
 def _copy(loss: LostError) -> LostError:

@@ -9,12 +9,12 @@ from typing_extensions import Self, Unpack
 
 from ._address import parse_address
 from ._block import Block, OnLost, OnQueued, Order
-from ._call import Session, Unary
+from ._call import ClientState, Unary
 from ._hold import BaseHold
 from ._mailbox import Mailbox, blocking_mailbox
 from ._observer import Observer, leader_of
 from ._reactor import Reactor, current_reactor
-from ._requests import campaign_plan, lock_plan, seconds
+from ._requests import campaign_plan, lock_plan, name_of, seconds
 from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds
 from .v1 import election_pb2, inspect_pb2
 
@@ -28,31 +28,34 @@ class BaseClient:
         patience = PATIENCE if patience is None else seconds("patience", patience)
         if patience <= 0:
             raise ValueError(f"patience must be more than zero, not {patience}")
-        self._session = Session(parse_address(address), patience)
+        self._state = ClientState(parse_address(address), patience)
 
     def _ask_leader(self, reactor: Reactor, mailbox: Mailbox, name: str) -> None:
-        request, reply = election_pb2.LeaderRequest(name=name), election_pb2.LeaderResponse
+        request, reply = election_pb2.LeaderRequest(name=name_of(name)), election_pb2.LeaderResponse
         self._ask(reactor, mailbox, "ElectionService/Leader", request, reply)
 
     def _ask_check(self, reactor: Reactor, mailbox: Mailbox, name: str, token: int) -> None:
-        request = inspect_pb2.CheckTokenRequest(name=name, fencing_token=token)
+        if isinstance(token, bool) or not isinstance(token, int):
+            raise TypeError(f"token must be an integer, not {token!r}")
+        request = inspect_pb2.CheckTokenRequest(name=name_of(name), fencing_token=token)
         reply = inspect_pb2.CheckTokenResponse
         self._ask(reactor, mailbox, "InspectService/CheckToken", request, reply)
 
     def _ask(
         self, reactor: Reactor, mailbox: Mailbox, method: str, request: Message, reply: Any
     ) -> None:
-        reactor.post(Unary(reactor, self._session, method, request, reply, mailbox.put).start)
+        reactor.post(Unary(reactor, self._state, method, request, reply, mailbox.put).start)
 
     def _ask_to_close(self, reactor: Reactor, mailbox: Mailbox) -> None:
         def close() -> None:
-            self._session.is_closed = True
-            # A hold first, or its errands would tell it of an outage.
-            calls = [call for call in reactor.calls if call.session is self._session]
-            for call in sorted(calls, key=lambda call: isinstance(call, Unary)):
-                if call in reactor.calls and not call.is_clean_up:
-                    call.on_close()
-            mailbox.put(None)
+            self._state.is_closed = True
+            # Holds first, or their errands would tell them of an outage.
+            if session := reactor.sessions.get(self._state.address):
+                session.close(self._state, lambda: mailbox.put(None))
+            else:
+                mailbox.put(None)
+            for call in [call for call in reactor.calls if call.client is self._state]:
+                call.on_close()
 
         reactor.post(close)
 
@@ -82,7 +85,7 @@ class Client(BaseClient):
         Leaving the block raises `LostError` after a loss. `on_lost` runs on another thread.
         `on_queued` runs in the caller, at most once, if the call has to wait.
         """
-        return Block(Order(self._session, lock_plan(name, options), on_lost, on_queued), Hold)
+        return Block(Order(self._state, lock_plan(name, options), on_lost, on_queued), Hold)
 
     def campaign(
         self,
@@ -95,7 +98,7 @@ class Client(BaseClient):
     ) -> Block[Leadership]:
         """Leads the election for a `with` block, as `lock` holds a lock, then resigns."""
         plan = campaign_plan(name, value, options)
-        return Block(Order(self._session, plan, on_lost, on_queued), Leadership)
+        return Block(Order(self._state, plan, on_lost, on_queued), Leadership)
 
     def check(self, name: str, token: int) -> bool:
         """Whether the hold with this fencing token had the lock when etcd was read."""
@@ -112,7 +115,7 @@ class Client(BaseClient):
     def observe(self, name: str) -> Generator[Observation, None, None]:
         """Yields the state of the election at once, then on every change."""
         mailbox = blocking_mailbox(reactor := current_reactor())
-        observer = Observer(reactor, self._session, name, mailbox)
+        observer = Observer(reactor, self._state, name, mailbox)
         try:
             reactor.post(observer.start)
             while True:
@@ -127,7 +130,8 @@ class Client(BaseClient):
         """Ends all calls. Holds that are still live are lost, not released."""
         if (reactor := current_reactor()).is_reachable():
             self._ask_to_close(reactor, mailbox := blocking_mailbox(reactor))
-            mailbox.receive()
+            if reactor.can_be_awaited():
+                mailbox.receive()
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-from ._claim import Claim
+from ._call import Unary
+from ._claim import Claim, Extension
 from ._mailbox import Mailbox
 from ._requests import encode, extend_request
 from ._types import Guard, Seconds
@@ -39,14 +40,26 @@ class BaseHold(Generic[Event]):
 
     def _extend(self, ttl: Seconds | None, min_hold: Seconds | None, mailbox: Mailbox) -> None:
         self.check()
-        claim, reply = self._claim, lock_pb2.ExtendResponse
-        request = extend_request(claim.handle, ttl=ttl, min_hold=min_hold)
-        claim.reactor.post(lambda: claim.renew("LockService/Extend", request, reply, mailbox.put))
+        claim = self._claim
+        request = extend_request(self._handle(), ttl=ttl, min_hold=min_hold)
+        claim.reactor.post(lambda: claim.run_errand(Extension(claim, request, mailbox.put)))
 
     def _proclaim(self, value: bytes | str, mailbox: Mailbox) -> None:
         self.check()
-        claim, reply = self._claim, election_pb2.ProclaimResponse
-        request = election_pb2.ProclaimRequest(handle=claim.handle, value=encode(value))
-        claim.reactor.post(
-            lambda: claim.run_errand("ElectionService/Proclaim", request, reply, mailbox.put)
+        claim, method, reply = (
+            self._claim,
+            "ElectionService/Proclaim",
+            election_pb2.ProclaimResponse,
         )
+        request = election_pb2.ProclaimRequest(handle=self._handle(), value=encode(value))
+
+        def done(outcome: object) -> None:
+            claim.errands.discard(errand)
+            mailbox.put(outcome)
+
+        errand = Unary(claim.reactor, claim.client, method, request, reply, done)
+        claim.reactor.post(lambda: claim.run_errand(errand))
+
+    def _handle(self) -> str:
+        assert self._claim.grant
+        return self._claim.grant.handle

@@ -1,8 +1,9 @@
-"""The sockets to one sidecar, which all clients of a process share."""
+"""The sockets to one sidecar."""
 
 from __future__ import annotations
 
 import _socket
+import contextlib
 import errno
 import os
 from collections import OrderedDict
@@ -11,10 +12,11 @@ from ._address import Endpoint, resolve
 from ._clock import uptime
 from ._http2 import Http2
 from ._reactor import TICK, Reactor
-from ._stream import Stream, Transport
+from ._stream import SESSION, Stream, Transport
 
 RETRY_PAUSE = 0.1
 READ_BYTES = 65_536
+MAX_CONNECTIONS = 16  # Behind a proxy that limits streams. Further calls wait for room.
 MAX_READS = 256  # In one turn. That is more than a socket buffers.
 
 # Quiet is counted in ticks and not by the clock, so that our own pauses do not count.
@@ -25,9 +27,12 @@ CLOSE_IDLE_AFTER = round(30 / TICK)
 
 
 def transport_to(reactor: Reactor, address: str) -> Transport:
-    if address not in reactor.transports:
-        reactor.transports[address] = Link(reactor, address)
-    return reactor.transports[address]
+    """The way for all calls but sessions, which the clients of a process share."""
+    if address in reactor.fakes:
+        return reactor.fakes[address]
+    if address not in reactor.links:
+        reactor.links[address] = Link(reactor, address)
+    return reactor.links[address]
 
 
 class Link:
@@ -48,6 +53,9 @@ class Link:
             stream.listener.on_silence(self._problem)
         self.review()
 
+    def wake(self, stream: Stream) -> None:
+        """The reactor flushes every connection before it sleeps."""
+
     def cancel(self, stream: Stream) -> None:
         self.backlog.pop(stream, None)
         for connection in self.connections:
@@ -56,12 +64,14 @@ class Link:
 
     def review(self) -> None:
         """Dials if that is needed, and retires once nothing is left."""
-        if self._is_dialling or (self.connections and not self.connections[-1].http2.is_retired):
+        if self._is_dialling:
             return
         if self.backlog:
-            self._dial()
-        elif not self.connections and self.reactor.transports.get(self.address) is self:
-            del self.reactor.transports[self.address]
+            live = [each.http2 for each in self.connections if not each.http2.is_retired]
+            if len(live) < MAX_CONNECTIONS and all(each.is_full() for each in live):
+                self._dial()
+        elif not self.connections and self.reactor.links.get(self.address) is self:
+            del self.reactor.links[self.address]
 
     def on_connected(self) -> None:
         self._is_dialling, self._problem = False, ""
@@ -121,6 +131,7 @@ class Connection:
         self._link, self._reactor = link, link.reactor
         self._is_connected = False
         self._quiet = self._idle = 0
+        self._output = b""
         self.socket = _start_connecting(*endpoint)
         self._reactor.channels[self.socket.fileno()] = self
         self._timer = self._reactor.at(uptime() + TICK, self._tick)
@@ -131,16 +142,29 @@ class Connection:
         http2, backlog = self.http2, self._link.backlog
         while backlog and http2.has_room():
             self._idle = 0
-            http2.send(backlog.popitem(last=False)[0])
-        if http2.output:
-            try:
-                del http2.output[: self.socket.send(http2.output)]
-            except BlockingIOError:
-                pass
-            except OSError:
-                # Reading finds the break, after the renewals that came before it.
-                http2.output.clear()
-        return bool(http2.output)
+            http2.open(backlog.popitem(last=False)[0])
+        try:
+            self.write()
+        except BlockingIOError:
+            return True
+        except OSError:
+            # Reading finds the break, after the renewals that came before it.
+            self._output = b""
+        return bool(http2.has_more or (backlog and http2.has_room()))
+
+    def write(self) -> None:
+        """Raises `BlockingIOError` if the socket has no room for all that there is."""
+        self._send()
+        self._output = self.http2.take_output()
+        self._send()
+
+    def write_off(self) -> None:
+        """Ends the connection without a look at its state, which another thread may still use."""
+        self._forget()
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(_socket.SHUT_RDWR)
+        # Later, so that that thread cannot meet another socket with this one's number.
+        self._reactor.at(uptime() + 1, self.socket.close)
 
     def on_ready(self) -> None:
         if not self._is_connected:
@@ -153,7 +177,12 @@ class Connection:
         except BlockingIOError:
             pass
         except Exception as error:  # noqa: BLE001 - after any bad bytes, only a new start helps
-            self._close(error)
+            return self._close(error)
+        self._link.review()
+
+    def _send(self) -> None:
+        while self._output:
+            self._output = self._output[self.socket.send(self._output) :]
 
     def _read(self) -> None:
         for _ in range(MAX_READS):
@@ -175,8 +204,10 @@ class Connection:
             if http2.is_retired or self._idle >= CLOSE_IDLE_AFTER:
                 self._close("it was idle")
             return
+        if self._is_connected and next(iter(http2.streams)).method == SESSION:
+            return  # It has pings of its own, which no proxy answers.
         self._quiet += 1
-        if self._quiet == PING_AFTER:
+        if self._quiet == PING_AFTER and self._is_connected:
             http2.ping()
         elif self._quiet >= REPLACE_AFTER and not self._is_connected:
             return self._close("timed out")
@@ -189,16 +220,18 @@ class Connection:
 
     def _close(self, failure: object) -> None:
         link = self._link
-        self._reactor.cancel(self._timer)
-        del self._reactor.channels[self.socket.fileno()]
+        self._forget()
         self.socket.close()
         if self._is_connected:
             self.http2.fail(f"the connection to {link.address} broke: {failure}")
-        link.connections.remove(self)
-        if self._is_connected:
             link.review()
         else:
             link.on_refused(failure)
+
+    def _forget(self) -> None:
+        self._reactor.cancel(self._timer)
+        del self._reactor.channels[self.socket.fileno()]
+        self._link.connections.remove(self)
 
 
 def _start_connecting(family: int, where: object) -> _socket.socket:

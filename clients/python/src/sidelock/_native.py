@@ -23,6 +23,7 @@ def original(module: str, name: str) -> Any:
 
 # Unlike `Thread.start`, this is a single step, which no signal handler can cut in half.
 start_thread = original("_thread", "start_new_thread")
+thread_id = original("_thread", "get_ident")
 new_lock = original("_thread", "allocate_lock")
 
 

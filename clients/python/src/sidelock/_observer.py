@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections import deque
 
-from ._call import Call, Session
+from ._call import Call, ClientState
 from ._clock import uptime
-from ._errors import SidelockError, UnavailableError
+from ._errors import SidelockError
 from ._mailbox import Mailbox
 from ._reactor import Reactor
+from ._requests import name_of
+from ._status import outage
 from ._types import Leader, Observation
 from .v1 import election_pb2
 
@@ -21,9 +23,9 @@ UNSURE = Observation("unsure")
 class Observer(Call):
     """Answers each `ask` with a change, an error, or `None` once the client is closed."""
 
-    def __init__(self, reactor: Reactor, session: Session, name: str, mailbox: Mailbox) -> None:
-        super().__init__(reactor, session, "ElectionService/Observe")
-        self._request = election_pb2.ObserveRequest(name=name).SerializeToString()
+    def __init__(self, reactor: Reactor, client: ClientState, name: str, mailbox: Mailbox) -> None:
+        super().__init__(reactor, client, "ElectionService/Observe")
+        self._request = election_pb2.ObserveRequest(name=name_of(name)).SerializeToString()
         self._mailbox, self._is_asked = mailbox, False
         self._unread: deque[Observation | SidelockError | None] = deque(maxlen=MAX_UNREAD)
         self._last: Observation | None = None
@@ -58,7 +60,7 @@ class Observer(Call):
             self._see(UNSURE)
 
     def on_silence(self, problem: str) -> None:
-        if not (self._stream and self._stream.sent_at):
+        if not (self._stream and self._stream.is_sent):
             self._set_alarm(math.inf)
             self._see(UNSURE)
         elif self._alarm is None:
@@ -75,7 +77,7 @@ class Observer(Call):
 
     def _start_over(self) -> None:
         self._hang_up()
-        self.on_end(UnavailableError())
+        self.on_end(outage(""))
 
     def _see(self, observation: Observation) -> None:
         if observation != self._last:

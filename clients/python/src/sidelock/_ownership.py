@@ -12,11 +12,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ._claim import Claim
-from ._native import original
+from ._native import thread_id
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-_thread_id = original("_thread", "get_ident")
 
 
 class _Watch(weakref.ref[object]):
@@ -42,7 +40,7 @@ class _Exit:
         if block is None:
             return self._method
         bound = functools.partial(self._method, block)
-        vars(block)[f"_exit_in_{_thread_id()}"] = weakref.ref(bound)
+        vars(block)[f"_exit_in_{thread_id()}"] = weakref.ref(bound)
         return bound
 
 
@@ -57,5 +55,5 @@ def marks_the_statement(exit_method: Method) -> Method:
 
 def statement_or(block: object) -> object:
     """The mark of the `with` statement that is entering `block`, or else the block itself."""
-    mark = vars(block).pop(f"_exit_in_{_thread_id()}", None)
+    mark = vars(block).pop(f"_exit_in_{thread_id()}", None)
     return (mark and mark()) or block

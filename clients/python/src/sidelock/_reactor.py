@@ -2,7 +2,7 @@
 
 It owns every connection, call and timer. Other threads only append jobs to its inbox, and signal
 handlers never run on it. So there is no lock to leave taken and no state to leave half changed,
-wherever the app is interrupted.
+wherever the app is interrupted. `_loan` is the one exception.
 """
 
 from __future__ import annotations
@@ -22,13 +22,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ._clock import uptime
 from ._errors import SidelockError
-from ._native import Job, Workers, log, new_lock, original, start_thread
+from ._native import Job, Workers, log, new_lock, original, start_thread, thread_id
 
 if TYPE_CHECKING:
     from ._call import Call
+    from ._link import Link
+    from ._loan import Loan
+    from ._session import Session
     from ._stream import Transport
 
 TICK = 0.25  # While there are calls, the inbox is read this often even if nobody rings.
+STEP = 0.005  # Between two looks at something that is about to happen.
 EXIT_PATIENCE = 1.0
 CALLBACK_THREADS = 8
 RESOLVER_THREADS = 2
@@ -51,7 +55,12 @@ class Reactor:
         self.inbox: deque[Job] = deque()
         self.calls: set[Call] = set()
         self.channels: dict[int, Channel] = {}
-        self.transports: dict[str, Transport] = {}
+        self.sessions: dict[str, Session] = {}
+        self.links: dict[str, Link] = {}
+        self.fakes: dict[str, Transport] = {}
+        self.offer: Loan | None = None
+        """Begins when the reactor next sleeps, and is then its `loan`."""
+        self.loan: Loan | None = None
         self.callbacks, self.resolvers = Workers(CALLBACK_THREADS), Workers(RESOLVER_THREADS)
         self._timers: list[Timer] = []
         self._cancelled = 0
@@ -60,27 +69,44 @@ class Reactor:
         self._is_asleep = False
         self._bell, self._ear = (_socket.socket(fileno=s.detach()) for s in socket.socketpair())
         self._bell.setblocking(False)
+        self._ear.setblocking(False)
+        self.ear = self._ear.fileno()
+        self._thread = 0
+        self._turned_at = uptime()
 
     def post(self, job: Job) -> None:
         """Runs `job` on the reactor. Any thread may call this, and only this."""
         if not self.is_reachable():
             return
         if not self._running.locked():
-            start_thread(self._run, ())
+            try:
+                start_thread(self._run, ())
+            except RuntimeError as error:
+                raise SidelockError(f"the client cannot start its thread: {error}") from None
         self.inbox.append(job)
         if self._is_asleep:
-            with contextlib.suppress(BlockingIOError):
-                self._bell.send(b"!")
+            self.ring()
+
+    def ring(self) -> None:
+        """Wakes whoever polls `ear`."""
+        with contextlib.suppress(BlockingIOError):
+            self._bell.send(b"!")
 
     def is_reachable(self) -> bool:
         """A fork leaves the thread behind, and the interpreter's exit stops it."""
         return self.pid == os.getpid() and not sys.is_finalizing()
+
+    def can_be_awaited(self) -> bool:
+        """Not by its own thread, on which the garbage collector may run the app's finalizers."""
+        return self.is_reachable() and thread_id() != self._thread
 
     def require_reachable(self) -> None:
         if self.pid != os.getpid():
             raise SidelockError(f"this call began before a fork, and stays in process {self.pid}")
         if sys.is_finalizing():
             raise SidelockError("the interpreter is shutting down")
+        if thread_id() == self._thread:
+            raise SidelockError("a finalizer on the client's own thread cannot wait for a call")
 
     def at(self, when: float, job: Job) -> Timer:
         """Runs `job` once everything that had arrived by `when` has been read."""
@@ -103,8 +129,8 @@ class Reactor:
         done: SimpleQueue[None] = SimpleQueue()
 
         def look() -> None:
-            if any(call.is_clean_up for call in self.calls):
-                self.at(uptime() + 0.005, look)
+            if any(session.is_releasing() for session in self.sessions.values()):
+                self.at(uptime() + STEP, look)
             else:
                 done.put(None)
 
@@ -117,6 +143,7 @@ class Reactor:
         # Callers who race, or who were interrupted, may each have started a thread.
         if not self._running.acquire(False):
             return
+        self._thread = thread_id()
         while True:
             try:
                 self._turn()
@@ -125,17 +152,15 @@ class Reactor:
 
     def _turn(self) -> None:
         writers = [fd for fd, channel in list(self.channels.items()) if channel.flush()]
-        ear, due = self._ear.fileno(), self._next_due()
+        due = self._next_due()
         # Read before the sockets are, so that no pause can put a timer ahead of a renewal.
         now = uptime()
-        self._is_asleep = True
-        timeout = 0 if self.inbox else min(max(due - now, 0), TICK if self.calls else 3600)
-        ready = _wait([ear, *self.channels], writers, timeout)
-        self._is_asleep = False
-        for fd in ready:
-            if fd == ear:
-                self._ear.recv(4096)
-            elif channel := self.channels.get(fd):
+        gap, self._turned_at = now - self._turned_at, now
+        if gap > 2 * TICK:
+            for session in self.sessions.values():
+                session.on_pause(gap - TICK, now)
+        for fd in self._sleep(writers, max(due - now, 0)):
+            if channel := self.channels.get(fd):
                 channel.on_ready()
         while self._timers and self._timers[0][0] <= now:
             timer = heapq.heappop(self._timers)
@@ -147,6 +172,25 @@ class Reactor:
         for _ in range(len(self.inbox)):
             self.inbox.popleft()()
 
+    def _sleep(self, writers: list[int], timeout: float) -> list[int]:
+        readers, loan, self.offer = [self.ear, *self.channels], self.offer, None
+        self._is_asleep = True
+        timeout = 0 if self.inbox else min(timeout, TICK if self.calls or self.sessions else 3600)
+        if loan and not writers and (term := loan.begin()):
+            readers.remove(loan.fd)
+            self.loan, timeout = loan, min(timeout, term)
+        try:
+            ready = wait_for(readers, writers, timeout)
+        finally:
+            self._is_asleep = False
+            if loan := self.loan:
+                self.loan = None
+                loan.recall()
+        if loan or self.ear in ready:
+            with contextlib.suppress(BlockingIOError):
+                self._ear.recv(4096)
+        return [*ready, loan.fd] if loan else ready
+
     def _next_due(self) -> float:
         if self._cancelled > 64 + len(self._timers) // 2:
             self._timers = [timer for timer in self._timers if timer[2]]
@@ -157,13 +201,13 @@ class Reactor:
 
 if sys.platform == "win32":
 
-    def _wait(readers: list[int], writers: list[int], timeout: float) -> list[int]:
+    def wait_for(readers: list[int], writers: list[int], timeout: float) -> list[int]:
         ready = original("select", "select")(readers, writers, writers, timeout)
         return list(set().union(*ready))
 
 else:
 
-    def _wait(readers: list[int], writers: list[int], timeout: float) -> list[int]:
+    def wait_for(readers: list[int], writers: list[int], timeout: float) -> list[int]:
         poll = original("select", "poll")()
         for fd in readers:
             poll.register(fd, select.POLLIN | (select.POLLOUT if fd in writers else 0))

@@ -1,29 +1,52 @@
-"""Turns the trailers of a gRPC call into an error."""
+"""Turns the end of a gRPC call into a status, and a status into an error."""
 
 import base64
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from ._errors import BusyError, LostError, SidelockError, UnavailableError
+from .v1.session_pb2 import Failure
 
-OK, FAILED_PRECONDITION, ABORTED = b"0", b"9", b"10"
-# CANCELLED, UNKNOWN, DEADLINE_EXCEEDED, INTERNAL and UNAVAILABLE: an outage shows as any of them.
-OUTAGES = {b"1", b"2", b"4", b"13", b"14"}
+OK, CANCELLED, UNKNOWN, INVALID_ARGUMENT, DEADLINE_EXCEEDED = range(5)
+PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION, ABORTED = range(7, 11)
+UNIMPLEMENTED, INTERNAL, UNAVAILABLE, UNAUTHENTICATED = 12, 13, 14, 16
+
+# From gRPC's specification, for an answer that a proxy made up. Any other is UNKNOWN.
+_HTTP_CODES = {
+    b"400": INTERNAL,
+    b"401": UNAUTHENTICATED,
+    b"403": PERMISSION_DENIED,
+    b"404": UNIMPLEMENTED,
+    **dict.fromkeys([b"200", b"429", b"502", b"503", b"504"], UNAVAILABLE),
+}
 
 
-def error_in(trailers: Mapping[bytes, bytes]) -> SidelockError | None:
-    code = trailers.get(b"grpc-status")
-    if code == OK:
-        return None
-    if code is None:
-        return UnavailableError("the answer has no gRPC status; is that address a sidecar's?")
-    message = unquote(trailers.get(b"grpc-message", b"gRPC status " + code))
-    if code == FAILED_PRECONDITION:
-        status = base64.b64decode(trailers.get(b"grpc-status-details-bin", b"") + b"==")
-        return LostError(message, cause=_metadata(status).get(b"cause", b"ended").decode())
-    if code == ABORTED:
-        return BusyError(message)
-    return UnavailableError(message) if code in OUTAGES else SidelockError(message)
+def outage(problem: str) -> Failure:
+    return Failure(code=UNAVAILABLE, message=problem)
+
+
+def error_of(status: Failure) -> SidelockError:
+    if status.code == FAILED_PRECONDITION:
+        return LostError(status.message, cause=status.metadata.get("cause", "ended"))
+    if status.code == ABORTED:
+        return BusyError(status.message)
+    return (UnavailableError if status.code == UNAVAILABLE else SidelockError)(status.message)
+
+
+def status_in(headers: Mapping[bytes, bytes]) -> Failure:
+    """`headers` are those of the answer, with its trailers."""
+    code = headers.get(b"grpc-status", b"")
+    if not code.isdigit():
+        http = headers.get(b":status", b"")
+        message = (
+            f"the answer has the HTTP status {http.decode(errors='replace')} and no gRPC status; "
+            "is there a proxy in the way, or is that address not a sidecar's?"
+        )
+        return Failure(code=_HTTP_CODES.get(http, UNKNOWN), message=message)
+    message = unquote(headers.get(b"grpc-message", b"gRPC status " + code))
+    details = base64.b64decode(headers.get(b"grpc-status-details-bin", b"") + b"==")
+    cause = _metadata(details).get(b"cause", b"ended").decode()
+    return Failure(code=int(code), message=message, metadata={"cause": cause})
 
 
 def _metadata(status: bytes) -> dict[bytes, bytes]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from ._clock import SidecarClock
-from ._errors import SidelockError
+from .v1.session_pb2 import Failure
+
+SESSION = "SessionService/Session"
 
 
 class Listener(Protocol):
-    def request(self) -> bytes:
-        """The message to send. It is asked for at the last moment."""
+    def request(self) -> bytes | None:
+        """The next message to send, asked for at the last moment. Only a session has several."""
 
     def on_message(self, message: bytes) -> None: ...
 
-    def on_end(self, error: SidelockError | None) -> None: ...
+    def on_end(self, status: Failure) -> None: ...
 
     def on_silence(self, problem: str) -> None:
         """The sidecar is out of reach or frozen. The stream stays open."""
@@ -28,16 +29,16 @@ class Transport(Protocol):
 
     def open(self, stream: Stream) -> None: ...
 
+    def wake(self, stream: Stream) -> None:
+        """The listener has more to send."""
+
     def cancel(self, stream: Stream) -> None:
         """Hangs up. The listener hears no more."""
 
 
 class Stream:
-    __slots__ = ("clock", "listener", "method", "owner", "sent_at", "transport")
+    __slots__ = ("is_sent", "listener", "method", "transport")
 
-    clock: SidecarClock
-    """Set together with `sent_at`."""
-
-    def __init__(self, transport: Transport, method: str, owner: str, listener: Listener) -> None:
-        self.transport, self.method, self.owner, self.listener = transport, method, owner, listener
-        self.sent_at = 0.0
+    def __init__(self, transport: Transport, method: str, listener: Listener) -> None:
+        self.transport, self.method, self.listener = transport, method, listener
+        self.is_sent = False

@@ -35,7 +35,7 @@ class Client(BaseClient):
         Leaving the block raises `LostError` after a loss. The callbacks run on the event loop, and
         may be async.
         """
-        return AsyncBlock(Order(self._session, lock_plan(name, options), on_lost, on_queued), Hold)
+        return AsyncBlock(Order(self._state, lock_plan(name, options), on_lost, on_queued), Hold)
 
     def campaign(
         self,
@@ -48,7 +48,7 @@ class Client(BaseClient):
     ) -> AsyncBlock[Leadership]:
         """Leads the election for an `async with` block, then resigns."""
         plan = campaign_plan(name, value, options)
-        return AsyncBlock(Order(self._session, plan, on_lost, on_queued), Leadership)
+        return AsyncBlock(Order(self._state, plan, on_lost, on_queued), Leadership)
 
     async def check(self, name: str, token: int) -> bool:
         """Whether the hold with this fencing token had the lock when etcd was read."""
@@ -65,7 +65,7 @@ class Client(BaseClient):
     async def observe(self, name: str) -> AsyncGenerator[Observation, None]:
         """Yields the state of the election at once, then on every change."""
         mailbox = TaskMailbox(reactor := current_reactor())
-        observer = Observer(reactor, self._session, name, mailbox)
+        observer = Observer(reactor, self._state, name, mailbox)
         try:
             reactor.post(observer.start)
             while True:

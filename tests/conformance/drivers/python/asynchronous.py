@@ -6,7 +6,7 @@ from functools import cache
 
 import sidelock.aio
 
-from protocol import answer, parse, reporting, say, say_lost, say_state
+from protocol import answer, parse, reporting, say, say_lost, say_state, steer_fake
 
 connect = cache(sidelock.aio.Client)
 
@@ -17,6 +17,8 @@ async def main():
         call, verb, *words = line.replace(" cancellable=1", "").split()
         if verb == "cancel":
             tasks[call].cancel()
+        elif verb == "fake":
+            steer_fake(call, words)
         elif call in calls:
             calls[call].put_nowait([verb, *words])
         else:

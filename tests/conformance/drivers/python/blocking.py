@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 import sidelock
 
-from protocol import answer, parse, reporting, say, say_lost, say_state
+from protocol import answer, parse, reporting, say, say_lost, say_state, steer_fake
 
 connect = cache(sidelock.Client)
 for_main_thread = SimpleQueue()
@@ -21,6 +21,8 @@ def read_commands():
         call, verb, *words = line.split()
         if verb == "cancel":
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        elif verb == "fake":
+            steer_fake(call, words)
         elif call in calls:
             calls[call].put([verb, *words])
         else:

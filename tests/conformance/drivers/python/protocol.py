@@ -1,9 +1,12 @@
 """What the two Python drivers share. tests/conformance/README.md has the protocol."""
 
 import os
+import threading
 from contextlib import contextmanager
+from functools import cache
 
 import sidelock
+from sidelock.testing import FakeSidecar
 
 OUTCOMES = {
     sidelock.BusyError: "busy",
@@ -17,6 +20,7 @@ IS_LOST = {
     "is_set": lambda hold: hold.lost.is_set(),
     "wait": lambda hold: hold.lost.wait(0),
 }
+_making_fakes = threading.Lock()
 
 
 def say(*words):
@@ -36,6 +40,8 @@ def parse(call, words):
     args = dict(word.split("=", 1) for word in words)
     address, name = args.pop("addr", None), args.pop("name", "")
     patience = int(args.pop("patience")) / 1000 if "patience" in args else None
+    if "fake" in args:
+        address, patience = fake_called(args.pop("fake")).address, 0.5
     if "on_queued" in args:
         args["on_queued"] = lambda queued: say(call, "queued", queued.ahead, queued.holder)
     for key in args.keys() & {"ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
@@ -49,6 +55,32 @@ def parse(call, words):
     if limit := args.pop("semaphore", None):
         args.update(mode="semaphore", limit=int(limit))
     return address, patience, name, args
+
+
+def fake_called(name):
+    with _making_fakes:
+        return _make_fake(name)
+
+
+@cache
+def _make_fake(_name):
+    return FakeSidecar()
+
+
+def steer_fake(call, words):
+    args = dict(word.split("=", 1) for word in words)
+    fake, name, action = fake_called(args["fake"]), args["name"], args["do"]
+    if action == "is_held":
+        return say(call, "held" if fake.is_held(name) else "not_held")
+    if action == "lose":
+        fake.lose(name, args["cause"])
+    elif action == "advance":
+        fake.advance(int(args["ms"]) / 1000)
+    elif action == "unavailable":
+        fake.unavailable(args["on"] == "1")
+    else:
+        {"busy": fake.busy, "free": fake.free}[action](name)
+    say(call, "ok")
 
 
 def say_lost(call, hold, error):

@@ -1,0 +1,1 @@
+"""The sidecar behind `sidelock.testing`. All of it runs on the reactor."""
