@@ -1,10 +1,10 @@
 // Measures lock and unlock cycles of one caller: through the client, bare stubs or redlock.
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
+import { Client, credentials } from "@grpc/grpc-js";
 import Redis from "ioredis";
 import Redlock from "redlock";
 
-// The stubs get the very gRPC library that the client has.
 const fromClient = createRequire(new URL("../../../clients/node/package.json", import.meta.url));
 const NAME = "bench";
 
@@ -14,13 +14,17 @@ const PEERS = {
     return async () => (await client.lock(NAME)).unlock();
   },
   stubs(address) {
-    const { LockRequest, LockServiceClient } = fromClient("./dist/generated/sidelock/v1/lock.js");
-    const plaintext = fromClient("@grpc/grpc-js").credentials.createInsecure();
-    // The client's own settings, where they affect speed.
+    const messages = fromClient("./dist/generated/sidelock/v1/lock.js");
+    // The library's fastest settings.
     const options = { "grpc.enable_channelz": 0, "grpc.enable_retries": 0 };
-    const locks = new LockServiceClient(address, plaintext, options);
-    const [lock, unlock] = [locks.lock, locks.unlock].map((call) => promisify(call.bind(locks)));
-    const request = LockRequest.fromPartial({ name: NAME });
+    const grpc = new Client(address, credentials.createInsecure(), options);
+    const [lock, unlock] = ["Lock", "Unlock"].map((method) => {
+      const encode = (it) => Buffer.from(messages[`${method}Request`].encode(it).finish());
+      const { decode } = messages[`${method}Response`];
+      const path = `/sidelock.v1.LockService/${method}`;
+      return promisify(grpc.makeUnaryRequest.bind(grpc, path, encode, decode));
+    });
+    const request = messages.LockRequest.fromPartial({ name: NAME });
     return async () => unlock({ handle: (await lock(request)).grant.handle });
   },
   redis(address) {

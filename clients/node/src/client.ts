@@ -1,9 +1,17 @@
-import { acquire } from "./acquisition.js";
-import { ElectionServiceService as elections } from "./generated/sidelock/v1/election.js";
-import { InspectServiceService as inspection } from "./generated/sidelock/v1/inspect.js";
+import { call } from "./call.js";
+import {
+  LeaderRequest,
+  LeaderResponse,
+  ProclaimRequest,
+} from "./generated/sidelock/v1/election.js";
+import { CheckTokenRequest, CheckTokenResponse } from "./generated/sidelock/v1/inspect.js";
+import { AppHold } from "./hold.js";
 import { observe } from "./observer.js";
-import { campaignCalls, lockCalls } from "./requests.js";
-import { Sidecar } from "./sidecar.js";
+import { bytesOf, campaignRequest, checkName, checkOptions, lockRequest } from "./requests.js";
+import { Session } from "./session/session.js";
+import { acquire } from "./session/waiting.js";
+import { transportTo } from "./transport/address.js";
+import { PATHS } from "./transport/transport.js";
 import type {
   CampaignOptions,
   ClientOptions,
@@ -20,13 +28,14 @@ type Work<T> = (hold: Hold) => T | Promise<T>;
 
 /** Talks to one sidecar. Make one per process. */
 export class Client implements Disposable {
-  readonly #sidecar: Sidecar;
+  readonly #session: Session;
 
   /**
    * `address` is "host:port" or "unix:PATH". The default is $SIDELOCK_ADDR, or else
    * localhost:7420. The sidecar need not be running yet.
    */
   constructor(address?: string, options: ClientOptions = {}) {
+    if (typeof options !== "object") throw new TypeError("pass options as in { patienceMs: 1000 }");
     const { patienceMs = DEFAULT_PATIENCE_MS, ...others } = options;
     const [unknown] = Object.keys(others);
     if (unknown) throw new TypeError(`unknown option "${unknown}"; there is only patienceMs`);
@@ -36,10 +45,8 @@ export class Client implements Disposable {
     if (address && typeof address !== "string") {
       throw new TypeError("the address must be a string; options come second");
     }
-    this.#sidecar = new Sidecar(
-      address || process.env.SIDELOCK_ADDR || "localhost:7420",
-      patienceMs,
-    );
+    const chosen = address || process.env.SIDELOCK_ADDR || "localhost:7420";
+    this.#session = new Session(transportTo(chosen.trim()), patienceMs);
   }
 
   /** Runs `work` under the lock. Rejects with `LostError` if the lock was lost meanwhile. */
@@ -70,7 +77,7 @@ export class Client implements Disposable {
 
   /** Waits for the lock, and keeps it renewed until it is unlocked or disposed of. */
   async lock(name: string, options: LockOptions = {}): Promise<Hold> {
-    return acquire(this.#sidecar, lockCalls(this.#sidecar, name, options), options);
+    return new AppHold(await acquire(this.#session, lockRequest(name, options)));
   }
 
   /** Waits to lead the election, as `lock` waits for a lock. Observers see `value`. */
@@ -79,25 +86,32 @@ export class Client implements Disposable {
     value: string | Uint8Array = "",
     options: CampaignOptions = {},
   ): Promise<Leadership> {
-    const calls = campaignCalls(this.#sidecar, name, Buffer.from(value), options);
-    const keeper = await acquire(this.#sidecar, calls, options);
-    return Object.assign(keeper, {
-      resign: () => keeper.unlock(),
+    const holding = await acquire(this.#session, campaignRequest(name, value, options));
+    const hold = new AppHold(holding);
+    return Object.assign(hold, {
+      resign: () => hold.unlock(),
       proclaim: async (next: string | Uint8Array) => {
-        const request = () => ({ handle: keeper.liveHandle(), value: Buffer.from(next) });
-        await this.#sidecar.call(elections.proclaim, request);
+        const request = { handle: holding.grant.handle, value: bytesOf(next) };
+        await call(this.#session, PATHS.proclaim, () => {
+          holding.check();
+          return ProclaimRequest.encode(request).finish();
+        });
       },
     });
   }
 
   /** The leader of the election, if there is one. */
   async leader(name: string): Promise<Leader | undefined> {
-    return (await this.#sidecar.call(elections.leader, () => ({ name }))).leader;
+    checkName(name);
+    const request = LeaderRequest.encode({ name }).finish();
+    return LeaderResponse.decode(await call(this.#session, PATHS.leader, () => request)).leader;
   }
 
   /** Yields the state of the election at once, then on every change, until `signal` aborts. */
-  observe(name: string, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<Observation> {
-    return observe(this.#sidecar, name, signal);
+  observe(name: string, options: { signal?: AbortSignal } = {}): AsyncGenerator<Observation> {
+    checkName(name);
+    checkOptions(options, ["signal"]);
+    return observe(this.#session, name, options.signal);
   }
 
   /** Whether the token holds the lock now. The hold can end right after the answer. */
@@ -105,13 +119,15 @@ export class Client implements Disposable {
     if (!/^\d+$/.test(String(token)) || !Number.isSafeInteger(Number(token))) {
       throw new TypeError("the token must be a whole number, as a grant gave it");
     }
-    const request = () => ({ name, fencingToken: Number(token) });
-    return (await this.#sidecar.call(inspection.checkToken, request)).held;
+    checkName(name);
+    const request = CheckTokenRequest.encode({ name, fencingToken: Number(token) }).finish();
+    const reply = await call(this.#session, PATHS.checkToken, () => request);
+    return CheckTokenResponse.decode(reply).held;
   }
 
   /** Ends all calls. Holds that are still live are lost, not unlocked. */
   close(): void {
-    this.#sidecar.close();
+    this.#session.close();
   }
 
   [Symbol.dispose](): void {

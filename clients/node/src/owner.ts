@@ -1,10 +1,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
-import { Metadata } from "@grpc/grpc-js";
 
 const MAX_OWNER_BYTES = 256;
 
 const owners = new AsyncLocalStorage<string>();
+/** Tells apart the calls of worker threads, and of copies of this module. */
+const instance = randomUUID().slice(0, 8);
+let calls = 0;
 const encoder = new TextEncoder();
 const encoded = Buffer.alloc(MAX_OWNER_BYTES);
 
@@ -17,14 +19,10 @@ export function withOwner<T>(owner: string, work: () => T): T {
   return owners.run(owner, work);
 }
 
-export function ownerHeader(chosen: string | undefined): Metadata {
-  // Not a counter, which worker threads would repeat.
-  const owner = chosen || `pid ${process.pid}/${owners.getStore() || `call ${randomUUID()}`}`;
-  const { written } = encoder.encodeInto(owner, encoded);
-  const escaped = encodeURIComponent(encoded.toString("utf8", 0, written))
-    .replace(/%2F|%3A/g, decodeURIComponent)
-    .replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
-  const header = new Metadata();
-  header.set("sidelock-owner", escaped);
-  return header;
+export function ownerOf(chosen: string | undefined): string {
+  const owner =
+    chosen || `pid ${process.pid}/${owners.getStore() || `call ${instance}-${++calls}`}`;
+  // No code unit takes more than three bytes.
+  if (owner.length * 3 <= MAX_OWNER_BYTES) return owner;
+  return encoded.toString("utf8", 0, encoder.encodeInto(owner, encoded).written);
 }

@@ -1,126 +1,146 @@
+import { AsyncResource } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
-import type { Duration } from "./generated/google/protobuf/duration.js";
-import { ElectionServiceService as elections } from "./generated/sidelock/v1/election.js";
-import {
-  type ExtendRequest,
-  type HoldResponse,
-  LockRequest,
-  LockServiceService as locks,
-  Mode,
-} from "./generated/sidelock/v1/lock.js";
-import { ownerHeader } from "./owner.js";
-import type { Line, Listener, Sidecar, Unary } from "./sidecar.js";
+import { isUint8Array } from "node:util/types";
+import { toDuration } from "./clock.js";
+import type { Candidate } from "./generated/sidelock/v1/election.js";
+import { type ExtendRequest, type LockRequest, Mode } from "./generated/sidelock/v1/lock.js";
+import { ownerOf } from "./owner.js";
 import type { CampaignOptions, Durations, LockOptions } from "./types.js";
 
-/** The RPCs behind a hold, which differ between a lock and an election. */
-export interface Calls {
-  /** Carries the same request id every time. */
-  ask(
-    waitMs: number | undefined,
-    withdrawing: boolean,
-    listener: Listener<HoldResponse>,
-  ): Line<HoldResponse>;
-  resume(handle: string, listener: Listener<HoldResponse>): Line<HoldResponse>;
-  release: Unary<{ handle: string }, { wasHeld: boolean }>;
+/** A call for a lock or a lead. It is checked, so it can be encoded whenever a stream is open. */
+export interface Request extends Pick<CampaignOptions, "waitMs" | "signal" | "onQueued"> {
+  lock: LockRequest | undefined;
+  campaign: Candidate | undefined;
+  owner: string;
 }
 
-const CAMPAIGN_OPTIONS = ["ttlMs", "waitMs", "releaseOnDisconnect", "signal", "onQueued", "owner"];
-const LOCK_OPTIONS = [
-  ...CAMPAIGN_OPTIONS,
-  ...["note", "mode", "limit", "extraNames", "reentryKey", "guard", "unfair"],
-  ...["maxHoldMs", "minHoldMs", "lockDelayMs"],
-];
+type Option = keyof LockOptions;
+type Kind = [description: string, fits: (value: unknown) => boolean];
+
 const MODES = {
   exclusive: Mode.MODE_EXCLUSIVE,
   shared: Mode.MODE_SHARED,
   semaphore: Mode.MODE_SEMAPHORE,
 };
 
-export function lockCalls(sidecar: Sidecar, name: string, options: LockOptions): Calls {
-  const attempt = attempts(name, options, LOCK_OPTIONS);
-  const header = ownerHeader(options.owner);
-  return {
-    ask: (waitMs, withdrawing, listener) =>
-      sidecar.open(locks.hold, { lock: attempt(waitMs, withdrawing) }, listener, header),
-    resume: (handle, listener) => sidecar.open(locks.hold, { handle }, listener, header),
-    release: locks.unlock,
-  };
+const isText = (value: unknown) => typeof value === "string";
+const TEXT: Kind = ["a string", isText];
+const FLAG: Kind = ["true or false", (value) => typeof value === "boolean"];
+const MS: Kind = [
+  "a finite number of milliseconds",
+  (value) => typeof value === "number" && Math.abs(value) <= Number.MAX_SAFE_INTEGER,
+];
+const KINDS: Record<Option, Kind> = {
+  ttlMs: MS,
+  waitMs: MS,
+  releaseOnDisconnect: FLAG,
+  signal: ["an AbortSignal", (value) => "throwIfAborted" in Object(value)],
+  onQueued: ["a function", (value) => typeof value === "function"],
+  owner: TEXT,
+  note: TEXT,
+  mode: ['"exclusive", "shared" or "semaphore"', (value) => Object.hasOwn(MODES, String(value))],
+  limit: ["a whole number", (value) => typeof value === "number" && value >>> 0 === value],
+  extraNames: ["an array of strings", (value) => Array.isArray(value) && [...value].every(isText)],
+  reentryKey: TEXT,
+  guard: FLAG,
+  unfair: FLAG,
+  maxHoldMs: MS,
+  minHoldMs: MS,
+  lockDelayMs: MS,
+};
+const LOCK_OPTIONS = Object.keys(KINDS) as Option[];
+const CAMPAIGN_OPTIONS: Option[] = [
+  "ttlMs",
+  "waitMs",
+  "releaseOnDisconnect",
+  "signal",
+  "onQueued",
+  "owner",
+];
+
+export function lockRequest(name: string, options: LockOptions): Request {
+  checkName(name);
+  checkOptions(options, LOCK_OPTIONS);
+  return request(options, undefined, {
+    name,
+    ttl: toDuration(options.ttlMs),
+    wait: undefined,
+    requestId: randomUUID(),
+    releaseOnDisconnect: options.releaseOnDisconnect ?? false,
+    note: options.note ?? "",
+    mode: MODES[options.mode ?? "exclusive"],
+    limit: options.limit ?? 0,
+    extraNames: options.extraNames?.slice() ?? [],
+    reentryKey: options.reentryKey ?? "",
+    maxHold: toDuration(options.maxHoldMs),
+    minHold: toDuration(options.minHoldMs),
+    lockDelay: toDuration(options.lockDelayMs),
+    guard: options.guard ?? false,
+    unfair: options.unfair ?? false,
+  });
 }
 
-export function campaignCalls(
-  sidecar: Sidecar,
+export function campaignRequest(
   name: string,
-  value: Uint8Array,
+  value: string | Uint8Array,
   options: CampaignOptions,
-): Calls {
-  const attempt = attempts(name, options, CAMPAIGN_OPTIONS);
-  const header = ownerHeader(options.owner);
-  return {
-    ask: (waitMs, withdrawing, listener) =>
-      sidecar.open(
-        elections.campaign,
-        { candidate: { ...attempt(waitMs, withdrawing), value } },
-        listener,
-        header,
-      ),
-    resume: (handle, listener) => sidecar.open(elections.campaign, { handle }, listener, header),
-    release: elections.resign,
-  };
+): Request {
+  checkName(name);
+  checkOptions(options, CAMPAIGN_OPTIONS);
+  return request(options, {
+    name,
+    value: bytesOf(value),
+    ttl: toDuration(options.ttlMs),
+    wait: undefined,
+    requestId: randomUUID(),
+    releaseOnDisconnect: options.releaseOnDisconnect ?? false,
+  });
 }
 
 export function newDurations(durations: Durations): Omit<ExtendRequest, "handle"> {
-  if (typeof durations !== "object") throw new TypeError("pass an object, as in { ttlMs: 30000 }");
   checkOptions(durations, ["ttlMs", "minHoldMs"]);
-  return { ttl: duration(durations.ttlMs), minHold: duration(durations.minHoldMs) };
+  return { ttl: toDuration(durations.ttlMs), minHold: toDuration(durations.minHoldMs) };
+}
+
+export function bytesOf(value: string | Uint8Array): Uint8Array {
+  if (isText(value) || isUint8Array(value)) return Buffer.from(value);
+  throw new TypeError("the value must be a string or a Uint8Array; options come third");
+}
+
+export function checkName(name: string): void {
+  if (!isText(name)) throw new TypeError("name must be a string");
 }
 
 /** Checks what plain JavaScript can get wrong: an ignored option would grant less than was asked. */
-function checkOptions(options: object, known: string[]): void {
-  for (const [key, value] of Object.entries(options)) {
-    if (!known.includes(key)) {
+export function checkOptions(options: LockOptions, known: Option[]): void {
+  if (Object.prototype.toString.call(options) !== "[object Object]") {
+    throw new TypeError(`the options must be an object, with any of ${known.join(", ")}`);
+  }
+  for (const key in options) {
+    if (!known.includes(key as Option)) {
       throw new TypeError(`unknown option "${key}"; choose from ${known.join(", ")}`);
     }
-    if (key.endsWith("Ms") && value !== undefined && !Number.isFinite(value)) {
-      throw new TypeError(`${key} must be a finite number of milliseconds`);
+  }
+  for (const key of known) {
+    const value = options[key];
+    if (value === undefined) continue;
+    const [description, fits] = KINDS[key];
+    // A duration of null could mean none, or no limit.
+    if (value === null ? KINDS[key] === MS : !fits(value)) {
+      throw new TypeError(`${key} must be ${description}`);
     }
   }
 }
 
-function attempts(name: string, options: LockOptions, known: string[]) {
-  checkOptions(options, known);
-  const { mode = "exclusive", extraNames = [] } = options;
-  if (!Object.hasOwn(MODES, mode)) throw new TypeError(`unknown mode "${mode}"`);
-  if (!Array.isArray(extraNames)) throw new TypeError("extraNames must be an array");
-  if (typeof name !== "string") throw new TypeError("name must be a string");
-  if (typeof (options.owner ?? "") !== "string") throw new TypeError("owner must be a string");
-  if (options.onQueued !== undefined && typeof options.onQueued !== "function") {
-    throw new TypeError("onQueued must be a function");
-  }
-
-  const request = LockRequest.fromPartial({
-    name,
-    requestId: randomUUID(),
-    ttl: duration(options.ttlMs),
-    releaseOnDisconnect: options.releaseOnDisconnect,
-    note: options.note,
-    mode: MODES[mode],
-    limit: options.limit,
-    extraNames,
-    reentryKey: options.reentryKey,
-    maxHold: duration(options.maxHoldMs),
-    minHold: duration(options.minHoldMs),
-    lockDelay: duration(options.lockDelayMs),
-    guard: options.guard,
-    unfair: options.unfair,
-  });
-  return (waitMs: number | undefined, withdrawing: boolean): LockRequest => ({
-    ...request,
-    wait: duration(waitMs),
-    releaseOnDisconnect: request.releaseOnDisconnect || withdrawing,
-  });
-}
-
-function duration(ms: number | undefined): Duration | undefined {
-  if (ms === undefined) return undefined;
-  return { seconds: Math.trunc(ms / 1000), nanos: Math.trunc((ms % 1000) * 1e6) };
+function request(options: CampaignOptions, campaign?: Candidate, lock?: LockRequest): Request {
+  const { waitMs, signal, onQueued } = options;
+  return {
+    lock,
+    campaign,
+    owner: ownerOf(options.owner),
+    waitMs,
+    signal,
+    // Or it would see the AsyncLocalStorage of whichever call opened the stream.
+    onQueued: onQueued && AsyncResource.bind(onQueued),
+  };
 }

@@ -75,7 +75,7 @@ export interface Hold extends AsyncDisposable {
   readonly signal: AbortSignal;
   /**
    * Throws `LostError` unless the hold is live. It reads the clock, so a pause or a blocked loop
-   * shows. It then blocks for up to 500 ms, to ask the sidecar whether the hold was renewed.
+   * shows. It then blocks, and gives the sidecar up to 500 ms to say whether the hold was renewed.
    */
   check(): void;
   /** Gives the hold new durations, and resolves once etcd has recorded them. */

@@ -1,3 +1,4 @@
+const { AsyncLocalStorage } = require("node:async_hooks");
 const { execFile } = require("node:child_process");
 const { once } = require("node:events");
 const { readdirSync } = require("node:fs");
@@ -7,13 +8,13 @@ const { promisify } = require("node:util");
 const { Worker } = require("node:worker_threads");
 const { buildSync } = require("esbuild");
 const { BusyError, Client, withOwner } = require("sidelock");
-const { ownerHeader } = require("../dist/owner.js");
 const { startSidecar } = require("./sidecar.js");
 
 // A hold with this ttl does not free itself during a test.
 const LONG = { ttlMs: 3_600_000 };
 const HOLDS = Number(process.env.HOLDS ?? 300);
 
+const threads = () => readdirSync("/proc/self/task").length;
 const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
 jest.setTimeout(60_000 + HOLDS * 30);
@@ -43,6 +44,33 @@ describe("a blocked event loop", () => {
     await sleep(600);
     kept.check();
     await Promise.all([kept, checked, watched].map((hold) => hold.unlock()));
+  });
+
+  test("keeps a hold past the sidecar's hang-up, for as long as it was renewed", async () => {
+    const strict = await startSidecar("--app-timeout=2s");
+    const own = new Client(strict.address);
+    try {
+      const hold = await own.lock("a", { ttlMs: 2_400 });
+
+      block(2_700);
+
+      await expect(own.lock("a", { waitMs: 2_000 })).rejects.toThrow(BusyError);
+      await hold.unlock();
+    } finally {
+      own.close();
+      strict.stop();
+    }
+  });
+
+  test("costs one thread, however many holds are checked", async () => {
+    const names = Array.from({ length: 50 }, (_, name) => `${name}`);
+    const holds = await Promise.all(names.map((name) => client.lock(name, { ttlMs: 1_000 })));
+    const before = threads();
+
+    block(1_200);
+
+    for (const hold of holds) hold.check();
+    expect(threads()).toBeLessThan(before + 10);
   });
 
   test("does not hide a hold that ended meanwhile", async () => {
@@ -142,18 +170,99 @@ test("bad input is named", async () => {
   expect(() => new Client("", { patienceMs: 0 })).toThrow(/patienceMs/);
   await expect(client.lock("a", { onQueued: true })).rejects.toThrow(/onQueued/);
   await expect(client.check("a", undefined)).rejects.toThrow(/token/);
+  await expect(client.leader(undefined)).rejects.toThrow(/name/);
+  await expect(client.campaign("e", { ttlMs: 1_000 })).rejects.toThrow(/value/);
+  expect(() => client.observe("e", AbortSignal.abort())).toThrow(/signal/);
   await client.withLock("a", async (hold) => {
     await expect(hold.extend(5_000)).rejects.toThrow(/ttlMs/);
     await expect(hold.extend({ ttl: 5_000 })).rejects.toThrow(/ttlMs/);
   });
 });
 
-test("calls share an owner only inside withOwner", async () => {
-  const owner = () => ownerHeader().get("sidelock-owner")[0];
+test.each([
+  [5_000, /options must be an object/],
+  [null, /options must be an object/],
+  [AbortSignal.abort(), /options must be an object/],
+  [Object.create({ wait: 0 }), /unknown option "wait"/],
+  [{ waitMs: null }, /waitMs/],
+  [{ ttlMs: 1e300 }, /ttlMs/],
+  [{ signal: new AbortController() }, /signal/],
+  [{ unfair: "false" }, /unfair/],
+  [{ mode: "semaphore", limit: 1.5 }, /limit/],
+  [{ extraNames: [7] }, /extraNames/],
+  [{ reentryKey: {} }, /reentryKey/],
+])("the options %p are a TypeError", async (options, message) => {
+  const refusal = { name: "TypeError", message: expect.stringMatching(message) };
 
-  expect(owner()).not.toBe(owner());
+  await expect(client.lock("a", options)).rejects.toMatchObject(refusal);
+});
+
+test("calls share an owner only inside withOwner", async () => {
+  const owner = async () => {
+    const hold = await client.lock("a");
+    const onQueued = (queued) => Promise.reject(queued);
+    const queued = await client.lock("a", { onQueued }).catch((reason) => reason);
+    await hold.unlock();
+    return queued.holderOwner;
+  };
+
+  expect(await owner()).not.toBe(await owner());
   const later = withOwner("order 7", () => nextTurn().then(owner));
-  expect(await later).toBe(`pid%20${process.pid}/order%207`);
+  expect(await later).toBe(`pid ${process.pid}/order 7`);
+});
+
+test("onQueued runs in the async context of its own call", async () => {
+  const request = new AsyncLocalStorage();
+  await request.run("first", () => client.lock("a"));
+  const onQueued = () => Promise.reject(request.getStore());
+
+  await expect(request.run("second", () => client.lock("a", { onQueued }))).rejects.toBe("second");
+});
+
+test("a process stays while it waits, holds or observes, and no longer", async () => {
+  const program = `
+    const client = new (require("sidelock").Client)();
+    (async () => {
+      await client.lock("taken", { waitMs: 200 }).catch((error) => console.log(error.name));
+      const { signal } = await client.lock("a", { maxHoldMs: 300 });
+      await require("node:events").once(signal, "abort");
+      console.log(signal.reason.name);
+      const states = client.observe("e", { signal: AbortSignal.timeout(200) });
+      for await (const _ of states);
+      await client.withLock("b", () => {});
+      console.log("done");
+      setTimeout(() => console.log("something still runs"), 2000).unref();
+    })();`;
+  await client.lock("taken");
+
+  const options = { cwd: __dirname, env: { SIDELOCK_ADDR: sidecar.address } };
+  const { stdout } = await promisify(execFile)(process.execPath, ["--eval", program], options);
+
+  expect(stdout).toBe("BusyError\nLostError\ndone\n");
+});
+
+test("an observer of a frozen sidecar is unsure until that thaws", async () => {
+  const impatient = new Client(sidecar.address, { patienceMs: 500 });
+  const states = impatient.observe("e");
+  const next = async () => (await states.next()).value.state;
+  expect(await next()).toBe("vacant");
+
+  sidecar.signal("SIGSTOP");
+  expect(await next()).toBe("unsure");
+  sidecar.signal("SIGCONT");
+
+  expect(await next()).toBe("vacant");
+  impatient.close();
+});
+
+test("new calls are refused while a frozen sidecar has 64 MiB to read", async () => {
+  await client.withLock("a", () => {});
+  sidecar.signal("SIGSTOP");
+  const note = "n".repeat(1 << 20);
+
+  const calls = Array.from({ length: 70 }, () => client.lock("a", { note }));
+
+  await expect(Promise.race(calls)).rejects.toThrow(/64 MiB/);
 });
 
 test("a minified bundle runs away from node_modules, and exits by itself", async () => {
@@ -171,7 +280,6 @@ test("a minified bundle runs away from node_modules, and exits by itself", async
 });
 
 test(`${HOLDS} holds take few threads`, async () => {
-  const threads = () => readdirSync("/proc/self/task").length;
   const ttlMs = Math.max(2_000, HOLDS * 3);
   const before = threads();
   const holds = [];

@@ -1,5 +1,9 @@
-const { BusyError, LostError, UnavailableError } = require("sidelock");
+const { execFile } = require("node:child_process");
+const { once } = require("node:events");
+const { promisify } = require("node:util");
+const { BusyError, Client, LostError, UnavailableError } = require("sidelock");
 const { FakeSidecar } = require("sidelock/testing");
+const { startSidecar } = require("./sidecar.js");
 
 let fake;
 beforeEach(async () => {
@@ -45,6 +49,90 @@ test("an election is observed until the fake is unavailable", async () => {
   await expect(fake.client.lock("a")).rejects.toThrow(UnavailableError);
   fake.unavailable(false);
   await lead.resign();
+});
+
+test("a refusal has the sidecar's words", async () => {
+  const sidecar = await startSidecar();
+  const real = new Client(sidecar.address);
+  const refusals = async (client) => {
+    await client.lock("held", { reentryKey: "k" });
+    const [unfair, lead] = [await client.lock("u", { unfair: true }), await client.campaign("e")];
+    const calls = [
+      client.lock("a", { ttlMs: 10 }),
+      client.lock("a", { minHoldMs: -1 }),
+      client.lock("a", { limit: 2 }),
+      client.lock("a", { mode: "semaphore" }),
+      client.lock("a", { extraNames: ["b", "b"] }),
+      client.lock("a", { extraNames: ["\u0085"] }),
+      client.lock("a", { unfair: true, guard: true }),
+      client.lock("held", { reentryKey: "k", mode: "shared" }),
+      client.lock("held", { reentryKey: "k", lockDelayMs: 1 }),
+      unfair.extend({ minHoldMs: 1_000 }),
+      lead.extend({ ttlMs: 1_000 }),
+      lead.proclaim("v".repeat(4_097)),
+      client.check("a", 0),
+    ];
+    return Promise.all(calls.map((call) => call.then(() => "accepted", String)));
+  };
+
+  try {
+    const expected = await refusals(real);
+    expect(expected).not.toContain("accepted");
+    expect(await refusals(fake.client)).toEqual(expected);
+  } finally {
+    real.close();
+    sidecar.stop();
+  }
+}, 60_000);
+
+test("a recalled hold keeps its name until the unlock", async () => {
+  const hold = await fake.client.lock("a");
+
+  fake.lose("a", "recalled");
+
+  await expect(fake.client.lock("a", { waitMs: 0 })).rejects.toThrow(BusyError);
+  await expect(hold.unlock()).rejects.toMatchObject({ cause: "recalled" });
+  await fake.client.lock("a", { waitMs: 0 });
+});
+
+test("a test's fake timers stop neither the fake nor its client", async () => {
+  jest.useFakeTimers();
+  try {
+    const hold = await fake.client.lock("a");
+    jest.advanceTimersByTime(48 * 3_600_000);
+
+    await expect(fake.client.lock("a", { waitMs: 20 })).rejects.toThrow(BusyError);
+    await hold.unlock();
+  } finally {
+    jest.useRealTimers();
+  }
+});
+
+test("another process reaches it, and leaves a hold that runs out by its ttl", async () => {
+  const program = `
+    const client = new (require("sidelock").Client)();
+    client.leader("").catch(async (error) => {
+      await client.lock("a", { ttlMs: 600000 });
+      console.log(error.message);
+      process.exit();
+    });`;
+  const options = { cwd: __dirname, env: { SIDELOCK_ADDR: fake.address } };
+  const { stdout } = await promisify(execFile)(process.execPath, ["--eval", program], options);
+  expect(stdout).toBe("`name` must not be empty\n");
+  expect(fake.isHeld("a")).toBe(true);
+
+  const clock = setInterval(() => fake.advance(600_000), 10);
+  await fake.client.lock("a").finally(() => clearInterval(clock));
+}, 60_000);
+
+test("closing it ends the holds of every client", async () => {
+  const own = new Client(fake.address);
+  const { signal } = await own.lock("a");
+
+  fake.close();
+
+  await once(signal, "abort");
+  expect(signal.reason.cause).toBe("ended");
 });
 
 test("a test can make a loss of its own", () => {

@@ -8,12 +8,12 @@ const { json } = require("node:stream/consumers");
 const { setTimeout: sleep } = require("node:timers/promises");
 
 /** Starts the real binary, in memory. */
-exports.startSidecar = async () => {
+exports.startSidecar = async (...flags) => {
   if (!process.env.SIDELOCK) throw new Error("SIDELOCK is not set; run scripts/test node");
   const directory = mkdtempSync(join(tmpdir(), "sidelock"));
   const socketPath = join(directory, "socket");
   const address = `unix:${socketPath}`;
-  const child = spawn(process.env.SIDELOCK, ["serve", "--dev", "--listen", address]);
+  const child = spawn(process.env.SIDELOCK, ["serve", "--dev", "--listen", address, ...flags]);
   await new Promise((resolve, reject) => {
     child.stderr.on("data", (text) => text.includes("listening") && resolve());
     child.on("exit", () => reject(new Error("the sidecar did not start")));
@@ -30,6 +30,7 @@ exports.startSidecar = async () => {
   return {
     address,
     directory,
+    signal: (name) => child.kill(name),
     untilNoLocks: () => until((all) => all.length === 0),
     untilWaiters: (count) => until(([lock]) => (lock.waiters ?? 0) === count),
     stop() {

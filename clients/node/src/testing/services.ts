@@ -1,165 +1,122 @@
-import { isDeepStrictEqual } from "node:util";
+import { setImmediate } from "node:timers";
 import {
-  type handleUnaryCall,
-  type Server,
-  type ServerWritableStream,
-  status,
-} from "@grpc/grpc-js";
-import { Timer } from "../alarm.js";
-import {
-  type ElectionServiceServer,
-  ElectionServiceService,
   ElectionState,
-  type ObserveRequest,
-  type ObserveResponse,
+  LeaderRequest,
+  LeaderResponse,
+  ObserveRequest,
+  ObserveResponse,
+  ProclaimRequest,
 } from "../generated/sidelock/v1/election.js";
-import {
-  type InspectServiceServer,
-  InspectServiceService,
-} from "../generated/sidelock/v1/inspect.js";
-import {
-  type Grant,
-  type HoldResponse,
-  LockRequest,
-  type LockServiceServer,
-  LockServiceService,
-} from "../generated/sidelock/v1/lock.js";
-import { lossStatus } from "../status.js";
-import { FAKE_ID, Queues, type Ticket } from "./queues.js";
+import { CheckTokenRequest, CheckTokenResponse } from "../generated/sidelock/v1/inspect.js";
+import { Code } from "../transport/status.js";
+import { type Listener, PATHS, type Stream, type Transport } from "../transport/transport.js";
+import type { Queues } from "./queues.js";
+import { checkName, checkValue, invalid, Refusal } from "./rules.js";
+import { FakeSession } from "./session.js";
 
-/** Longer than any test, so nothing needs renewing. */
-const VALIDITY_SECONDS = 24 * 60 * 60;
-const UNAVAILABLE = {
-  code: status.UNAVAILABLE,
-  details: "the fake sidecar is set to be unavailable",
-};
+interface Service {
+  /** Returns the reply, if the call has only one. */
+  read(message: Uint8Array): Uint8Array | undefined;
+  end?(): void;
+}
 
-/** The gRPC calls that the client makes. */
-export class Services {
-  readonly queues = new Queues().setMaxListeners(0);
-  isUnavailable = false;
+/** The calls that the client makes, in memory. Each answer comes in a later turn of the loop. */
+export class Services implements Transport {
+  constructor(private readonly queues: Queues) {}
 
-  constructor(server: Server) {
-    const release = this.#unary(({ handle }: { handle: string }) => {
-      const ticket = this.queues.withHandle(handle);
-      this.queues.remove(ticket ? [ticket] : []);
-      return { wasHeld: ticket !== undefined };
-    });
-    const renew = this.#unary(({ handle }: { handle: string }) => {
-      const ticket = this.queues.withHandle(handle);
-      return ticket && { grant: grantOf(ticket) };
-    });
-    server.addService(LockServiceService, {
-      hold: (call) => this.#hold(call, call.request.lock),
-      keepAlive: renew,
-      extend: renew,
-      unlock: release,
-    } satisfies Partial<LockServiceServer>);
-    server.addService(ElectionServiceService, {
-      campaign: (call) => {
-        const { candidate } = call.request;
-        this.#hold(
-          call,
-          candidate && LockRequest.fromPartial(candidate as object),
-          candidate?.value,
-        );
-      },
-      proclaim: this.#unary(({ handle, value }) => {
-        const ticket = this.queues.withHandle(handle);
-        if (!ticket) return undefined;
-        ticket.value = value;
-        this.queues.emit("change");
-        return {};
-      }),
-      resign: release,
-      leader: this.#unary(({ name }) => ({ leader: this.queues.leader(name) })),
-      observe: (call) => this.#observe(call),
-    } satisfies Partial<ElectionServiceServer>);
-    server.addService(InspectServiceService, {
-      checkToken: this.#unary(({ name, fencingToken }) => ({
-        held: this.queues.holders(name).some(({ token }) => token === fencingToken),
-      })),
-    } satisfies Partial<InspectServiceServer>);
-  }
-
-  /** `answer` gives nothing for a hold that has ended. */
-  #unary<Q, A>(answer: (request: Q) => A | undefined): handleUnaryCall<Q, A> {
-    return (call, reply) => {
-      if (this.isUnavailable) return reply(UNAVAILABLE);
-      const result = answer(call.request);
-      reply(result ? null : lossStatus("ended"), result);
+  open(path: string, listener: Listener): Stream {
+    let isOpen = true;
+    const later = (step: () => void) => setImmediate(() => isOpen && step());
+    const send = (message: Uint8Array) => later(() => listener.onMessage(message));
+    const service = this.#service(path, send);
+    const cancel = () => {
+      isOpen = false;
+      this.queues.change(() => service.end?.());
     };
+    const end = (refusal?: Refusal) =>
+      later(() => {
+        cancel();
+        listener.onEnd(refusal);
+      });
+    const write = (message: Uint8Array) => {
+      try {
+        const reply = this.queues.change(() => service.read(message));
+        if (!reply) return;
+        send(reply);
+        end();
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        end(error);
+      }
+    };
+    later(() => listener.onOpen?.());
+    return { unsentBytes: 0, write, end: write, cancel };
   }
 
-  #hold(
-    call: ServerWritableStream<unknown, HoldResponse>,
-    request?: LockRequest,
-    value?: Uint8Array,
-  ): void {
-    if (this.isUnavailable || !request) {
-      // A hold ends with its stream, so there is none to take over.
-      call.emit("error", request ? UNAVAILABLE : lossStatus("ended"));
-      return;
+  /** The fake's validities run out only with their hold. */
+  renewBlocking(): number {
+    return 0;
+  }
+
+  rest(): void {}
+
+  #service(path: string, send: (message: Uint8Array) => void): Service {
+    if (path === PATHS.observe) return this.#observer(send);
+    if (path !== PATHS.session) return { read: (message) => this.#answer(path, message) };
+    const session = new FakeSession(this.queues, send);
+    return { read: (message) => void session.read(message), end: () => session.end() };
+  }
+
+  #answer(path: string, message: Uint8Array): Uint8Array {
+    const { queues } = this;
+    queues.checkAvailable();
+    if (path === PATHS.proclaim) {
+      const { handle, value } = ProclaimRequest.decode(message);
+      checkValue(value);
+      queues.liveClaim(handle).ticket.value = value;
+      return new Uint8Array();
     }
-    const details = `${JSON.stringify(request.name)} is held by "${FAKE_ID}"`;
-    const refuse = () => this.queues.remove([ticket], { code: status.ABORTED, details });
-    const waitEnds = new Timer(refuse);
-    const stopWaiting = () => {
-      waitEnds.stop();
-      this.queues.off("change", grantIfDue);
-    };
-    const grantIfDue = () => {
-      if (this.queues.blocker(ticket)) return;
-      stopWaiting();
-      call.write({ granted: grantOf(ticket) });
-    };
-    const ticket = this.queues.add(request, value, (failure) => {
-      stopWaiting();
-      if (failure) call.emit("error", failure);
-      else call.end();
-    });
-    call.on("cancelled", () => this.queues.remove([ticket]));
-
-    const queued = this.queues.blocker(ticket);
-    const waitMs = request.wait && request.wait.seconds * 1000 + request.wait.nanos / 1e6;
-    if (!queued) {
-      grantIfDue();
-    } else if (waitMs === 0) {
-      refuse();
-    } else {
-      call.write({ queued });
-      this.queues.on("change", grantIfDue);
-      if (waitMs) waitEnds.setAt(performance.now() + waitMs);
+    if (path === PATHS.leader) {
+      const { name } = LeaderRequest.decode(message);
+      checkName(name);
+      return LeaderResponse.encode({ leader: queues.leader(name) }).finish();
     }
+    if (path === PATHS.checkToken) {
+      const { name, fencingToken } = CheckTokenRequest.decode(message);
+      checkName(name);
+      if (!fencingToken)
+        throw invalid("fencing_token", "must be positive; pass the token of a grant");
+      const held = queues.holders(name).some(({ token }) => token === fencingToken);
+      return CheckTokenResponse.encode(CheckTokenResponse.create({ held })).finish();
+    }
+    throw new Refusal(Code.UNIMPLEMENTED, "UNKNOWN_METHOD", `the fake has no method ${path}`);
   }
 
-  #observe(call: ServerWritableStream<ObserveRequest, ObserveResponse>): void {
-    let last: ObserveResponse | undefined;
+  #observer(send: (message: Uint8Array) => void): Service {
+    let name: string;
+    let last: Uint8Array = new Uint8Array();
     const report = () => {
-      const next = this.#stateOf(call.request.name);
-      if (!isDeepStrictEqual(next, last)) call.write(next);
+      const next = ObserveResponse.encode(this.#stateOf(name)).finish();
+      if (Buffer.compare(next, last) !== 0) send(next);
       last = next;
     };
-    this.queues.on("change", report);
-    call.on("cancelled", () => this.queues.off("change", report));
-    report();
+    return {
+      read: (message) => {
+        name = ObserveRequest.decode(message).name;
+        checkName(name);
+        this.queues.watchers.add(report);
+        return undefined;
+      },
+      end: () => this.queues.watchers.delete(report),
+    };
   }
 
   #stateOf(name: string): ObserveResponse {
-    if (this.isUnavailable)
+    if (this.queues.isUnavailable) {
       return { state: ElectionState.ELECTION_STATE_UNSURE, leader: undefined };
+    }
     const leader = this.queues.leader(name);
     const state = leader ? ElectionState.ELECTION_STATE_LED : ElectionState.ELECTION_STATE_VACANT;
     return { state, leader };
   }
-}
-
-function grantOf({ handle, token }: Ticket): Grant {
-  return {
-    handle,
-    fencingToken: token,
-    validFor: { seconds: VALIDITY_SECONDS, nanos: 0 },
-    expireTime: new Date(Date.now() + VALIDITY_SECONDS * 1000),
-    guard: undefined,
-  };
 }

@@ -2,8 +2,10 @@
 import { createInterface } from "node:readline";
 import { inspect } from "node:util";
 import { BusyError, Client, LostError, UnavailableError } from "sidelock";
+import { FakeSidecar } from "sidelock/testing";
 
 const clients = new Map();
+const fakes = new Map();
 const cancels = new Map();
 const holds = new Map();
 
@@ -32,16 +34,35 @@ const IS_LOST = {
   throwIfAborted: (_, signal) => signal.throwIfAborted(),
 };
 
-async function start(id, verb, words, say) {
-  const { addr, patience, name, value, way, ...args } = Object.fromEntries(
-    words.map((word) => word.split("=")),
-  );
+const FAKE_ACTIONS = {
+  busy: (fake, name) => fake.busy(name),
+  free: (fake, name) => fake.free(name),
+  lose: (fake, name, { cause }) => fake.lose(name, cause),
+  is_held: (fake, name) => (fake.isHeld(name) ? "held" : "not_held"),
+  advance: (fake, _, { ms }) => fake.advance(Number(ms)),
+  unavailable: (fake, _, { on }) => fake.unavailable(on === "1"),
+};
+
+function clientFor(addr, patience) {
   const choice = `${addr} ${patience}`;
   if (!clients.has(choice)) {
     clients.set(choice, new Client(addr, { patienceMs: patience && Number(patience) }));
   }
+  return clients.get(choice);
+}
+
+function fakeCalled(name) {
+  if (!fakes.has(name)) fakes.set(name, FakeSidecar.start());
+  return fakes.get(name);
+}
+
+async function start(id, verb, words, say) {
+  const { addr, patience, name, value, way, ...args } = Object.fromEntries(
+    words.map((word) => word.split("=")),
+  );
   cancels.set(id, new AbortController());
-  const client = clients.get(choice);
+  const fake = args.fake && (await fakeCalled(args.fake));
+  const client = fake ? fake.client : clientFor(addr, patience);
   const options = { signal: cancels.get(id).signal };
   for (const [key, text] of Object.entries(args)) Object.assign(options, OPTIONS[key]?.(text, say));
 
@@ -72,6 +93,8 @@ async function start(id, verb, words, say) {
     say((await client.check(name, args.token)) ? "held" : "not_held");
   } else if (verb === "observe") {
     for await (const { state, leader } of client.observe(name, options)) sayState(state, leader);
+  } else if (verb === "fake") {
+    say(FAKE_ACTIONS[args.do](fake, name, args) ?? "ok");
   } else {
     client.close();
     say("ok");

@@ -6,17 +6,6 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientDuplexStream,
-  type ClientOptions,
-  type handleBidiStreamingCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
 import { Duration } from "../../google/protobuf/duration.js";
 import { Candidate } from "./election.js";
 import { ExtendRequest, Grant, LockRequest, Queued } from "./lock.js";
@@ -1046,38 +1035,6 @@ export const Pong: MessageFns<Pong> = {
     const message = createBasePong();
     return message;
   },
-};
-
-export type SessionServiceService = typeof SessionServiceService;
-export const SessionServiceService = {
-  session: {
-    path: "/sidelock.v1.SessionService/Session" as const,
-    requestStream: true as const,
-    responseStream: true as const,
-    requestSerialize: (value: Command): Buffer => Buffer.from(Command.encode(value).finish()),
-    requestDeserialize: (value: Buffer): Command => Command.decode(value),
-    responseSerialize: (value: Event): Buffer => Buffer.from(Event.encode(value).finish()),
-    responseDeserialize: (value: Buffer): Event => Event.decode(value),
-  },
-} as const;
-
-export interface SessionServiceServer extends UntypedServiceImplementation {
-  session: handleBidiStreamingCall<Command, Event>;
-}
-
-export interface SessionServiceClient extends Client {
-  session(): ClientDuplexStream<Command, Event>;
-  session(options: Partial<CallOptions>): ClientDuplexStream<Command, Event>;
-  session(metadata: Metadata, options?: Partial<CallOptions>): ClientDuplexStream<Command, Event>;
-}
-
-export const SessionServiceClient = makeGenericClientConstructor(
-  SessionServiceService,
-  "sidelock.v1.SessionService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): SessionServiceClient;
-  service: typeof SessionServiceService;
-  serviceName: string;
 };
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;
