@@ -15,9 +15,10 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <grpc.version>1.85.1</grpc.version>
+    <!-- Old on purpose, so that the client moves no app up. The adapters' tests use a later one. -->
+    <grpc.version>1.76.3</grpc.version>
     <!-- Generated code must match its runtime: the protobuf-java that grpc-protobuf brings. -->
-    <protoc.version>3.25.9</protoc.version>
+    <protoc.version>3.25.8</protoc.version>
     <!-- The tests need a sidecar, so only the profile "checks" runs them. -->
     <maven.test.skip>true</maven.test.skip>
   </properties>
@@ -41,6 +42,11 @@
     <dependency>
       <groupId>io.grpc</groupId>
       <artifactId>grpc-core</artifactId>
+      <version>${grpc.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-inprocess</artifactId>
       <version>${grpc.version}</version>
     </dependency>
   </dependencies>

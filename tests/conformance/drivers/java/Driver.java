@@ -8,6 +8,7 @@ import io.sidelock.LostException;
 import io.sidelock.Options;
 import io.sidelock.Sidelock;
 import io.sidelock.UnavailableException;
+import io.sidelock.testing.FakeSidecar;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.Locale;
@@ -25,6 +26,7 @@ import java.util.concurrent.TimeoutException;
 /** The Java client's driver, a thread a call. tests/conformance/README.md has the protocol. */
 final class Driver extends Thread {
   private static final Map<String, Sidelock> CLIENTS = new ConcurrentHashMap<>();
+  private static final Map<String, FakeSidecar> FAKES = new ConcurrentHashMap<>();
 
   private final BlockingQueue<String[]> commands = new LinkedBlockingQueue<>();
   private final Map<String, String> args = new HashMap<>();
@@ -58,8 +60,10 @@ final class Driver extends Thread {
   public void run() {
     try {
       var client =
-          CLIENTS.computeIfAbsent(
-              args.get("addr") + " " + args.get("patience"), key -> newClient());
+          args.containsKey("fake")
+              ? fake().client()
+              : CLIENTS.computeIfAbsent(
+                  args.get("addr") + " " + args.get("patience"), key -> newClient());
       String name = args.get("name");
       switch (verb) {
         case "lock" -> holdUntilUnlock(client.lock(name, options()));
@@ -72,6 +76,7 @@ final class Driver extends Thread {
             client.observe(
                 name,
                 seen -> sayState(seen.state().name().toLowerCase(Locale.ROOT), seen.leader()));
+        case "fake" -> say(direct(fake(), name));
         default -> {
           client.close();
           say("ok");
@@ -80,6 +85,24 @@ final class Driver extends Thread {
     } catch (RuntimeException | InterruptedException error) {
       report(error);
     }
+  }
+
+  private FakeSidecar fake() {
+    return FAKES.computeIfAbsent(args.get("fake"), key -> new FakeSidecar());
+  }
+
+  private String direct(FakeSidecar fake, String name) {
+    switch (args.get("do")) {
+      case "busy" -> fake.busy(name);
+      case "free" -> fake.free(name);
+      case "lose" -> fake.lose(name, args.get("cause"));
+      case "advance" -> fake.advance(millis(args.get("ms")));
+      case "unavailable" -> fake.unavailable(args.get("on").equals("1"));
+      default -> {
+        return fake.isHeld(name) ? "held" : "not_held";
+      }
+    }
+    return "ok";
   }
 
   private Sidelock newClient() {

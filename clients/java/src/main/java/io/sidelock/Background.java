@@ -9,13 +9,11 @@ import java.util.concurrent.ScheduledThreadPoolExecutor;
 
 /** The threads that all clients share. None is the app's, whose pools may be exhausted. */
 final class Background {
-  /** Apart from the retries, so that thousands of those cannot delay the notice of a loss. */
-  static final ScheduledExecutorService DEADLINES = timer("sidelock-deadlines");
-
-  static final ScheduledExecutorService RETRIES = timer("sidelock-retries");
+  static final ScheduledExecutorService TIMER = timer();
 
   private static final long STALL_MILLIS = 50;
 
+  // Bounded by the futures that the app has asked for.
   private static final Queue<Runnable> notices = new ArrayDeque<>();
   private static int messengers;
   private static long delivered;
@@ -37,7 +35,7 @@ final class Background {
   private static synchronized void watch() {
     long due = delivered + notices.size();
     isWatched = true;
-    DEADLINES.schedule(() -> relieve(due), STALL_MILLIS, MILLISECONDS);
+    TIMER.schedule(() -> relieve(due), STALL_MILLIS, MILLISECONDS);
   }
 
   private static synchronized void relieve(long due) {
@@ -51,9 +49,13 @@ final class Background {
   }
 
   private static synchronized void addMessengers(int count) {
-    for (int i = 0; i < count; i++) {
-      daemon(Background::deliverAll, "sidelock-notices").start();
-      messengers++;
+    try {
+      for (int i = 0; i < count; i++) {
+        daemon(Background::deliverAll, "sidelock-notices").start();
+        messengers++;
+      }
+    } catch (OutOfMemoryError noThread) {
+      // The process is at its limit of threads. The watch tries again.
     }
   }
 
@@ -74,8 +76,8 @@ final class Background {
     return notices.poll();
   }
 
-  private static ScheduledExecutorService timer(String name) {
-    var timer = new ScheduledThreadPoolExecutor(1, job -> daemon(job, name));
+  private static ScheduledExecutorService timer() {
+    var timer = new ScheduledThreadPoolExecutor(1, job -> daemon(job, "sidelock-timer"));
     timer.setRemoveOnCancelPolicy(true);
     return timer;
   }

@@ -8,4 +8,9 @@ public final class BusyException extends SidelockException {
   public BusyException(String message) {
     super(message);
   }
+
+  @Override
+  BusyException copy() {
+    return new BusyException(getMessage());
+  }
 }

@@ -12,12 +12,12 @@ public sealed class Hold implements AutoCloseable permits Leadership {
   /** What to compare in your own etcd transaction: each key must still have this revision. */
   public record Guard(List<String> keys, long createRevision) {}
 
-  final Keeper keeper;
+  final Held held;
   private final Grant grant;
 
-  Hold(Keeper keeper) {
-    this.keeper = keeper;
-    this.grant = keeper.grant;
+  Hold(Held held) {
+    this.held = held;
+    this.grant = held.grant;
   }
 
   /** Higher than the token of every earlier hold of the name. */
@@ -40,12 +40,14 @@ public sealed class Hold implements AutoCloseable permits Leadership {
    * <p>Each call makes a future that the hold keeps. In a loop, reuse one or call {@link #check}.
    */
   public CompletableFuture<LostException> lost() {
-    return keeper.lost();
+    var notice = new LossNotice(held::lossOrNull);
+    held.session.locked(() -> held.tellOfLoss(notice));
+    return notice;
   }
 
   /** Throws {@link LostException} unless the hold is live. It reads the clock, so a pause shows. */
   public void check() {
-    keeper.liveHandle();
+    held.check();
   }
 
   /**
@@ -53,7 +55,7 @@ public sealed class Hold implements AutoCloseable permits Leadership {
    * validity that was already granted. An election's hold is refused.
    */
   public void extend(Duration ttl) throws InterruptedException {
-    keeper.extend(ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)));
+    Extending.run(held, ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)));
   }
 
   /**
@@ -61,12 +63,13 @@ public sealed class Hold implements AutoCloseable permits Leadership {
    * Options#minHold}. Zero gives that up, so that a job that has failed can be run again.
    */
   public void setMinHold(Duration minHold) throws InterruptedException {
-    keeper.extend(ExtendRequest.newBuilder().setMinHold(Time.toProto(minHold)));
+    Extending.run(held, ExtendRequest.newBuilder().setMinHold(Time.toProto(minHold)));
   }
 
   /** {@link #extend(Duration)} and {@link #setMinHold} in one step. */
   public void extend(Duration ttl, Duration minHold) throws InterruptedException {
-    keeper.extend(
+    Extending.run(
+        held,
         ExtendRequest.newBuilder().setTtl(Time.toProto(ttl)).setMinHold(Time.toProto(minHold)));
   }
 
@@ -77,21 +80,26 @@ public sealed class Hold implements AutoCloseable permits Leadership {
    * @throws IllegalStateException if the hold has {@link Options#releaseOnDisconnect}
    */
   public void renewFor(Duration span) {
-    keeper.renewUntil(Time.now() + Time.nanos(span));
+    if (held.request.getReleaseOnDisconnect()) {
+      throw new IllegalStateException(
+          "a hold with releaseOnDisconnect would be freed when its renewals stop");
+    }
+    held.session.locked(() -> held.renewUntil(Time.now() + Time.nanos(span)));
   }
 
   /**
-   * Frees the lock, even on an interrupted thread. Further calls do nothing.
+   * Frees the lock, even on an interrupted thread or after the client was closed. Further calls do
+   * nothing.
    *
    * @throws LostException if the work was not protected to its end
    */
   @Override
   public void close() {
-    keeper.release();
+    held.release();
   }
 
   @Override
   public String toString() {
-    return "hold of \"" + keeper.name + "\" with token " + fencingToken();
+    return "hold of \"" + held.request.getName() + "\" with token " + fencingToken();
   }
 }

@@ -19,4 +19,9 @@ public final class LostException extends SidelockException {
   public String reason() {
     return reason;
   }
+
+  @Override
+  LostException copy() {
+    return new LostException(getMessage(), reason);
+  }
 }

@@ -106,7 +106,11 @@ public final class Options {
 
   /** Public text that names who is asking. By default the process and the calling thread. */
   public Options owner(String owner) {
-    return new Options(request, Objects.requireNonNull(owner), onQueued);
+    return new Options(request, Owner.cut(owner), onQueued);
+  }
+
+  Options withoutWait() {
+    return with(request.toBuilder().clearWait());
   }
 
   private Options with(LockRequest.Builder changed) {

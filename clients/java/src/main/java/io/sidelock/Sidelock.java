@@ -2,12 +2,12 @@ package io.sidelock;
 
 import com.google.protobuf.ByteString;
 import io.sidelock.v1.CheckTokenRequest;
-import io.sidelock.v1.CheckTokenResponse;
 import io.sidelock.v1.ElectionServiceGrpc;
 import io.sidelock.v1.InspectServiceGrpc;
 import io.sidelock.v1.LeaderRequest;
 import io.sidelock.v1.LeaderResponse;
 import java.time.Duration;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
 
@@ -19,6 +19,7 @@ public final class Sidelock implements AutoCloseable {
   private static final Duration DEFAULT_PATIENCE = Duration.ofSeconds(30);
 
   private final Sidecar sidecar;
+  private final Session session;
 
   /** Talks to the sidecar at $SIDELOCK_ADDR, or else at localhost:7420. */
   public Sidelock() {
@@ -46,6 +47,7 @@ public final class Sidelock implements AutoCloseable {
    */
   public Sidelock(String address, Duration patience) {
     sidecar = new Sidecar(address, patience);
+    session = new Session(sidecar);
   }
 
   /** Waits for an exclusive lock, for as long as it takes. */
@@ -55,7 +57,17 @@ public final class Sidelock implements AutoCloseable {
 
   /** Waits for the lock, and keeps it renewed until the hold is closed. */
   public Hold lock(String name, Options options) throws InterruptedException {
-    return new Hold(new Acquisition(new Protocol.Lock(sidecar), name, options).acquire());
+    return new Hold(acquire(name, null, options));
+  }
+
+  /**
+   * Joins the lock's queue and returns at once, for a caller that can wait only a moment at a time.
+   * Any {@link Options#waitAtMost} is ignored.
+   */
+  public Place enqueue(String name, Options options) {
+    var waiting = new Waiting(session, name, null, options.withoutWait());
+    session.locked(() -> session.start(waiting));
+    return new Place(waiting);
   }
 
   /** Waits to lead the election, for as long as it takes. Observers see {@code value}. */
@@ -71,15 +83,13 @@ public final class Sidelock implements AutoCloseable {
       throw new IllegalArgumentException(
           "a campaign takes only ttl, waitAtMost, releaseOnDisconnect, onQueued and owner");
     }
-    var protocol = new Protocol.Campaign(sidecar, ByteString.copyFrom(value));
-    return new Leadership(sidecar, new Acquisition(protocol, name, options).acquire());
+    return new Leadership(acquire(name, ByteString.copyFrom(value), options));
   }
 
   /** The leader of the election, if there is one. */
   public Optional<Leader> leader(String name) throws InterruptedException {
     var request = LeaderRequest.newBuilder().setName(name).build();
-    LeaderResponse reply =
-        sidecar.call(() -> sidecar.start(ElectionServiceGrpc.getLeaderMethod(), request, it -> it));
+    LeaderResponse reply = sidecar.call(ElectionServiceGrpc.getLeaderMethod(), () -> request);
     return reply.hasLeader() ? Optional.of(Leader.of(reply.getLeader())) : Optional.empty();
   }
 
@@ -87,10 +97,7 @@ public final class Sidelock implements AutoCloseable {
   public boolean check(String name, long fencingToken) throws InterruptedException {
     var request =
         CheckTokenRequest.newBuilder().setName(name).setFencingToken(fencingToken).build();
-    return sidecar.call(
-        () ->
-            sidecar.start(
-                InspectServiceGrpc.getCheckTokenMethod(), request, CheckTokenResponse::getHeld));
+    return sidecar.call(InspectServiceGrpc.getCheckTokenMethod(), () -> request).getHeld();
   }
 
   /**
@@ -98,15 +105,24 @@ public final class Sidelock implements AutoCloseable {
    * and calls the listener on this thread, until that is interrupted or the client is closed.
    */
   public void observe(String name, Consumer<Observation> listener) throws InterruptedException {
-    new Observer(sidecar, listener).observe(name);
+    new Observer(session, Objects.requireNonNull(listener)).observe(name);
   }
 
   /**
    * Ends all calls, and gives them up to a second to leave their queues. Holds that are still live
-   * are lost, not freed.
+   * are lost, and stay taken until they run out or you close them.
    */
   @Override
   public void close() {
-    sidecar.close();
+    session.locked(session::close);
+  }
+
+  private Held acquire(String name, ByteString value, Options options) throws InterruptedException {
+    var waiting = new Waiting(session, name, value, options);
+    if (Thread.interrupted()) {
+      throw new InterruptedException();
+    }
+    session.locked(() -> session.start(waiting));
+    return waiting.await(Time.NEVER);
   }
 }

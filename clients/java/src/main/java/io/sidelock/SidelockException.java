@@ -6,6 +6,7 @@ import com.google.rpc.ErrorInfo;
 import io.grpc.Metadata;
 import io.grpc.Status;
 import io.grpc.protobuf.StatusProto;
+import io.sidelock.v1.Failure;
 
 /** The base of all errors, and itself the refusal of a bad request or one past a limit. */
 public class SidelockException extends RuntimeException {
@@ -14,6 +15,29 @@ public class SidelockException extends RuntimeException {
   /** For your own tests. */
   public SidelockException(String message) {
     super(message);
+  }
+
+  /** The same error, with the calling thread's stack. */
+  SidelockException copy() {
+    return new SidelockException(getMessage());
+  }
+
+  static SidelockException of(Failure failure) {
+    String message = failure.getMessage();
+    return switch (Status.fromCodeValue(failure.getCode()).getCode()) {
+      case ABORTED -> new BusyException(message);
+      case FAILED_PRECONDITION ->
+          new LostException(message, failure.getMetadataOrDefault("cause", "ended"));
+      case UNAVAILABLE -> new UnavailableException(message);
+      default -> new SidelockException(message);
+    };
+  }
+
+  static SidelockException ofSession(Status status, Metadata trailers) {
+    return status.getCode() == Status.Code.UNIMPLEMENTED
+        ? new SidelockException(
+            "the sidecar is too old for this client, so upgrade it: " + status.getDescription())
+        : of(status, trailers);
   }
 
   static SidelockException of(Status status, Metadata trailers) {

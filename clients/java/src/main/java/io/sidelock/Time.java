@@ -3,6 +3,8 @@ package io.sidelock;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.time.Duration;
+import java.util.concurrent.locks.Condition;
+import java.util.function.LongSupplier;
 
 /** Moments and spans, in nanoseconds on a monotonic clock that counts a suspend. */
 final class Time {
@@ -12,7 +14,9 @@ final class Time {
   /** Longer than any process runs, and short enough to add without overflow. */
   static final long FOREVER = Long.MAX_VALUE / 4;
 
-  private static final long LONGEST_CATCH_UP = 500 * MILLISECOND;
+  /** The moment of what is not due at all. */
+  static final long NEVER = Long.MAX_VALUE;
+
   private static final long ORIGIN = System.nanoTime();
 
   private Time() {}
@@ -22,16 +26,26 @@ final class Time {
   }
 
   /**
-   * When to give a verdict on a deadline that has passed. If that is noticed late, this process was
-   * paused, and what arrived meanwhile is still unread.
+   * Waits for a signal or for the moment that {@code next} gives, again and again until that is
+   * {@link #NEVER}. An interrupt is kept for later.
    */
-  static long caughtUp(long deadline) {
-    long now = now();
-    return now + Math.min(now - deadline, LONGEST_CATCH_UP);
+  static void awaitUninterruptibly(Condition condition, LongSupplier next) {
+    boolean wasInterrupted = false;
+    for (long moment = next.getAsLong(); moment != NEVER; moment = next.getAsLong()) {
+      try {
+        condition.awaitNanos(moment - now());
+      } catch (InterruptedException interrupt) {
+        wasInterrupted = true;
+      }
+    }
+    if (wasInterrupted) {
+      Thread.currentThread().interrupt();
+    }
   }
 
+  /** From zero to {@link #FOREVER}. */
   static long nanos(Duration span) {
-    return Math.min(NANOSECONDS.convert(span), FOREVER);
+    return Math.max(0, Math.min(NANOSECONDS.convert(span), FOREVER));
   }
 
   static long nanos(com.google.protobuf.Duration span) {

@@ -8,4 +8,9 @@ public final class UnavailableException extends SidelockException {
   public UnavailableException(String message) {
     super(message);
   }
+
+  @Override
+  UnavailableException copy() {
+    return new UnavailableException(getMessage());
+  }
 }

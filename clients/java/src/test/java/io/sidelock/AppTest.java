@@ -11,13 +11,16 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.grpc.Context;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
+import java.util.List;
 import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
@@ -210,6 +213,75 @@ class AppTest {
     var end = assertThrows(ExecutionException.class, waiter::get);
     assertEquals("the client is closed", end.getCause().getMessage());
     sidecar.awaitTickets("job", 1);
+  }
+
+  @Test
+  void aHoldIsStillFreedAfterItsClientWasClosed() throws Exception {
+    Hold hold = client.lock("job", LONG);
+    client.close();
+
+    assertEquals("closed", assertThrows(LostException.class, hold::close).reason());
+
+    assertEquals(0, sidecar.tickets("job"));
+    assertThrows(UnavailableException.class, () -> client.lock("job"));
+  }
+
+  @Test
+  void aNullOrAnAbsurdArgumentHarmsNoOtherHold() throws Exception {
+    Hold hold = client.lock("job", LONG.releaseOnDisconnect());
+    Duration forever = ChronoUnit.FOREVER.getDuration();
+
+    assertThrows(NullPointerException.class, () -> client.lock(null));
+    assertThrows(NullPointerException.class, () -> client.campaign("boss", null));
+    for (Options bad :
+        List.of(
+            LONG.ttl(forever),
+            LONG.ttl(forever.negated()),
+            LONG.semaphore(-1),
+            LONG.note("n".repeat(1 << 20)))) {
+      var refusal = assertThrows(SidelockException.class, () -> client.lock("other", bad));
+      assertEquals(SidelockException.class, refusal.getClass());
+    }
+    assertThrows(BusyException.class, () -> client.lock("job", LONG.waitAtMost(forever.negated())));
+    client.lock("other", LONG.waitAtMost(forever)).close();
+
+    hold.close();
+  }
+
+  @Test
+  void aPlaceKeepsItsTurnBetweenWaitsAndFreesAGrantThatNobodyTook() throws Exception {
+    Hold first = client.lock("job", LONG);
+    Place second = client.enqueue("job", LONG.waitAtMost(Duration.ZERO));
+    assertTrue(second.await(Duration.ZERO).isEmpty());
+    Place third = client.enqueue("job", LONG.minHold(Duration.ofHours(1)));
+    assertTrue(third.await(Duration.ofMillis(10)).isEmpty());
+
+    first.close();
+    Hold hold = second.await(Duration.ofHours(1)).orElseThrow();
+    second.close();
+    hold.close();
+    third.close();
+
+    sidecar.awaitTickets("job", 0);
+    assertThrows(IllegalStateException.class, () -> third.await(Duration.ZERO));
+  }
+
+  @Test
+  void anObserverIsUnsureOfAFrozenSidecar() throws Exception {
+    var states = new LinkedBlockingQueue<Observation.State>();
+    var observer =
+        inThread(
+            () -> {
+              client.observe("boss", seen -> states.add(seen.state()));
+              return null;
+            });
+    assertEquals(Observation.State.VACANT, states.take());
+
+    sidecar.freeze();
+
+    assertEquals(Observation.State.UNSURE, states.take());
+    client.close();
+    observer.get();
   }
 
   /** HOLDS=10000 is the full size. */

@@ -1,32 +1,26 @@
 package io.sidelock;
 
-import static java.util.concurrent.CompletableFuture.delayedExecutor;
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
-import com.google.protobuf.Any;
 import com.google.protobuf.Duration;
-import com.google.protobuf.Empty;
 import com.google.rpc.Code;
-import com.google.rpc.ErrorInfo;
-import com.google.rpc.Status;
 import io.grpc.Server;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
-import io.grpc.protobuf.StatusProto;
 import io.grpc.stub.StreamObserver;
+import io.sidelock.v1.Command;
+import io.sidelock.v1.Event;
+import io.sidelock.v1.Failure;
 import io.sidelock.v1.Grant;
-import io.sidelock.v1.HoldRequest;
-import io.sidelock.v1.HoldResponse;
-import io.sidelock.v1.KeepAliveRequest;
-import io.sidelock.v1.KeepAliveResponse;
-import io.sidelock.v1.LockServiceGrpc;
-import io.sidelock.v1.UnlockRequest;
-import io.sidelock.v1.UnlockResponse;
+import io.sidelock.v1.Granted;
+import io.sidelock.v1.Released;
+import io.sidelock.v1.SessionServiceGrpc;
+import io.sidelock.v1.Validity;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -57,78 +51,73 @@ class LaterSidecarTest {
     assertEquals(CAUSE, hold.lost().get().reason());
     assertEquals(List.of(), sidecar.unlocked);
     assertEquals(CAUSE, assertThrows(LostException.class, hold::close).reason());
-    assertEquals(List.of("handle"), sidecar.unlocked);
+    assertEquals(List.of("job"), sidecar.unlocked);
   }
 
   @Test
-  void aGrantThatIsLostBeforeTheAppGetsItIsUnlocked() {
+  void aGrantThatIsLostBeforeTheAppGetsItIsUnlocked() throws Exception {
+    Hold witness = client.lock("witness");
     var options =
         new Options()
             .onQueued(
                 queued -> {
                   sidecar.lose();
-                  // The client asks about a grant that has waited this long to be read.
-                  CompletableFuture.runAsync(() -> {}, delayedExecutor(300, MILLISECONDS)).join();
+                  // Its loss comes last on the stream.
+                  witness.lost().join();
                 });
 
     var loss = assertThrows(LostException.class, () -> client.lock("job", options));
 
     assertEquals(CAUSE, loss.reason());
-    assertEquals(List.of("handle"), sidecar.unlocked);
+    client.close();
+    assertEquals(List.of("job"), sidecar.unlocked);
   }
 
-  private static final class LaterSidecar extends LockServiceGrpc.LockServiceImplBase {
-    private static final Grant GRANT =
-        Grant.newBuilder()
-            .setHandle("handle")
-            .setValidFor(Duration.newBuilder().setSeconds(3600))
-            .build();
+  /** Grants every lock at once, with its name as the handle. */
+  private static final class LaterSidecar extends SessionServiceGrpc.SessionServiceImplBase
+      implements StreamObserver<Command> {
+    private static final Duration HOUR = Duration.newBuilder().setSeconds(3600).build();
 
     final List<String> unlocked = new CopyOnWriteArrayList<>();
 
-    private final CompletableFuture<StreamObserver<HoldResponse>> stream =
-        new CompletableFuture<>();
+    private final Deque<Long> newestFirst = new ArrayDeque<>();
+    private StreamObserver<Event> events;
 
-    private volatile boolean isLost;
-
-    void lose() {
-      isLost = true;
-      stream.join().onError(loss());
-    }
-
-    private static Exception loss() {
-      var info = ErrorInfo.newBuilder().setReason("LOCK_LOST").putMetadata("cause", CAUSE);
-      var status =
-          Status.newBuilder()
-              .setCode(Code.FAILED_PRECONDITION_VALUE)
-              .addDetails(Any.pack(Empty.getDefaultInstance()))
-              .addDetails(Any.pack(info.build()));
-      return StatusProto.toStatusRuntimeException(status.build());
+    synchronized void lose() {
+      var loss =
+          Failure.newBuilder().setCode(Code.FAILED_PRECONDITION_VALUE).putMetadata("cause", CAUSE);
+      newestFirst.forEach(id -> events.onNext(Event.newBuilder().setId(id).setLost(loss).build()));
     }
 
     @Override
-    public void hold(HoldRequest request, StreamObserver<HoldResponse> replies) {
-      var queued = io.sidelock.v1.Queued.getDefaultInstance();
-      replies.onNext(HoldResponse.newBuilder().setQueued(queued).build());
-      replies.onNext(HoldResponse.newBuilder().setGranted(GRANT).build());
-      stream.complete(replies);
+    public synchronized StreamObserver<Command> session(StreamObserver<Event> events) {
+      this.events = events;
+      return this;
     }
 
     @Override
-    public void keepAlive(KeepAliveRequest request, StreamObserver<KeepAliveResponse> reply) {
-      if (isLost) {
-        reply.onError(loss());
-        return;
+    public synchronized void onNext(Command command) {
+      var event = Event.newBuilder().setId(command.getId());
+      // This is how an event of an unknown kind reads.
+      events.onNext(event.build());
+      if (command.hasLock()) {
+        newestFirst.push(command.getId());
+        var granted =
+            Granted.newBuilder()
+                .setGrant(Grant.newBuilder().setHandle(command.getLock().getName()))
+                .setValidity(Validity.newBuilder().setSeq(command.getSeq()).setValidFor(HOUR));
+        events.onNext(event.setQueued(io.sidelock.v1.Queued.getDefaultInstance()).build());
+        events.onNext(event.setGranted(granted).build());
+      } else if (command.hasRelease()) {
+        unlocked.add(command.getRelease().getHandle());
+        events.onNext(event.setReleased(Released.getDefaultInstance()).build());
       }
-      reply.onNext(KeepAliveResponse.newBuilder().setGrant(GRANT).build());
-      reply.onCompleted();
     }
 
     @Override
-    public void unlock(UnlockRequest request, StreamObserver<UnlockResponse> reply) {
-      unlocked.add(request.getHandle());
-      reply.onNext(UnlockResponse.getDefaultInstance());
-      reply.onCompleted();
-    }
+    public void onError(Throwable clientLeft) {}
+
+    @Override
+    public void onCompleted() {}
   }
 }

@@ -1,152 +1,230 @@
 package io.sidelock.testing;
 
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static io.sidelock.testing.Ticket.NEVER;
+import static io.sidelock.testing.Ticket.nanos;
 
-import com.google.protobuf.Any;
-import com.google.protobuf.Timestamp;
+import com.google.protobuf.ByteString;
 import com.google.rpc.Code;
-import com.google.rpc.ErrorInfo;
-import io.grpc.Status;
-import io.grpc.protobuf.StatusProto;
-import io.grpc.stub.StreamObserver;
-import io.sidelock.v1.Grant;
-import io.sidelock.v1.HoldResponse;
+import io.sidelock.testing.Ticket.Claim;
+import io.sidelock.v1.ExtendRequest;
 import io.sidelock.v1.LockRequest;
 import io.sidelock.v1.Queued;
-import java.time.Duration;
-import java.time.Instant;
-import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Optional;
-import java.util.Set;
-import java.util.concurrent.CompletableFuture;
-import java.util.function.Predicate;
 
-/** The queues of a {@link FakeSidecar}. A hold's handle is its token. */
+/** What becomes of the fake's tickets. Use it only within {@link FakeClock#run}. */
 final class FakeLocks {
-  private static final long VALID_SECONDS = Duration.ofDays(365).toSeconds();
+  private static final int MAX_REENTRIES = 1000;
 
-  private record Ticket(
-      String name, String requestId, long token, StreamObserver<HoldResponse> stream) {}
+  final FakeQueues queues = new FakeQueues();
+  boolean isUnavailable;
+  long now;
 
-  volatile boolean isUnavailable;
-
-  private final Set<String> busy = new HashSet<>();
-  private final List<Ticket> waiters = new ArrayList<>();
-  private final List<Ticket> holders = new ArrayList<>();
   // As large as a real token, so that a test shows a column or a type that is too narrow.
   private long lastToken = 1_900_000_000_000_000L;
 
-  /** Returns what to run if the caller hangs up. */
-  synchronized Runnable enqueue(LockRequest request, StreamObserver<HoldResponse> stream) {
-    var ticket = new Ticket(request.getName(), request.getRequestId(), ++lastToken, stream);
-    // A client withdraws a grant that crossed its cancellation by asking again.
-    holders.removeIf(earlier -> earlier.requestId.equals(ticket.requestId));
-    waiters.add(ticket);
-    advance(ticket.name);
-    if (waiters.contains(ticket)) {
-      var wait = Duration.ofSeconds(request.getWait().getSeconds(), request.getWait().getNanos());
-      if (request.hasWait() && wait.isZero()) {
-        refuse(ticket);
+  void requireAvailable() {
+    if (isUnavailable) {
+      throw Refusal.unavailable();
+    }
+  }
+
+  void lock(FakeSession session, long id, LockRequest request, ByteString value, String owner) {
+    requireAvailable();
+    Claim claim =
+        byRequest(request.getRequestId())
+            .orElseGet(() -> enqueue(new Ticket(request, value, owner, ++lastToken)));
+    claim.waitUntil = request.hasWait() ? now + nanos(request.getWait()) : NEVER;
+    attach(claim, session, id);
+    if (!claim.ticket.isGranted && claim.waitUntil > now) {
+      queues.blocker(claim.ticket).ifPresent(blocker -> session.queued(id, blocker));
+    }
+  }
+
+  void attach(Claim claim, FakeSession session, long id) {
+    if (claim.isRenewed) {
+      claim.session.failed(claim.id, Refusal.lost("detached"));
+    }
+    claim.session = session;
+    claim.id = id;
+    claim.isRenewed = true;
+    if (claim.ticket.isGranted) {
+      session.granted(claim, renew(claim));
+    }
+  }
+
+  /** As when its stream breaks. */
+  void detach(Claim claim) {
+    claim.isRenewed = false;
+    if (!claim.ticket.isGranted || claim.request.getReleaseOnDisconnect()) {
+      drop(claim);
+    }
+  }
+
+  /** Returns the new validity. */
+  long extend(ExtendRequest request) {
+    requireAvailable();
+    Claim claim = live(request.getHandle());
+    Ticket ticket = claim.ticket;
+    if (ticket.value != null) {
+      throw Refusal.invalid(
+          "handle",
+          "belongs to a candidate, whose ttl is part of its key; campaign again with another");
+    }
+    if (ticket.request.getUnfair() && nanos(request.getMinHold()) > 0) {
+      throw Refusal.invalid("min_hold", "cannot be given to an unfair hold; take the lock fairly");
+    }
+    ticket.ttl = request.hasTtl() ? nanos(request.getTtl()) : ticket.ttl;
+    if (request.hasMinHold()) {
+      ticket.minHoldUntil = now + nanos(request.getMinHold());
+    }
+    long validFor = renew(claim);
+    if (claim.isRenewed) {
+      claim.session.valid(claim.id, validFor);
+    }
+    return validFor;
+  }
+
+  void unlock(Claim claim, boolean isUnused) {
+    if (isUnused && claim.request.getReentryKey().isEmpty()) {
+      claim.ticket.minHoldUntil = 0;
+    }
+    claim.ticket.claims.remove(claim);
+  }
+
+  void acknowledgeRecall(String handle) {
+    queues.tickets().forEach(ticket -> ticket.recalled.remove(handle));
+  }
+
+  void lose(Ticket ticket, String cause) {
+    for (Claim claim : List.copyOf(ticket.claims)) {
+      if (cause.equals("recalled")) {
+        ticket.recalled.add(claim.handle);
+        ticket.recalledUntil = Math.max(ticket.recalledUntil, claim.validUntil);
+        ticket.minHoldUntil = 0;
+        ticket.claims.remove(claim);
       } else {
-        var queued = Queued.newBuilder().setName(ticket.name).setAhead(1).setHolder("fake");
-        stream.onNext(HoldResponse.newBuilder().setQueued(queued).build());
-        if (request.hasWait()) {
-          CompletableFuture.delayedExecutor(NANOSECONDS.convert(wait), NANOSECONDS, Runnable::run)
-              .execute(() -> refuse(ticket));
+        drop(claim);
+      }
+      claim.session.failed(claim.id, Refusal.lost(cause));
+    }
+    // Nothing can linger without its key.
+    if (List.of("key_removed", "lease_gone", "restored").contains(cause)) {
+      queues.remove(ticket);
+    }
+  }
+
+  Claim live(String handle) {
+    return byHandle(handle).orElseThrow(() -> Refusal.lost("ended"));
+  }
+
+  Optional<Claim> byHandle(String handle) {
+    return queues.claims(it -> it.handle.equals(handle)).stream().findFirst();
+  }
+
+  Optional<Claim> byRequest(String id) {
+    var claims = queues.claims(it -> !id.isEmpty() && it.request.getRequestId().equals(id));
+    return claims.stream().findFirst();
+  }
+
+  /** Ends and grants what is due now. A ticket depends only on older ones, so one pass will do. */
+  void settle() {
+    for (Ticket ticket : queues.tickets()) {
+      if (!ticket.isGranted && !ticket.claims.isEmpty()) {
+        grantOrRefuse(ticket.claims.get(0));
+      }
+      for (Claim claim : List.copyOf(ticket.claims)) {
+        if (claim.end() <= now) {
+          drop(claim);
+          // Also if it was abandoned: the client's own clock knows nothing of an advance.
+          String cause = ticket.maxHoldUntil <= now ? "max_hold" : "expired";
+          claim.session.failed(claim.id, Refusal.lost(cause));
+        } else if (ticket.isGranted && claim.isRenewed && claim.renewAt <= now) {
+          claim.session.valid(claim.id, renew(claim));
         }
       }
+      if (ticket.claims.isEmpty() && ticket.lingersUntil() <= now) {
+        queues.remove(ticket);
+      }
     }
-    return () -> hangUp(ticket, request.getReleaseOnDisconnect());
   }
 
-  synchronized Optional<Grant> renew(String handle) {
-    return byHandle(handle).map(FakeLocks::grant);
+  /** When the next claim or ticket ends by itself. */
+  long nextEnd() {
+    long next = NEVER;
+    for (Ticket ticket : queues.tickets()) {
+      var ends = ticket.claims.stream().mapToLong(Claim::end);
+      next = Math.min(next, ends.min().orElse(ticket.lingersUntil()));
+    }
+    return next;
   }
 
-  synchronized boolean unlock(String handle) {
-    Optional<Ticket> holder = byHandle(handle);
-    holder.ifPresent(ticket -> ticket.stream.onCompleted());
-    holder.ifPresent(this::remove);
-    return holder.isPresent();
+  long nextRenewal() {
+    var renewed = queues.claims(it -> it.isRenewed && it.ticket.isGranted);
+    return renewed.stream().mapToLong(it -> it.renewAt).min().orElse(NEVER);
   }
 
-  synchronized void lose(String name, String cause) {
-    Ticket holder =
-        first(holders, it -> it.name.equals(name))
-            .orElseThrow(() -> new IllegalStateException("no client holds \"" + name + "\""));
-    holder.stream.onError(loss(cause));
-    remove(holder);
-  }
-
-  synchronized void setBusy(String name, boolean isBusy) {
-    if (isBusy) {
-      busy.add(name);
+  private Claim enqueue(Ticket call) {
+    var own = queues.tickets().stream().filter(it -> it.hasKeyOf(call)).toList();
+    Ticket ticket = own.stream().filter(it -> it.isReenteredBy(call)).findFirst().orElse(call);
+    if (ticket == call) {
+      own.forEach(hold -> refuseToWaitFor(hold, call));
+      queues.add(call);
     } else {
-      busy.remove(name);
-      advance(name);
+      ticket.checkReentry(call.request);
+    }
+    if (ticket.claims.size() >= MAX_REENTRIES) {
+      String message = "the hold already has " + MAX_REENTRIES + " handles; unlock some";
+      throw new Refusal(Code.RESOURCE_EXHAUSTED, "MAX_REENTRIES", message);
+    }
+    var claim = new Claim(ticket, call.request);
+    ticket.claims.add(claim);
+    return claim;
+  }
+
+  private static void refuseToWaitFor(Ticket hold, Ticket call) {
+    for (String name : call.names) {
+      if (hold.names.contains(name) && !hold.sharesWith(call)) {
+        String problem =
+            "is that of a hold on \"%s\" with another ttl, mode or set of names, so this call would"
+                + " wait for itself; ask for the same, or unlock first";
+        throw Refusal.invalid("reentry_key", problem.formatted(name));
+      }
     }
   }
 
-  synchronized Optional<Long> token(String name) {
-    return first(holders, it -> it.name.equals(name)).map(Ticket::token);
-  }
-
-  static RuntimeException loss(String cause) {
-    var info = ErrorInfo.newBuilder().setReason("LOCK_LOST").putMetadata("cause", cause);
-    return StatusProto.toStatusRuntimeException(
-        com.google.rpc.Status.newBuilder()
-            .setCode(Code.FAILED_PRECONDITION_VALUE)
-            .setMessage("the lock is lost: " + cause)
-            .addDetails(Any.pack(info.build()))
-            .build());
-  }
-
-  private synchronized void refuse(Ticket ticket) {
-    if (waiters.remove(ticket)) {
-      var status = Status.ABORTED.withDescription("\"" + ticket.name + "\" is held by \"fake\"");
-      ticket.stream.onError(status.asRuntimeException());
+  private void grantOrRefuse(Claim waiter) {
+    Optional<Queued> blocker = queues.blocker(waiter.ticket);
+    if (blocker.isEmpty()) {
+      waiter.ticket.grant(now);
+      waiter.session.granted(waiter, renew(waiter));
+    } else if (waiter.waitUntil <= now) {
+      drop(waiter);
+      String note = blocker.get().getHolderNote();
+      String message =
+          "\"%s\" is held by \"%s\"%s; wait longer or try again later"
+              .formatted(
+                  blocker.get().getName(),
+                  FakeQueues.SIDECAR,
+                  note.isEmpty() ? "" : " (\"" + note + "\")");
+      waiter.session.failed(waiter.id, new Refusal(Code.ABORTED, "LOCK_BUSY", message));
     }
   }
 
-  private synchronized void hangUp(Ticket ticket, boolean releases) {
-    if (releases || waiters.contains(ticket)) {
-      remove(ticket);
+  /** Returns for how long it is valid. */
+  private long renew(Claim claim) {
+    Ticket ticket = claim.ticket;
+    claim.validUntil = Math.max(claim.validUntil, Math.min(now + ticket.ttl, ticket.maxHoldUntil));
+    claim.renewAt = now + ticket.ttl / 3;
+    return claim.validUntil - now;
+  }
+
+  /** Ends it without an unlock. */
+  private void drop(Claim claim) {
+    Ticket ticket = claim.ticket;
+    ticket.claims.remove(claim);
+    if (ticket.isGranted) {
+      ticket.delayUntil = now + nanos(ticket.request.getLockDelay());
     }
-  }
-
-  private void remove(Ticket ticket) {
-    waiters.remove(ticket);
-    holders.remove(ticket);
-    advance(ticket.name);
-  }
-
-  private void advance(String name) {
-    Ticket next = first(waiters, it -> it.name.equals(name)).orElse(null);
-    if (next != null && !busy.contains(name) && token(name).isEmpty()) {
-      waiters.remove(next);
-      holders.add(next);
-      next.stream.onNext(HoldResponse.newBuilder().setGranted(grant(next)).build());
-    }
-  }
-
-  private Optional<Ticket> byHandle(String handle) {
-    return first(holders, it -> handle.equals(Long.toString(it.token)));
-  }
-
-  private static Optional<Ticket> first(List<Ticket> tickets, Predicate<Ticket> test) {
-    return tickets.stream().filter(test).findFirst();
-  }
-
-  private static Grant grant(Ticket ticket) {
-    Instant end = Instant.now().plusSeconds(VALID_SECONDS);
-    return Grant.newBuilder()
-        .setHandle(Long.toString(ticket.token))
-        .setFencingToken(ticket.token)
-        .setValidFor(com.google.protobuf.Duration.newBuilder().setSeconds(VALID_SECONDS))
-        .setExpireTime(
-            Timestamp.newBuilder().setSeconds(end.getEpochSecond()).setNanos(end.getNano()))
-        .build();
   }
 }

@@ -2,140 +2,130 @@ package io.sidelock.testing;
 
 import io.grpc.ServerCallHandler;
 import io.grpc.ServerServiceDefinition;
-import io.grpc.Status;
-import io.grpc.StatusRuntimeException;
 import io.grpc.stub.ServerCallStreamObserver;
 import io.grpc.stub.ServerCalls;
 import io.grpc.stub.StreamObserver;
-import io.sidelock.v1.CampaignRequest;
-import io.sidelock.v1.CampaignResponse;
 import io.sidelock.v1.CheckTokenRequest;
 import io.sidelock.v1.CheckTokenResponse;
+import io.sidelock.v1.Command;
 import io.sidelock.v1.ElectionServiceGrpc;
-import io.sidelock.v1.ExtendRequest;
-import io.sidelock.v1.ExtendResponse;
-import io.sidelock.v1.HoldRequest;
-import io.sidelock.v1.HoldResponse;
+import io.sidelock.v1.ElectionState;
+import io.sidelock.v1.Event;
 import io.sidelock.v1.InspectServiceGrpc;
-import io.sidelock.v1.KeepAliveRequest;
-import io.sidelock.v1.KeepAliveResponse;
-import io.sidelock.v1.LockRequest;
-import io.sidelock.v1.LockServiceGrpc;
-import io.sidelock.v1.ResignRequest;
-import io.sidelock.v1.ResignResponse;
-import io.sidelock.v1.UnlockRequest;
-import io.sidelock.v1.UnlockResponse;
+import io.sidelock.v1.LeaderRequest;
+import io.sidelock.v1.LeaderResponse;
+import io.sidelock.v1.ObserveRequest;
+import io.sidelock.v1.ObserveResponse;
+import io.sidelock.v1.ProclaimRequest;
+import io.sidelock.v1.ProclaimResponse;
+import io.sidelock.v1.SessionServiceGrpc;
 import java.util.List;
-import java.util.Optional;
-import java.util.function.BiConsumer;
-import java.util.function.Function;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.BiFunction;
 
 /** The gRPC side of a {@link FakeSidecar}. */
-record FakeServices(FakeLocks locks) {
-  static List<ServerServiceDefinition> of(FakeLocks locks) {
-    var fake = new FakeServices(locks);
+record FakeServices(FakeClock clock) {
+  List<ServerServiceDefinition> all() {
     return List.of(
-        ServerServiceDefinition.builder(LockServiceGrpc.SERVICE_NAME)
-            .addMethod(LockServiceGrpc.getHoldMethod(), fake.streaming(fake::hold))
-            .addMethod(LockServiceGrpc.getKeepAliveMethod(), fake.unary(fake::keepAlive))
-            .addMethod(LockServiceGrpc.getExtendMethod(), fake.unary(fake::extend))
-            .addMethod(LockServiceGrpc.getUnlockMethod(), fake.unary(fake::unlock))
+        ServerServiceDefinition.builder(SessionServiceGrpc.SERVICE_NAME)
+            .addMethod(
+                SessionServiceGrpc.getSessionMethod(),
+                ServerCalls.asyncBidiStreamingCall(this::session))
             .build(),
         ServerServiceDefinition.builder(ElectionServiceGrpc.SERVICE_NAME)
-            .addMethod(ElectionServiceGrpc.getCampaignMethod(), fake.streaming(fake::campaign))
-            .addMethod(ElectionServiceGrpc.getResignMethod(), fake.unary(fake::resign))
+            .addMethod(ElectionServiceGrpc.getProclaimMethod(), unary(FakeServices::proclaim))
+            .addMethod(ElectionServiceGrpc.getLeaderMethod(), unary(FakeServices::leader))
+            .addMethod(
+                ElectionServiceGrpc.getObserveMethod(),
+                ServerCalls.asyncServerStreamingCall(this::observe))
             .build(),
         ServerServiceDefinition.builder(InspectServiceGrpc.SERVICE_NAME)
-            .addMethod(InspectServiceGrpc.getCheckTokenMethod(), fake.unary(fake::check))
+            .addMethod(InspectServiceGrpc.getCheckTokenMethod(), unary(FakeServices::check))
             .build());
   }
 
-  private void hold(HoldRequest request, ServerCallStreamObserver<HoldResponse> stream) {
-    stream.setOnCancelHandler(locks.enqueue(request.getLock(), stream));
+  private StreamObserver<Command> session(StreamObserver<Event> events) {
+    // Without a handler, gRPC throws at whoever sends an event after the client has gone.
+    ((ServerCallStreamObserver<Event>) events).setOnCancelHandler(() -> {});
+    return new FakeSession(clock, events);
   }
 
-  private void campaign(
-      CampaignRequest request, ServerCallStreamObserver<CampaignResponse> stream) {
-    var candidate = request.getCandidate();
-    var lock =
-        LockRequest.newBuilder()
-            .setName(candidate.getName())
-            .setRequestId(candidate.getRequestId())
-            .setReleaseOnDisconnect(candidate.getReleaseOnDisconnect());
-    if (candidate.hasWait()) {
-      lock.setWait(candidate.getWait());
+  private void observe(ObserveRequest request, StreamObserver<ObserveResponse> states) {
+    try {
+      Limits.checkName(request.getName());
+    } catch (Refusal refusal) {
+      states.onError(refusal.toStatus());
+      return;
     }
-    stream.setOnCancelHandler(locks.enqueue(lock.build(), new CampaignStream(stream)));
-  }
-
-  private KeepAliveResponse keepAlive(KeepAliveRequest request) {
-    var grant = locks.renew(request.getHandle()).orElseThrow(() -> FakeLocks.loss("ended"));
-    return KeepAliveResponse.newBuilder().setGrant(grant).build();
-  }
-
-  private ExtendResponse extend(ExtendRequest request) {
-    var grant = locks.renew(request.getHandle()).orElseThrow(() -> FakeLocks.loss("ended"));
-    return ExtendResponse.newBuilder().setGrant(grant).build();
-  }
-
-  private UnlockResponse unlock(UnlockRequest request) {
-    return UnlockResponse.newBuilder().setWasHeld(locks.unlock(request.getHandle())).build();
-  }
-
-  private ResignResponse resign(ResignRequest request) {
-    return ResignResponse.newBuilder().setWasHeld(locks.unlock(request.getHandle())).build();
-  }
-
-  private CheckTokenResponse check(CheckTokenRequest request) {
-    boolean isHeld = locks.token(request.getName()).equals(Optional.of(request.getFencingToken()));
-    return CheckTokenResponse.newBuilder().setHeld(isHeld).build();
-  }
-
-  private <Q, R> ServerCallHandler<Q, R> unary(Function<Q, R> answer) {
-    return streaming(
-        (request, stream) -> {
-          stream.onNext(answer.apply(request));
-          stream.onCompleted();
+    var last = new AtomicReference<ObserveResponse>();
+    clock.run(
+        locks -> {
+          Runnable watcher =
+              () -> {
+                ObserveResponse state = state(request.getName(), locks);
+                if (!state.equals(last.getAndSet(state))) {
+                  states.onNext(state);
+                }
+              };
+          ((ServerCallStreamObserver<ObserveResponse>) states)
+              .setOnCancelHandler(() -> clock.run(any -> clock.watchers.remove(watcher)));
+          clock.watchers.add(watcher);
         });
   }
 
-  private <Q, R> ServerCallHandler<Q, R> streaming(
-      BiConsumer<Q, ServerCallStreamObserver<R>> serve) {
-    return ServerCalls.asyncServerStreamingCall(
-        (request, stream) -> {
+  private static ObserveResponse state(String name, FakeLocks locks) {
+    var state = ObserveResponse.newBuilder().setState(ElectionState.ELECTION_STATE_UNSURE);
+    if (!locks.isUnavailable) {
+      locks.queues.leader(name).ifPresent(state::setLeader);
+      state.setState(
+          state.hasLeader()
+              ? ElectionState.ELECTION_STATE_LED
+              : ElectionState.ELECTION_STATE_VACANT);
+    }
+    return state.build();
+  }
+
+  private static ProclaimResponse proclaim(ProclaimRequest request, FakeLocks locks) {
+    Limits.checkValue(request.getValue());
+    locks.requireAvailable();
+    Ticket ticket = locks.live(request.getHandle()).ticket;
+    if (ticket.value == null) {
+      throw Refusal.invalid("handle", "belongs to a lock; pass the handle that Campaign granted");
+    }
+    ticket.value = request.getValue();
+    return ProclaimResponse.getDefaultInstance();
+  }
+
+  private static LeaderResponse leader(LeaderRequest request, FakeLocks locks) {
+    Limits.checkName(request.getName());
+    locks.requireAvailable();
+    var reply = LeaderResponse.newBuilder();
+    locks.queues.leader(request.getName()).ifPresent(reply::setLeader);
+    return reply.build();
+  }
+
+  private static CheckTokenResponse check(CheckTokenRequest request, FakeLocks locks) {
+    Limits.checkName(request.getName());
+    long token = request.getFencingToken();
+    if (token < 1) {
+      throw Refusal.invalid("fencing_token", "must be positive; pass the token of a grant");
+    }
+    locks.requireAvailable();
+    var holders = locks.queues.holders(request.getName()).stream();
+    return CheckTokenResponse.newBuilder()
+        .setHeld(holders.anyMatch(it -> it.token == token))
+        .build();
+  }
+
+  private <Q, R> ServerCallHandler<Q, R> unary(BiFunction<Q, FakeLocks, R> answer) {
+    return ServerCalls.asyncUnaryCall(
+        (request, reply) -> {
           try {
-            if (locks.isUnavailable) {
-              throw Status.UNAVAILABLE
-                  .withDescription("the fake is unavailable")
-                  .asRuntimeException();
-            }
-            serve.accept(request, (ServerCallStreamObserver<R>) stream);
-          } catch (StatusRuntimeException error) {
-            stream.onError(error);
+            reply.onNext(clock.get(locks -> answer.apply(request, locks)));
+            reply.onCompleted();
+          } catch (Refusal refusal) {
+            reply.onError(refusal.toStatus());
           }
         });
-  }
-
-  private record CampaignStream(StreamObserver<CampaignResponse> stream)
-      implements StreamObserver<HoldResponse> {
-    @Override
-    public void onNext(HoldResponse event) {
-      var reply = CampaignResponse.newBuilder();
-      stream.onNext(
-          (event.hasQueued()
-                  ? reply.setQueued(event.getQueued())
-                  : reply.setGranted(event.getGranted()))
-              .build());
-    }
-
-    @Override
-    public void onError(Throwable error) {
-      stream.onError(error);
-    }
-
-    @Override
-    public void onCompleted() {
-      stream.onCompleted();
-    }
   }
 }

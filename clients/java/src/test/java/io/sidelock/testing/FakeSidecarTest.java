@@ -7,7 +7,9 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.sidelock.BusyException;
 import io.sidelock.Hold;
+import io.sidelock.LostException;
 import io.sidelock.Options;
+import io.sidelock.Sidelock;
 import io.sidelock.UnavailableException;
 import java.time.Duration;
 import org.junit.jupiter.api.AutoClose;
@@ -40,6 +42,44 @@ class FakeSidecarTest {
     assertThrows(IllegalStateException.class, () -> fake.lose("boss", "ended"));
     fake.client().campaign("boss", new byte[0]).close();
     assertFalse(fake.isHeld("boss"));
+  }
+
+  @Test
+  void anAdvanceEndsAHoldThatIsNoLongerRenewedAndGrantsAWaitBeforeItRunsOut() throws Exception {
+    Hold renewed = fake.client().lock("renewed");
+    Hold left = fake.client().lock("job", new Options().ttl(Duration.ofHours(1)));
+    left.renewFor(Duration.ZERO);
+    var options =
+        new Options()
+            .waitAtMost(Duration.ofHours(2))
+            .onQueued(queued -> fake.advance(Duration.ofHours(3)));
+
+    fake.client().lock("job", options).close();
+
+    assertEquals("expired", left.lost().get().reason());
+    renewed.close();
+  }
+
+  @Test
+  void aRecalledHoldKeepsItsNameUntilItIsClosed() throws Exception {
+    var once = new Options().waitAtMost(Duration.ZERO).ttl(Duration.ofHours(1));
+    Hold hold = fake.client().lock("job", once.minHold(Duration.ofHours(1)));
+
+    fake.lose("job", "recalled");
+
+    assertThrows(BusyException.class, () -> fake.client().lock("job", once));
+    assertEquals("recalled", assertThrows(LostException.class, hold::close).reason());
+    fake.client().lock("job", once).close();
+  }
+
+  @Test
+  void aClientOfTheAppsOwnSharesTheLocks() throws Exception {
+    try (var own = new Sidelock(fake.address())) {
+      own.lock("job");
+
+      var once = new Options().waitAtMost(Duration.ZERO);
+      assertThrows(BusyException.class, () -> fake.client().lock("job", once));
+    }
   }
 
   @Test
