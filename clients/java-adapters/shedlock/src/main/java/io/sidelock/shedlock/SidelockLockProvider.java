@@ -19,7 +19,8 @@ import net.javacrumbs.shedlock.core.SimpleLock;
  *   <li>The longest ttl is 24 h. With a longer {@code lockAtMostFor} the hold is renewed, and an
  *       outage or a dead app frees the name after a day.
  *   <li>When a task or {@code KeepAliveLockProvider} extends the lock, both durations count anew
- *       and the token stays. That fails if the lock has run out or was removed.
+ *       and the token stays. In an outage it goes on trying, and it fails only if the lock has run
+ *       out or was removed.
  * </ul>
  */
 public final class SidelockLockProvider implements ExtensibleLockProvider {

@@ -8,6 +8,7 @@ import io.sidelock.LostException;
 import io.sidelock.Options;
 import io.sidelock.Sidelock;
 import io.sidelock.SidelockException;
+import io.sidelock.UnavailableException;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.Optional;
@@ -33,6 +34,7 @@ final class TimedHold {
 
   private final Hold hold;
   private ScheduledFuture<?> expiry;
+  private boolean isReleased;
 
   private TimedHold(Hold hold) {
     this.hold = hold;
@@ -56,29 +58,47 @@ final class TimedHold {
     return hold.fencingToken();
   }
 
-  /** False if the hold has run out or is lost. */
-  synchronized boolean extend(LockConfiguration times) {
-    expireIfDue();
-    try {
-      hold.extend(ttl(times), minHold(times));
-    } catch (LostException loss) {
-      return false;
-    } catch (SidelockException | InterruptedException error) {
-      throw failure("cannot extend the " + hold, error);
+  /**
+   * False if the hold has run out or is lost. Until then it outlasts any outage, because one
+   * exception would end all extensions by a {@code KeepAliveLockProvider}.
+   */
+  boolean extend(LockConfiguration times) {
+    while (true) {
+      expireIfDue();
+      try {
+        // Not synchronized, so that the timer can end the hold meanwhile.
+        hold.extend(ttl(times), minHold(times));
+        return restart(times.getLockAtMostFor());
+      } catch (UnavailableException outage) {
+        // The client has paused between its own attempts.
+      } catch (LostException loss) {
+        return false;
+      } catch (SidelockException | InterruptedException error) {
+        throw failure("cannot extend the " + hold, error);
+      }
     }
-    expiry.cancel(false);
-    lastFor(times.getLockAtMostFor());
-    return true;
   }
 
   /** ShedLock unlocks in a {@code finally} and expects no error, so a loss is only logged. */
   synchronized void release() {
     expiry.cancel(false);
+    isReleased = true;
     try {
       hold.close();
     } catch (LostException loss) {
-      warn("the {0} was lost before its task ended: {1}", hold, loss.getMessage());
+      // Spring may close the client before the last task ends. The ttl has covered that task.
+      if (!loss.reason().equals("closed")) {
+        warn("the {0} was lost before its task ended: {1}", hold, loss.getMessage());
+      }
     }
+  }
+
+  private synchronized boolean restart(Duration time) {
+    if (!isReleased) {
+      expiry.cancel(false);
+      lastFor(time);
+    }
+    return !isReleased;
   }
 
   private synchronized void lastFor(Duration time) {
@@ -87,7 +107,7 @@ final class TimedHold {
   }
 
   private synchronized void expireIfDue() {
-    if (!expiry.isCancelled() && expiry.getDelay(NANOSECONDS) <= 0) {
+    if (!isReleased && expiry.getDelay(NANOSECONDS) <= 0) {
       // First, because a logger can be slow, most of all on its first use.
       release();
       warn("the task with the {0} has outlived its lockAtMostFor, and runs on unlocked", hold);

@@ -25,6 +25,7 @@ import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.Semaphore;
 import net.javacrumbs.shedlock.core.DefaultLockingTaskExecutor;
 import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
 import net.javacrumbs.shedlock.core.LockConfiguration;
@@ -35,6 +36,9 @@ import net.javacrumbs.shedlock.core.SimpleLock;
 import net.javacrumbs.shedlock.support.KeepAliveLockProvider;
 import net.javacrumbs.shedlock.support.LockException;
 import org.junit.jupiter.api.Test;
+import org.springframework.beans.factory.DisposableBean;
+import org.springframework.context.support.GenericApplicationContext;
+import org.springframework.scheduling.concurrent.ThreadPoolTaskScheduler;
 
 /** What ShedLock's own tests leave out. */
 class ShedLockTest {
@@ -190,6 +194,64 @@ class ShedLockTest {
     assertThat(Pod.TWO.client.check(name, fencingToken())).isTrue();
     lock.unlock();
     timer.shutdown();
+  }
+
+  @Test
+  void anExtensionOutlastsAnOutageThatIsLongerThanThePatience() throws Exception {
+    try (var pod = new Pod();
+        var hasty = new Sidelock(pod.address, ofSeconds(2))) {
+      SimpleLock lock = lock(hasty, name, ofHours(1));
+      pod.killSidecar();
+
+      var extension = inThread(() -> lock.extend(ofHours(2), ZERO));
+      for (int i = 0; i < 2; i++) {
+        assertThatThrownBy(() -> hasty.lock(name)).isInstanceOf(UnavailableException.class);
+      }
+      pod.startSidecar();
+
+      extension.get().orElseThrow().unlock();
+      assertThat(Pod.TWO.findsBusy(name)).isFalse();
+    }
+  }
+
+  @Test
+  void anExtensionInAnOutageEndsWithTheLock() {
+    try (var fake = new FakeSidecar()) {
+      SimpleLock lock = lock(fake.client(), name, ofSeconds(1));
+      fake.unavailable(true);
+
+      assertThat(lock.extend(ofHours(1), ZERO)).isEmpty();
+    }
+  }
+
+  @Test
+  void aTaskFreesItsNameThoughSpringClosesTheClientBeforeTheScheduler() throws Exception {
+    var context = new GenericApplicationContext();
+    var scheduler = new ThreadPoolTaskScheduler();
+    scheduler.setWaitForTasksToCompleteOnShutdown(true);
+    scheduler.setAwaitTerminationSeconds(120);
+    var clientIsClosed = new Semaphore(0);
+    // Beans are destroyed from the last to the first.
+    context.registerBean(ThreadPoolTaskScheduler.class, () -> scheduler);
+    context.registerBean(DisposableBean.class, () -> clientIsClosed::release);
+    context.registerBean(Sidelock.class, () -> new Sidelock(Pod.ONE.address));
+    context.refresh();
+    var client = context.getBean(Sidelock.class);
+    var executor = new DefaultLockingTaskExecutor(new SidelockLockProvider(client));
+    var isRunning = new Semaphore(0);
+    Runnable task =
+        () -> {
+          isRunning.release();
+          clientIsClosed.acquireUninterruptibly();
+          assertThatThrownBy(() -> client.leader(name)).hasMessage("the client is closed");
+        };
+    var job = scheduler.submit(() -> executor.executeWithLock(task, times(name, ofHours(1))));
+    isRunning.acquire();
+
+    context.close();
+
+    job.get();
+    assertThat(Pod.TWO.findsBusy(name)).isFalse();
   }
 
   @Test
