@@ -1,12 +1,11 @@
 package io.sidelock.concurrent;
 
-import io.sidelock.BusyException;
 import io.sidelock.Hold;
 import io.sidelock.LostException;
 import io.sidelock.Options;
-import io.sidelock.Sidelock;
 import io.sidelock.concurrent.Holdings.Holding;
 import java.time.Duration;
+import java.util.Optional;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.Lock;
@@ -19,14 +18,14 @@ import java.util.concurrent.locks.Lock;
  * it locked. An outage throws too, so a {@code tryLock} that returns false means busy.
  */
 public final class FencedLock implements Lock {
-  private final Sidelock client;
+  private final Polls polls;
   private final Options options;
   private final Holdings holdings;
   private final String name;
   private final Access access;
 
-  FencedLock(Sidelock client, Options options, Holdings holdings, String name, Access access) {
-    this.client = client;
+  FencedLock(Polls polls, Options options, Holdings holdings, String name, Access access) {
+    this.polls = polls;
     this.options = options;
     this.holdings = holdings;
     this.name = name;
@@ -76,7 +75,9 @@ public final class FencedLock implements Lock {
       throw new IllegalStateException(
           "this thread reads \"" + name + "\", so it must unlock that before it can write");
     }
-    enter(options);
+    if (!reenter()) {
+      holdings.add(name, polls.lock(name, options), access);
+    }
   }
 
   /** Unlike a {@code ReentrantLock}, it does not pass those who are waiting. */
@@ -85,17 +86,19 @@ public final class FencedLock implements Lock {
     return uninterruptibly(() -> tryLock(0, TimeUnit.NANOSECONDS));
   }
 
+  /** A thread that tries again at once keeps its place in the queue from its second try on. */
   @Override
   public boolean tryLock(long time, TimeUnit unit) throws InterruptedException {
     if (wouldWaitForItself()) {
       return false;
     }
-    try {
-      enter(options.waitAtMost(Duration.ofNanos(Math.max(unit.toNanos(time), 0))));
+    if (reenter()) {
       return true;
-    } catch (BusyException busy) {
-      return false;
     }
+    var wait = Duration.ofNanos(Math.max(unit.toNanos(time), 0));
+    Optional<Hold> hold = polls.tryLock(name, access, options, wait);
+    hold.ifPresent(it -> holdings.add(name, it, access));
+    return hold.isPresent();
   }
 
   /**
@@ -124,22 +127,24 @@ public final class FencedLock implements Lock {
     return (access == Access.READ ? "read lock \"" : "lock \"") + name + "\"";
   }
 
-  private void enter(Options request) throws InterruptedException {
+  /** False if the thread has to take the lock afresh. */
+  private boolean reenter() throws InterruptedException {
     if (Thread.interrupted()) {
       throw new InterruptedException();
     }
     Holding holding = holdings.of(name);
     if (holding == null) {
-      holdings.add(name, client.lock(name, request), access);
-    } else if (holding.isDisowned()) {
+      return false;
+    }
+    if (holding.isDisowned()) {
       holdings.remove(name);
       closeLost(holding.hold());
-      holdings.add(name, client.lock(name, request), access);
-    } else {
-      // To take a lost lock afresh would hide the gap from the outer section.
-      holding.hold().check();
-      holding.entries().add(access);
+      return false;
     }
+    // To take a lost lock afresh would hide the gap from the outer section.
+    holding.hold().check();
+    holding.entries().add(access);
+    return true;
   }
 
   /** A hold that an operator has recalled keeps its name until it is closed. */

@@ -13,7 +13,7 @@ import io.sidelock.Sidelock;
  * Locks} are strangers to them, as those of another process are.
  */
 public final class Locks {
-  private final Sidelock client;
+  private final Polls polls;
   private final Options options;
   private final Holdings holdings = new Holdings();
 
@@ -24,18 +24,18 @@ public final class Locks {
 
   /** Every hold is taken with {@code options}. {@code tryLock} replaces their wait. */
   public Locks(Sidelock client, Options options) {
-    this.client = requireNonNull(client);
+    this.polls = new Polls(requireNonNull(client));
     this.options = requireNonNull(options);
   }
 
   /** The exclusive lock of that name, not yet taken. It is also the name's write lock. */
   public FencedLock named(String name) {
-    return new FencedLock(client, options, holdings, requireNonNull(name), Access.WRITE);
+    return new FencedLock(polls, options, holdings, requireNonNull(name), Access.WRITE);
   }
 
   /** The read lock and the write lock of that name, not yet taken. */
   public FencedReadWriteLock readWrite(String name) {
-    var read = new FencedLock(client, options.shared(), holdings, name, Access.READ);
+    var read = new FencedLock(polls, options.shared(), holdings, name, Access.READ);
     return new FencedReadWriteLock(read, named(name));
   }
 }

@@ -144,6 +144,34 @@ class LockTest {
   }
 
   @Test
+  void aThreadThatStopsPollingLeavesTheQueueAndNeverWaitsForItself() throws Exception {
+    FencedLock poller = two.named(name);
+    lock.lock();
+    for (int i = 0; i < 3; i++) {
+      assertThat(poller.tryLock(10, MILLISECONDS)).isFalse();
+    }
+    await(() -> Etcd.tickets(name) == 1);
+
+    for (int i = 0; i < 3; i++) {
+      assertThat(poller.tryLock(10, MILLISECONDS)).isFalse();
+    }
+    lock.unlock();
+
+    poller.lock();
+    poller.unlock();
+    await(() -> Etcd.tickets(name) == 0);
+  }
+
+  @Test
+  void theLockOfAThreadThatHasEndedIsFreed() throws Exception {
+    assertThat(inThread(() -> lock.tryLock()).get()).isTrue();
+
+    assertThat(two.named(name).tryLock(1, DAYS)).isTrue();
+
+    two.named(name).unlock();
+  }
+
+  @Test
   void anOutageIsNotTakenForABusyLock() {
     try (var fake = new FakeSidecar()) {
       Lock unreachable = new Locks(fake.client()).named(name);
