@@ -6,7 +6,6 @@ import io.sidelock.Options;
 import io.sidelock.Sidelock;
 import io.sidelock.concurrent.FencedLock;
 import io.sidelock.concurrent.Locks;
-import java.util.UUID;
 import org.springframework.integration.support.locks.LockRegistry;
 
 /** Spring Integration's locks on sidelock. It caches none, so there are none to expire. */
@@ -25,18 +24,14 @@ public final class SidelockLockRegistry implements LockRegistry<FencedLock> {
     this.prefix = requireNonNull(prefix);
   }
 
-  /** The key is text, a number, a UUID or an enum constant. */
+  /**
+   * The key stands for its {@code toString}, and an enum constant for its name. A text that is too
+   * long for a name, or has control characters, is replaced by its hash.
+   *
+   * @throws IllegalArgumentException if that text is known to differ between processes
+   */
   @Override
   public FencedLock obtain(Object key) {
-    if (key instanceof Enum<?> constant) {
-      return locks.named(prefix + constant.name());
-    }
-    if (key instanceof CharSequence || key instanceof Number || key instanceof UUID) {
-      return locks.named(prefix + key);
-    }
-    // Its toString may show an address, and then no two processes would exclude each other.
-    throw new IllegalArgumentException(
-        "a lock key must be text, a number, a UUID or an enum constant, not "
-            + (key == null ? "null" : key.getClass().getName()));
+    return locks.named(Keys.name(prefix, key));
   }
 }

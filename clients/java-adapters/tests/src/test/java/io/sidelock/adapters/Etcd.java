@@ -21,6 +21,12 @@ final class Etcd {
     return keys.stream().filter(line -> !line.isEmpty()).count();
   }
 
+  /** Changes with any write to the name's keys. */
+  static List<String> revisions(String name) {
+    var fields = etcdctl("get", "--prefix", "--write-out=fields", "sidelock/" + name + "/");
+    return fields.stream().filter(line -> line.contains("ModRevision")).toList();
+  }
+
   /** Deletes the holder's key, and leaves those of the waiters. */
   static void deleteHolder(String name) {
     String prefix = "sidelock/" + name + "/";
