@@ -246,7 +246,7 @@ class ShedLockTest {
           assertThatThrownBy(() -> client.leader(name)).hasMessage("the client is closed");
         };
     var job = scheduler.submit(() -> executor.executeWithLock(task, times(name, ofHours(1))));
-    isRunning.acquire();
+    await(() -> isRunning.tryAcquire() || job.isDone());
 
     context.close();
 
