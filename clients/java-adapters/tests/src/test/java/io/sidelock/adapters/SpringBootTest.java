@@ -48,6 +48,8 @@ class SpringBootTest {
   private Process start(Pod pod) {
     var command =
         new ProcessBuilder(
+            // Their start would starve etcd, and the other tests count in seconds.
+            "nice",
             Path.of(System.getProperty("java.home"), "bin", "java").toString(),
             "-XX:TieredStopAtLevel=1",
             "-XX:+UseSerialGC",
