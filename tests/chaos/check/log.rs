@@ -60,7 +60,7 @@ pub fn truthfulness(run: &Run) -> Vec<Finding> {
     for (name, holds) in run.names() {
         for hold in holds {
             let contradiction =
-                records.get(&(name, hold.token)).and_then(|it| contradiction(hold, it));
+                records.get(&(name, hold.token)).and_then(|it| contradiction(run, hold, it));
             let finding =
                 |what| (hold.start, format!("the record of call {} {what}", hold.call.id));
             findings.extend(contradiction.map(finding));
@@ -69,13 +69,15 @@ pub fn truthfulness(run: &Run) -> Vec<Finding> {
     findings
 }
 
-fn contradiction(hold: &Hold, records: &[&Entry]) -> Option<String> {
+fn contradiction(run: &Run, hold: &Hold, records: &[&Entry]) -> Option<String> {
     let (first, last) = (records.first()?, records.last()?);
     if first.start > hold.start + CLOCK_SLACK {
         return Some("starts after its grant arrived".into());
     }
     let Logged::Hold { ended: Some(ended), .. } = &last.logged else { return None };
-    if hold.was_live() && last.end + CLOCK_SLACK < hold.end {
+    // A restore ends a hold before its validity does.
+    let is_early = last.end + CLOCK_SLACK < hold.end && !run.outlasts_its_etcd(hold, last.end);
+    if hold.was_live() && is_early {
         return Some(format!("ends as {ended} while it was live"));
     }
     // A hold that was entered twice ends as the last of its handles does.
