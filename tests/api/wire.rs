@@ -58,7 +58,9 @@ pub async fn outcome(response: ResponseFuture) -> Result<Vec<u8>, Status> {
         }
         let mut messages = Vec::new();
         while let Some(data) = body.data().await {
-            messages.extend(data.unwrap());
+            let data = data.unwrap();
+            body.flow_control().release_capacity(data.len()).unwrap();
+            messages.extend(data);
         }
         let status = Status::from_header_map(&body.trailers().await.unwrap().unwrap()).unwrap();
         if status.code() == Code::Ok { Ok(messages) } else { Err(status) }

@@ -84,7 +84,8 @@ fn contradiction(run: &Run, hold: &Hold, records: &[&Entry]) -> Option<String> {
     let was_held = hold.call.first(|step| matches!(step, Step::Unlocked { was_held: true }));
     let is_right = match (was_held, hold.call.loss()) {
         _ if hold.call.ask.family.is_some() => true,
-        (Some(_), _) => ended == "unlocked",
+        // A later process cannot know that it had run out, and may sum its own record up.
+        (Some(_), _) => ended == "unlocked" || hold.call.unlocked() > Some(hold.until),
         (None, Some((_, cause))) if cause != "ended" => ended == cause,
         (None, _) => ended != "unlocked" || hold.call.unlocked().is_some(),
     };
