@@ -4,7 +4,7 @@
 //! stream.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     mem,
     sync::Arc,
     time::{Duration, Instant},
@@ -63,7 +63,8 @@ pub struct Session<O: Observer> {
     call_ids: CallIds,
     /// Each id that is in use has one open call.
     by_id: HashMap<Id, CallId>,
-    calls: HashMap<CallId, OpenCall<O>>,
+    /// Holds are renewed in about their order, which suits a tree.
+    calls: BTreeMap<CallId, OpenCall<O>>,
     orders: Vec<Order>,
     unsent: VecDeque<Unsent<O::Failure>>,
     owes_pong: bool,
@@ -134,8 +135,7 @@ impl<O: Observer> Session<O> {
     /// No more commands will come. Releases and extensions are still finished and answered.
     pub fn close(&mut self) {
         let holds = self.calls.iter().filter(|(_, open)| open.purpose.is_hold());
-        let mut holds: Vec<CallId> = holds.map(|(call, _)| *call).collect();
-        holds.sort_unstable();
+        let holds: Vec<CallId> = holds.map(|(call, _)| *call).collect();
         holds.into_iter().for_each(|call| _ = self.drop_hold(call));
     }
 

@@ -6,7 +6,7 @@ mod mailbox;
 mod metrics;
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -43,7 +43,7 @@ pub struct Driver {
     watcher: Watcher,
     inbox: Inbox,
     postbox: Postbox,
-    recipients: HashMap<CallId, Arc<dyn Recipient>>,
+    recipients: BTreeMap<CallId, Arc<dyn Recipient>>,
     metrics: Arc<Metrics>,
     history: Option<History>,
     last_conflict: Option<Instant>,
@@ -62,7 +62,7 @@ impl Driver {
             inbox,
             postbox: postbox.clone(),
             last_conflict: None,
-            recipients: HashMap::new(),
+            recipients: BTreeMap::new(),
             metrics: Arc::new(Metrics::register(registry)),
         };
         (driver, Locks::new(postbox))

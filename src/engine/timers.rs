@@ -1,15 +1,15 @@
 //! Ways to be looked at again later.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    hash::Hash,
+    collections::{BTreeMap, BTreeSet},
     time::Instant,
 };
 
 /// At most one deadline for each id.
 pub struct Timers<Id> {
     due: BTreeSet<(Instant, Id)>,
-    deadlines: HashMap<Id, Instant>,
+    /// Ids come due in about their order, so a tree stays in the cache where a hash table does not.
+    deadlines: BTreeMap<Id, Instant>,
 }
 
 /// Collects the moments that one ticket is waiting for, and keeps the earliest.
@@ -20,11 +20,11 @@ pub struct Alarm {
 
 impl<Id> Default for Timers<Id> {
     fn default() -> Self {
-        Self { due: BTreeSet::new(), deadlines: HashMap::new() }
+        Self { due: BTreeSet::new(), deadlines: BTreeMap::new() }
     }
 }
 
-impl<Id: Copy + Ord + Hash> Timers<Id> {
+impl<Id: Copy + Ord> Timers<Id> {
     pub fn set(&mut self, id: Id, deadline: Option<Instant>) {
         let previous = match deadline {
             Some(deadline) => self.deadlines.insert(id, deadline),
