@@ -127,7 +127,11 @@ impl World {
         let is_done = |world: &Self| {
             world.now > world.busy_until && world.callers.iter().all(Caller::is_idle)
         };
-        assert!(self.run_until(FINISH_TIME, is_done), "progress: a call never ended");
+        let has_ended = self.run_until(FINISH_TIME, is_done);
+        if self.has_key_that_a_wrong_clock_keeps() {
+            return self.tally;
+        }
+        assert!(has_ended, "progress: a call never ended");
         self.check_for_orphans();
         // Leases idle for half a minute, which is too slow to wait for on every seed.
         if self.chance(0.1) {
@@ -139,6 +143,13 @@ impl World {
         }
         self.tally.insert("events", self.serial);
         self.tally
+    }
+
+    /// A `min_hold` counts from the grant, so a hold that is adopted and extended under a clock that
+    /// is an hour ahead gets that hour too. That is among the limits in docs/guarantees.md.
+    fn has_key_that_a_wrong_clock_keeps(&self) -> bool {
+        let mut labels = self.keys().filter_map(Label::of);
+        !self.checker.trusts_wall_clocks && labels.any(|label| label.terms.min_hold > FINISH_TIME)
     }
 
     /// A key may stay for a late write and the sweep after it, or for its own `ttl`. That is less
