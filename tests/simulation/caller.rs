@@ -238,6 +238,8 @@ impl World {
             }
             // A call that it has moved on from, such as a stream after `Unlock`.
             (_, Answer::Done | Answer::Failed(_)) => self.hang_up(call, true),
+            // Its `Unlock` has failed, and an open stream would be renewed for ever.
+            (State::Idle, Answer::Renewed(_)) => self.hang_up(call, true),
             (_, Answer::Granted(_)) if !job.streaming => self.hang_up(call, true),
             _ => {}
         }
