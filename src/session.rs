@@ -1,7 +1,7 @@
 //! One client's commands as calls of the engine, and their answers as events.
 //!
-//! Like the engine it has no I/O and no clock, so the simulation runs it. `api/session` gives it a
-//! stream.
+//! Like the engine it has no I/O and no clock, so the simulation runs it. `api/call/session` gives it
+//! a stream.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -156,6 +156,8 @@ impl<O: Observer> Session<O> {
             return true;
         };
         open.observer.hear(&answer);
+        let is_last =
+            !matches!(answer, Answer::Queued(_) | Answer::Granted(_) | Answer::Renewed(_));
         match answer {
             Answer::Queued(blocker) => self.send(id, call, Event::Queued(blocker)),
             Answer::Granted(grant) => {
@@ -167,11 +169,11 @@ impl<O: Observer> Session<O> {
                     self.unsent.push_back(Unsent::Validity(call));
                 }
             }
-            Answer::Failed(error) => return self.end_hold(call, error),
+            Answer::Failed(error) => self.end_hold(call, error),
             // Somebody has unlocked its handle in another way.
-            _ => return self.end_hold(call, Error::Lost(Loss::Ended)),
+            _ => self.end_hold(call, Error::Lost(Loss::Ended)),
         }
-        false
+        is_last
     }
 
     /// What the engine has to be given, in this order.
@@ -288,10 +290,9 @@ impl<O: Observer> Session<O> {
         self.send(id, call, event);
     }
 
-    fn end_hold(&mut self, call: CallId, error: Error) -> bool {
+    fn end_hold(&mut self, call: CallId, error: Error) {
         let id = self.drop_hold(call);
         self.send(id, call, Event::Failed(error.into()));
-        true
     }
 
     fn drop_hold(&mut self, call: CallId) -> Id {

@@ -43,8 +43,13 @@ impl Account {
 
     pub fn method_of(action: &Action) -> &'static Method {
         static METHODS: LazyLock<[&Method; 4]> = LazyLock::new(|| {
-            let find = |name| Method::all().iter().find(|it| it.name == name).expect("it exists");
-            ["Hold", "Campaign", "Extend", "Unlock"].map(find)
+            [
+                "LockService/Hold",
+                "ElectionService/Campaign",
+                "LockService/Extend",
+                "LockService/Unlock",
+            ]
+            .map(|name| Method::named(&format!("sidelock.v1.{name}")).expect("it exists"))
         });
         let [hold, campaign, extend, unlock] = *METHODS;
         match action {
@@ -70,14 +75,16 @@ impl Observer for Account {
     type Failure = Failure;
 
     fn hear(&mut self, answer: &Answer) {
-        match (answer, self.span.as_deref()) {
-            (Answer::Failed(error), _) => self.end = CallEnd::failed(&error.clone().into()),
-            (Answer::Queued(blocker), Some((span, _))) => traces::describe_blocker(span, blocker),
-            (Answer::Granted(grant), Some((span, asked))) if self.method.streams => {
-                traces::describe_grant(span, grant, *asked);
+        let span = self.span.as_deref();
+        match answer {
+            Answer::Queued(blocker) => {
+                span.iter().for_each(|(span, _)| traces::describe_blocker(span, blocker));
             }
-            (Answer::Queued(_) | Answer::Renewed(_), _) => {}
-            (Answer::Granted(_), _) if self.method.streams => {}
+            Answer::Granted(grant) if self.method.streams => {
+                span.iter().for_each(|(span, asked)| traces::describe_grant(span, grant, *asked));
+            }
+            Answer::Renewed(_) => {}
+            Answer::Failed(error) => self.end = CallEnd::failed(&error.clone().into()),
             _ => self.end = CallEnd::OK,
         }
     }
