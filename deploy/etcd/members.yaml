@@ -4,15 +4,18 @@ metadata:
   name: etcd
 spec:
   serviceName: etcd
-  # --initial-cluster below and the script `admin` name the same three members.
+  # The script `admin` names these three members.
   replicas: 3
   # No member is ready until two run.
   podManagementPolicy: Parallel
+  # A rolling update would stop one member while another is down. `admin update` does not.
+  updateStrategy: {type: OnDelete, rollingUpdate: null}
   selector:
     matchLabels: {app: sidelock-etcd}
   template:
     metadata:
       labels: {app: sidelock-etcd}
+      annotations: {sidelock/initial-cluster-state: existing}
     spec:
       automountServiceAccountToken: false
       # A Service called etcd-anything would otherwise set ETCD_* variables, which etcd reads as flags.
@@ -56,9 +59,15 @@ spec:
             - --client-cert-auth
             - --enable-grpc-gateway=false
 
+            # A member without its data has forgotten its votes, and could grant a held lock. Only
+            # such a member reads these flags, and it exits while the first is empty. `admin` fills
+            # them in by annotating the pod, when it founds etcd or replaces a member.
+            - --initial-cluster=$(INITIAL_CLUSTER)
+            - --initial-cluster-state=$(INITIAL_STATE)
+            - --initial-cluster-token=$(INITIAL_TOKEN)
+
             - --listen-peer-urls=https://0.0.0.0:2380
             - --initial-advertise-peer-urls=https://$(POD_NAME).$(DOMAIN):2380
-            - --initial-cluster=etcd-0=https://etcd-0.$(DOMAIN):2380,etcd-1=https://etcd-1.$(DOMAIN):2380,etcd-2=https://etcd-2.$(DOMAIN):2380
             - --peer-cert-file=/etc/etcd/member/tls.crt
             - --peer-key-file=/etc/etcd/member/tls.key
             - --peer-trusted-ca-file=/etc/etcd/member/ca.crt
@@ -71,10 +80,12 @@ spec:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - {name: DOMAIN, value: etcd.$(POD_NAMESPACE).svc}
-            # `admin setup` sets this to `existing`. From then on, members that have lost their
-            # volumes cannot found a new cluster, which would grant locks that are still held.
-            - name: ETCD_INITIAL_CLUSTER_STATE
-              valueFrom: {configMapKeyRef: {name: etcd-founded, key: state, optional: true}}
+            - name: INITIAL_CLUSTER
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['sidelock/initial-cluster']"}}
+            - name: INITIAL_STATE
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['sidelock/initial-cluster-state']"}}
+            - name: INITIAL_TOKEN
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['sidelock/initial-cluster-token']"}}
             # For `kubectl exec etcd-0 -- etcdctl`.
             - {name: ETCDCTL_ENDPOINTS, value: "https://localhost:2379"}
             - {name: ETCDCTL_CACERT, value: /etc/etcd/root/ca.crt}

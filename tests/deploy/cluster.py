@@ -50,6 +50,7 @@ class Cluster(ExitStack):
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
             f"--cert-dir={directory}",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",

@@ -78,13 +78,12 @@ class Pod(Host):
             match entry.get("valueFrom"):
                 case None:
                     env[entry["name"]] = expand(entry["value"], env)
+                case {"fieldRef": {"fieldPath": path}} if "annotations[" in path:
+                    env[entry["name"]] = self.metadata["annotations"].get(path.split("'")[1], "")
                 case {"fieldRef": {"fieldPath": path}}:
                     env[entry["name"]] = self.metadata[path.removeprefix("metadata.")]
                 case {"resourceFieldRef": {"resource": "limits.memory"}}:
                     env[entry["name"]] = str(memory_limit(container))
-                case {"configMapKeyRef": {"name": name, "key": key, "optional": True}}:
-                    if name in self.config:
-                        env[entry["name"]] = self.config[name][key]
                 case other:
                     raise NotImplementedError(other)
         return env

@@ -4,14 +4,18 @@ import os
 import re
 import shlex
 import shutil
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
+from subprocess import TimeoutExpired
 
 from kubelet import Pod
 from network import Process
-from support import PATIENCE, ROOT, eventually, run
+from support import PATIENCE, ROOT, run
 
 HOME = "sidelock"
 MEMBERS = ["etcd-0", "etcd-1", "etcd-2"]
+# A volume is not used twice, and the tests lose many.
+VOLUMES = 16
 PAGE = (ROOT / "docs/deploy.md").read_text()
 
 
@@ -21,11 +25,18 @@ def commands(heading):
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 
 
+def is_ready(pod):
+    conditions = pod["status"].get("conditions", [])
+    return any(it["type"] == "Ready" and it["status"] == "True" for it in conditions)
+
+
 class Etcd(ExitStack):
     def __init__(self, network, cluster, directory):
         super().__init__()
         self.network, self.cluster, self.directory = network, cluster, directory
         self.members = {}
+        # Members whose containers are not started, as if their nodes were in trouble.
+        self.stopped = set()
         # `kubectl exec` goes through a kubelet, so it alone is stood in for.
         self.install(
             "kubectl",
@@ -44,14 +55,9 @@ class Etcd(ExitStack):
 
     def boot(self):
         self.cluster.add_nodes({"a-1": "a", "a-2": "a", "b-1": "b", "c-1": "c"})
-        self.cluster.add_volumes(len(MEMBERS) + 1)
-        (block,) = commands("1. Start etcd")
-        setup = self.type(block)
-        eventually(lambda: setup.poll() is not None or "secret/etcd-root" in setup.output())
-        assert setup.returncode is None, setup.output()
-        self.start(*MEMBERS)
-        assert setup.wait(PATIENCE) == 0, setup.output()
-        self.follow(*commands("2. Connect a namespace"))
+        self.cluster.add_volumes(VOLUMES)
+        self.follow(*commands("1. Start etcd"))
+        self.follow(commands("2. Connect a namespace")[0])
         return self
 
     def type(self, script):
@@ -63,24 +69,74 @@ class Etcd(ExitStack):
         return self.enter_context(closing(shell))
 
     def follow(self, script, status=0):
+        """Runs the script to its end, and meanwhile the members."""
         shell = self.type(script)
-        assert shell.wait(PATIENCE) == status, shell.output()
+        # Most commands are over by then, and need no kubelet.
+        with suppress(TimeoutExpired):
+            shell.wait(1)
+        self.tend_until(lambda: shell.poll() is not None, shell.output)
+        assert shell.returncode == status, shell.output()
         return shell.output()
 
-    def start(self, *names):
-        """Runs the pods that the StatefulSet's controller has made."""
-        manifests = [self.cluster.scheduled(HOME, name) for name in names]
-        sources = self.sources(HOME)
-        for name, manifest in zip(names, manifests, strict=True):
-            pod = self.enter_context(closing(Pod(self.network, manifest, sources))).boot()
+    def tend_until(self, check, explain=str):
+        deadline = time.monotonic() + 5 * PATIENCE
+        while not check():
+            assert time.monotonic() < deadline, explain()
+            self.tend()
+            time.sleep(0.2)
+
+    def tend(self):
+        """One round of the kubelets: stops, starts and probes what the controller has made."""
+        found = self.cluster.get(HOME, "pods,persistentvolumeclaims,secrets") or {"items": []}
+        by_name = {item["metadata"]["name"]: item for item in found["items"]}
+        for name in MEMBERS:
+            manifest = by_name.get(name)
+            if manifest and "deletionTimestamp" in manifest["metadata"]:
+                self.remove(name)
+            elif manifest and "nodeName" in manifest["spec"] and "etcd-member" in by_name:
+                self.keep_running(manifest, by_name)
+
+    def keep_running(self, manifest, by_name):
+        name = manifest["metadata"]["name"]
+        secrets = [by_name["etcd-member"], by_name["etcd-root"]]
+        if name not in self.members:
+            pod = self.enter_context(closing(Pod(self.network, manifest, secrets)))
+            pod.volumes["data"] = self.directory / by_name[f"data-{name}"]["metadata"]["uid"]
             self.members[name] = pod
+        pod = self.members[name]
+        (container,) = pod.spec["containers"]
+        # A container that has exited would only do so again with the same variables.
+        is_changed = pod.metadata["annotations"] != manifest["metadata"]["annotations"]
+        pod.metadata = manifest["metadata"]
+        process = pod.containers.get("etcd")
+        if name not in self.stopped and (not process or is_changed and process.poll() is not None):
+            pod.start_container(container)
             self.allow_exec(name, pod)
-        self.allow_exec("etcd", self.members["etcd-0"])
-        for name in names:
-            for kind in ("startup", "liveness", "readiness"):
-                pod = self.members[name]
-                pod.await_probe(pod.spec["containers"][0][f"{kind}Probe"])
-            self.cluster.report(HOME, name, ready=True)
+
+        probes = (container[f"{kind}Probe"] for kind in ("startup", "liveness", "readiness"))
+        ready = all(pod.probe(probe) for probe in probes)
+        if ready != is_ready(manifest):
+            self.cluster.report(HOME, name, ready)
+        if ready:
+            self.allow_exec("etcd", pod)
+
+    def stop(self, name):
+        """Ends the member's process, and returns its volume."""
+        process = self.members[name].containers.pop("etcd", None)
+        if process:
+            process.terminate()
+            process.wait(PATIENCE)
+        return self.members[name].volumes["data"]
+
+    def remove(self, name):
+        if name in self.members:
+            self.stop(name)
+            del self.members[name]
+        self.cluster.kubectl("delete", "-n", HOME, "pod", name, "--force", strict=False)
+
+    def ready(self):
+        pods = self.cluster.get(HOME, "pods")["items"]
+        return [pod["metadata"]["name"] for pod in pods if is_ready(pod)]
 
     def allow_exec(self, name, pod):
         self.install(f"in-{name}", f'exec {shlex.join(pod.exec_prefix())} "$@"')

@@ -1,13 +1,19 @@
 """deploy/etcd and its page. The other pod tests run on this etcd too, as its least role."""
 
 import json
+import os
+import re
+import shlex
+import shutil
+from base64 import b64decode
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from kubelet import NAMESPACE, Pod
 from production import HOME, MEMBERS, commands
-from support import PATIENCE, eventually, find, names, pod_of, run, until_it_works
+from support import PATIENCE, eventually, find, kustomize, pod_of, run, until_it_works
 
 ADMIN = "deploy/etcd/admin"
 
@@ -59,6 +65,17 @@ def test_clients_need_a_certificate_and_peers_a_members(new_pod, etcd):
     assert not answers(peer, 2380, app.volumes["sidelock"])
 
 
+def test_the_manifests_apply_over_a_statefulset_that_had_rolling_updates(cluster):
+    new = find(kustomize("etcd"), "StatefulSet", "etcd")
+    new["spec"]["replicas"] = 0
+    old = new | {"spec": {k: v for k, v in new["spec"].items() if k != "updateStrategy"}}
+    cluster.add_namespace("upgraded")
+    cluster.kubectl("apply", "-n", "upgraded", "-f-", manifests=[old])
+    cluster.kubectl("apply", "-n", "upgraded", "-f-", manifests=[new])
+    strategy = cluster.get("upgraded", "statefulset/etcd")["spec"]["updateStrategy"]
+    assert strategy == {"type": "OnDelete"}
+
+
 def test_every_member_compacts(etcd):
     for member in etcd.members.values():
         assert '"auto-compaction-retention":"5m0s"' in member.containers["etcd"].output()
@@ -101,19 +118,73 @@ def test_the_network_policy_names_the_labels_and_ports_that_are_in_use(cluster, 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("sidelock shop other/", "another etcd or prefix"),
-        ("sidelock trial a", "slash"),
-        ("sidelock absent", "not found"),
-        ("shop sidelock", "setup shop"),
+        ("connect sidelock shop other/", "another etcd or prefix"),
+        ("connect sidelock trial a", "slash"),
+        ("connect sidelock absent", "not found"),
+        ("connect shop sidelock", "setup shop"),
+        ("connect sidelock trial", "--share shop"),
+        ("connect sidelock trial sidelock/", "--share shop"),
+        ("connect sidelock trial sidelock/trial/", "overlaps sidelock/"),
+        ("connect sidelock trial --share default", "default is not connected"),
+        ("disconnect sidelock trial", "trial is not connected"),
+        ("replace sidelock etcd-3", "the members are"),
+        ("recover sidelock", "has its quorum"),
+        ("recover sidelock 5", "at least 6"),
+        ("recover trial", "no etcd"),
     ],
 )
-def test_connect_refuses_a_slip_and_changes_nothing(etcd, arguments, cause):
+def test_admin_refuses_a_slip_and_changes_nothing(etcd, arguments, cause):
     def grants():
         return etcd.etcdctl("user", "list"), etcd.etcdctl("role", "get", "app-shop")
 
     before = grants()
-    assert cause in etcd.follow(f"{ADMIN} connect {arguments}", status=1)
+    assert cause in etcd.follow(f"{ADMIN} {arguments}", status=1)
     assert grants() == before
+
+
+@pytest.mark.parametrize("prefix", ["/", "$(TEAM)/", "__TEAM__/", "a//", "a b/", "a/None/", "a-/"])
+def test_connect_writes_no_prefix_that_serve_refuses(etcd, prefix):
+    prefix = shlex.quote(prefix)
+    assert "CONFIRM_PREFIX" in etcd.follow(f"! sidelock serve --dev --prefix {prefix}")
+    assert "like a slip" in etcd.follow(f"{ADMIN} connect sidelock trial {prefix}", status=1)
+
+
+def test_namespaces_are_kept_apart_share_by_name_and_are_shut_out(network, cluster, etcd, examples):
+    def pod_in(namespace):
+        manifest = pod_of(find(examples, "Deployment", "worker"), namespace)
+        return etcd.enter_context(closing(Pod(network, manifest, etcd.sources(namespace))))
+
+    def may_use(pod, prefix):
+        said = as_user(pod, pod.volumes["sidelock"], "del", f"{prefix}absent")
+        assert said == "0\n" or "permission denied" in said, said
+        return said == "0\n"
+
+    for namespace in ("bank", "shop-jobs"):
+        cluster.add_namespace(namespace)
+    # What an earlier connection has left.
+    etcd.etcdctl("role", "add", "app-bank")
+    etcd.etcdctl("role", "grant-permission", "--prefix", "app-bank", "readwrite", "sidelock/")
+    _, others, disconnect = commands("2. Connect a namespace")
+
+    etcd.follow(others)
+
+    bank, jobs = pod_in("bank"), pod_in("shop-jobs")
+    assert may_use(bank, "bank/") and not may_use(bank, "sidelock/")
+    assert may_use(jobs, "sidelock/") and not may_use(jobs, "bank/")
+    assert jobs.config["sidelock"]["SIDELOCK_PREFIX"] == "sidelock/"
+
+    # A namespace's users may edit its ConfigMap, which must gain them nothing.
+    patch = json.dumps({"data": {"SIDELOCK_PREFIX": "sidelock/"}})
+    cluster.kubectl("patch", "-n", "bank", "configmap/sidelock", "-p", patch)
+    etcd.follow(f"{ADMIN} connect sidelock bank", status=1)
+    assert not may_use(bank, "sidelock/")
+
+    etcd.follow(f"{disconnect}{ADMIN} disconnect sidelock shop-jobs")
+
+    assert not may_use(bank, "bank/") and not may_use(jobs, "sidelock/")
+    assert etcd.etcdctl("role", "list").split() == ["app-shop", "root"]
+    assert not any(cluster.get("bank", kind, "sidelock") for kind in ("configmap", "secret"))
+    assert "sidelock/" not in json.dumps(cluster.get(HOME, "namespace/bank")["metadata"])
 
 
 def test_renewal_needs_no_restart_and_keeps_other_settings(cluster, etcd, sources, sidecar_pod):
@@ -121,7 +192,7 @@ def test_renewal_needs_no_restart_and_keeps_other_settings(cluster, etcd, source
     patch = json.dumps({"data": {"SIDELOCK_LOG_FORMAT": "json"}})
     cluster.kubectl("patch", "-n", NAMESPACE, "configmap/sidelock", "-p", patch)
 
-    etcd.follow(*commands("Renew the certificates"))
+    etcd.follow(commands("Renew the certificates")[0])
 
     renewed = etcd.sources(NAMESPACE)
     assert find(renewed, "ConfigMap", "sidelock")["data"] == {
@@ -129,15 +200,17 @@ def test_renewal_needs_no_restart_and_keeps_other_settings(cluster, etcd, source
         "SIDELOCK_LOG_FORMAT": "json",
     }
     old, new = (find(s, "Secret", "sidelock")["data"] for s in (sources, renewed))
-    assert old["ca.crt"] == new["ca.crt"] and old["tls.crt"] != new["tls.crt"]
-    pod.mount_secrets(renewed)
+    assert old["ca.crt"] != new["ca.crt"] and old["tls.crt"] != new["tls.crt"]
     member = etcd.members["etcd-0"]
     before = (member.volumes["member"] / "tls.crt").read_text()
     member.mount_secrets(etcd.sources(HOME))
     after = (member.volumes["member"] / "tls.crt").read_text()
     assert after != before
     assert after.strip() in served_certificate(pod)
-    assert as_user(pod, pod.volumes["sidelock"], "del", "sidelock/absent") == "0\n"
+    # Files reach the pods at different times, so old and new ones must go together.
+    for files in (sources, renewed):
+        pod.mount_secrets(files)
+        assert as_user(pod, pod.volumes["sidelock"], "del", "sidelock/absent") == "0\n"
     pod.run("sidelock", "run", "renewed", "--", "true")
 
 
@@ -148,35 +221,139 @@ def served_certificate(pod):
     return run(*pod.enter, "openssl", "s_client", "-connect", address, *client, input="")
 
 
-def test_a_member_that_lost_its_volume_is_replaced_under_a_hold(cluster, etcd, sidecar_pod):
-    holder = sidecar_pod("steady").start(
-        ["sidelock", "run", "--ttl=30s", "steady", "--", "sh", "-c", "echo in; sleep 600"]
-    )
-    holder.says("in\n")
+def test_cert_manager_gets_certificates_that_no_namespace_can_bend(cluster, etcd):
+    """cert-manager itself does not run here: this checks its objects and the policy on them."""
+    (automate,) = commands("Renew the certificates")[1:]
+    assert "install cert-manager" in etcd.follow(automate, status=1)
+    for schema in Path(os.environ["CERT_MANAGER_CRDS"]).glob("cert-manager.io_*.yaml"):
+        cluster.kubectl("create", "-f", schema, strict=False)
+    cluster.add_namespace("cert-manager")
+    kinds = "certificates,certificaterequests,issuers,clusterissuers"
+    until_it_works(lambda: cluster.kubectl("get", kinds))
 
-    def evict(name):
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-        url = f"/api/v1/namespaces/{HOME}/pods/{name}/eviction?dryRun=All"
-        run("kubectl", "create", f"--raw={url}", "-f-", input=json.dumps(eviction))
+    etcd.follow(automate)
 
-    until_it_works(lambda: evict("etcd-1"))
-    lost = etcd.members["etcd-2"]
-    lost.containers["etcd"].terminate()
-    lost.containers["etcd"].wait(PATIENCE)
-    cluster.report(HOME, "etcd-2", ready=False)
+    for namespace, name in ((HOME, "etcd-member"), (HOME, "etcd-root"), (NAMESPACE, "sidelock")):
+        spec = cluster.get(namespace, "certificate", name)["spec"]
+        pem = b64decode(cluster.get(namespace, "secret", spec["secretName"])["data"]["tls.crt"])
+        issued = run("openssl", "x509", "-text", input=pem.decode())
+        assert re.search(r"Subject: CN ?= ?(.*)", issued)[1] == spec["commonName"]
+        assert re.findall(r"DNS:([\w.-]+)", issued) == spec.get("dnsNames", [])
+    issuer = cluster.get(HOME, "clusterissuer", spec["issuerRef"]["name"])["spec"]["ca"]
+    copy = cluster.get("cert-manager", "secret", issuer["secretName"])
+    assert copy["data"] == cluster.get(HOME, "secret/etcd-ca")["data"]
+
+    def refusal(kind, spec, *flags):
+        manifest = {"apiVersion": "cert-manager.io/v1", "kind": kind, "spec": spec}
+        manifest["metadata"] = {"name": "another", "namespace": NAMESPACE}
+        try:
+            cluster.kubectl("create", "--dry-run=server", "-f-", *flags, manifests=[manifest])
+        except AssertionError as failure:
+            return str(failure)
+        return ""
+
+    eventually(lambda: "signs only" in refusal("Certificate", spec | {"commonName": "root"}))
+    for change in ({"isCA": True}, {"dnsNames": ["localhost"]}, {"usages": ["server auth"]}):
+        assert "signs only" in refusal("Certificate", spec | change)
+    assert not refusal("Certificate", spec)
+    assert not refusal("Certificate", spec | {"isCA": True, "issuerRef": {"name": "other"}})
+    request = {"request": "AAAA", "issuerRef": spec["issuerRef"]}
+    assert not refusal("CertificateRequest", request)
+    rights = ["--verb=create", "--resource=certificaterequests"]
+    cluster.kubectl("create", "-n", NAMESPACE, "role", "team", *rights)
+    cluster.kubectl("create", "-n", NAMESPACE, "rolebinding", "team", "--role=team", "--user=team")
+    eventually(lambda: "only from" in refusal("CertificateRequest", request, "--as=team"))
+    cluster.kubectl("delete", "-n", "cert-manager", "secret", issuer["secretName"])
+
+
+def hold(pod, name):
+    """Starts a command that keeps the lock, and returns it with its token."""
+    script = 'echo "token $SIDELOCK_FENCING_TOKEN"; sleep 600'
+    holder = pod.start(["sidelock", "run", "--ttl=60s", name, "--", "sh", "-c", script])
+    return holder, int(eventually(lambda: re.search(r"token (\d+)\n", holder.output()))[1])
+
+
+def lose_volumes(etcd, *names):
+    """The members start again with empty volumes, and have to stay down."""
+    for volume in [etcd.stop(name) for name in names]:
+        shutil.rmtree(volume)
+    etcd.tend()
+    for name in names:
+        process = etcd.members[name].containers["etcd"]
+        assert process.wait(PATIENCE) == 1
+        assert "in the initial cluster configuration" in process.output()
+    etcd.tend_until(lambda: not set(names) & set(etcd.ready()))
+
+
+def test_a_hold_outlasts_an_update_that_waits_for_a_member_that_is_down(cluster, etcd, sidecar_pod):
+    holder, _ = hold(sidecar_pod("updated"), "updated")
+    before = dict(etcd.members)
+    etcd.stopped = {"etcd-1"}
+    etcd.stop("etcd-1")
+    etcd.tend_until(lambda: etcd.ready() == ["etcd-0", "etcd-2"])
     eventually(lambda: not cluster.get(HOME, "pdb/etcd")["status"]["disruptionsAllowed"])
-    with pytest.raises(AssertionError, match="disruption budget"):
-        evict("etcd-1")
+    (update,) = commands("Update the members")
 
-    shell = etcd.type(*commands("Replace a member"))
-    shell.says('pod "etcd-2" deleted')
-    # As the kubelet does once the containers have stopped.
-    cluster.kubectl("delete", "-n", HOME, "pod/etcd-2", "--force", strict=False)
-    etcd.start("etcd-2")
+    cluster.kubectl("rollout", "restart", "-n", HOME, "statefulset/etcd")
+    etcd.follow(f"export TIMEOUT=3\n{update}", status=1)
+    etcd.tend_until(lambda: etcd.members.get("etcd-1") not in (None, before["etcd-1"]))
+    assert "disruption budget" in etcd.follow(f"export TIMEOUT=1\n{update}", status=1)
+    assert "etcd-1 is not ready" in etcd.follow(f"{ADMIN} replace sidelock etcd-0", status=1)
+    assert all(etcd.members[name] is before[name] for name in ("etcd-0", "etcd-2"))
 
-    assert shell.wait(PATIENCE) == 0, shell.output()
-    members = json.loads(etcd.etcdctl("member", "list", "-wjson"))["members"]
-    assert sorted(names(members)) == MEMBERS
-    local_read = ["etcdctl", "get", "--consistency=s", "--prefix", "sidelock/steady/"]
-    assert "shop/steady" in run(*etcd.members["etcd-2"].exec_prefix(), *local_read)
+    etcd.stopped = set()
+    etcd.follow(update)
+
+    assert all("restartedAt" in str(etcd.members[name].metadata) for name in MEMBERS)
+    assert "shop/updated" in etcd.etcdctl("get", "--prefix", "sidelock/updated/")
     assert holder.poll() is None
+
+
+def test_a_leader_without_its_data_stays_down_and_is_replaced_under_a_hold(etcd, sidecar_pod):
+    def ids():
+        members = json.loads(etcd.etcdctl("member", "list", "-wjson"))["members"]
+        return {member["name"]: member["ID"] for member in members}
+
+    holder, _ = hold(sidecar_pod("steady"), "steady")
+    before = ids()
+    leader = json.loads(etcd.etcdctl("endpoint", "status", "-wjson"))[0]["Status"]["leader"]
+    (lost,) = (name for name in MEMBERS if before[name] == leader)
+
+    lose_volumes(etcd, lost)
+    etcd.tend_until(lambda: len(etcd.ready()) == 2)
+    etcd.follow(commands("Replace a member")[0].replace("etcd-2", lost))
+
+    assert [name for name in MEMBERS if ids()[name] != before[name]] == [lost]
+    local_read = ["etcdctl", "get", "--consistency=s", "--prefix", "sidelock/steady/"]
+    assert "shop/steady" in run(*etcd.members[lost].exec_prefix(), *local_read)
+    assert holder.poll() is None
+    assert "etcd-0=" not in str(
+        [pod["metadata"] for pod in etcd.cluster.get(HOME, "pods")["items"]]
+    )
+
+
+@pytest.mark.parametrize("disaster", ["two volumes", "everything"])
+def test_one_command_founds_etcd_again_and_tokens_rise(
+    cluster, etcd, sources, sidecar_pod, disaster
+):
+    pod = sidecar_pod("survivor")
+    holder, before = hold(pod, "survivor")
+    if disaster == "two volumes":
+        lose_volumes(etcd, "etcd-0", "etcd-1")
+    else:
+        # No controller here would empty a deleted namespace.
+        kinds = "statefulsets,pods,persistentvolumeclaims,secrets,configmaps,services"
+        cluster.kubectl("delete", "-n", HOME, "--all", "--wait=false", kinds)
+        etcd.tend()
+
+    (recover,) = commands("Recover from a disaster")
+    etcd.follow(f"{recover.strip()} 6")
+
+    sources[:] = etcd.sources(NAMESPACE)
+    pod.mount_secrets(sources)
+    assert holder.wait(PATIENCE) != 0
+    successor, after = hold(pod, "survivor")
+    assert after > before
+    assert "permission denied" in as_user(pod, pod.volumes["sidelock"], "get", "other/x")
+    successor.terminate()
+    successor.wait(PATIENCE)
