@@ -12,6 +12,8 @@ fn main() -> Result<(), Box<dyn Error>> {
                 "proto/sidelock/v1/election.proto",
                 "proto/sidelock/v1/inspect.proto",
                 "proto/sidelock/v1/session.proto",
+                "proto/sidelock/v1/partition.proto",
+                "proto/sidelock/v1/once.proto",
             ],
             &["proto"],
         )?;

@@ -19,6 +19,8 @@ mod engine;
 mod hosts;
 #[cfg(feature = "server")]
 mod inspect;
+#[cfg(feature = "server")]
+mod layers;
 mod proto;
 #[cfg(feature = "server")]
 mod session;

@@ -12,6 +12,7 @@ use crate::{
         Extension, LockRequest, MAX_NAMES,
         format::{Handle, LockName, MAX_OWNER_BYTES, Mode, Terms},
     },
+    layers::{MAX_PARTITIONS, membership_of},
     proto,
 };
 
@@ -28,6 +29,7 @@ const DAY: Duration = Duration::from_hours(24);
 const MONTH: Duration = Duration::from_hours(30 * 24);
 const TTL: RangeInclusive<Duration> = SHORTEST..=DAY;
 const MIN_HOLD: RangeInclusive<Duration> = Duration::ZERO..=MONTH;
+const KEEP: RangeInclusive<Duration> = SHORTEST..=Duration::from_hours(366 * 24);
 const LONGEST_IN_PROTOBUF: Duration = Duration::from_secs(315_576_000_000);
 
 /// A request for `Hold`.
@@ -35,9 +37,13 @@ pub fn hold(request: proto::LockRequest) -> Result<LockRequest, Refusal> {
     at_most("note", request.note.as_bytes(), MAX_NOTE_BYTES)?;
     at_most("reentry_key", request.reentry_key.as_bytes(), MAX_REENTRY_KEY_BYTES)?;
     check_unfair(&request)?;
+    let (mut names, mut terms) = (names(&request.name, &request.extra_names)?, terms(&request)?);
+    if request.partitions > 0 {
+        (names[0], terms.mode) = membership(&names, terms, request.partitions)?;
+    }
     Ok(LockRequest {
-        names: names(&request.name, &request.extra_names)?,
-        terms: terms(&request)?,
+        names,
+        terms,
         wait: duration("wait", request.wait, Duration::ZERO..=LONGEST_IN_PROTOBUF)?,
         request_id: request_id(request.request_id)?,
         reentry_key: Some(request.reentry_key).filter(|key| !key.is_empty()),
@@ -75,6 +81,11 @@ pub fn extension(request: &proto::ExtendRequest) -> Result<Extension, Refusal> {
         ttl: duration("ttl", request.ttl, TTL)?,
         min_hold: duration("min_hold", request.min_hold, MIN_HOLD)?,
     })
+}
+
+pub fn keep(given: Option<prost_types::Duration>) -> Result<Duration, Refusal> {
+    let missing = || Refusal::field("keep", "is missing; say how long the work counts as done");
+    duration("keep", given, KEEP)?.ok_or_else(missing)
 }
 
 /// From the header `sidelock-owner`.
@@ -145,6 +156,20 @@ fn terms(request: &proto::LockRequest) -> Result<Terms, Refusal> {
         guard: request.guard,
         unfair: request.unfair,
     })
+}
+
+/// The lock that a group's workers share.
+fn membership(names: &[LockName], terms: Terms, count: u32) -> Result<(LockName, Mode), Refusal> {
+    let ([group], Mode::Exclusive, false) = (names, terms.mode, terms.unfair) else {
+        let problem = "cannot go with `mode`, `extra_names` or `unfair`; leave those out";
+        return Err(Refusal::field("partitions", problem));
+    };
+    if count > MAX_PARTITIONS {
+        let problem = format!("is {count}, and a group has 1 to {MAX_PARTITIONS} partitions");
+        return Err(Refusal::field("partitions", problem));
+    }
+    let name = membership_of(group).map_err(|problem| Refusal::field("name", problem))?;
+    Ok((name, Mode::Semaphore { limit: count }))
 }
 
 fn check_unfair(request: &proto::LockRequest) -> Result<(), Refusal> {

@@ -8,7 +8,7 @@ use tonic_types::{ErrorDetails, ErrorInfo, StatusExt};
 use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
 use crate::{
     engine::{Blocker, Error, format::MAX_OWNER_BYTES},
-    inspect,
+    inspect, layers,
     time::UnixMillis,
 };
 
@@ -53,7 +53,9 @@ pub enum Refusal {
     Path(String),
     #[error("this path takes only {0} requests")]
     Verb(http::Method),
-    #[error("this sidecar does not force releases; start it with --allow-release")]
+    #[error(
+        "this sidecar does not force releases or forget records; start it with --allow-release"
+    )]
     ReleaseDisabled,
 }
 
@@ -95,6 +97,18 @@ impl From<inspect::Error> for Status {
             inspect::Error::Followers | inspect::Error::Relays => {
                 status(Code::ResourceExhausted, "MAX_FOLLOWERS", &error, &[])
             }
+        }
+    }
+}
+
+impl From<layers::Error> for Status {
+    fn from(error: layers::Error) -> Self {
+        match error {
+            layers::Error::Lock(error) => error.into(),
+            layers::Error::Records(_) => {
+                status(Code::ResourceExhausted, "MAX_RECORDS", &error, &[])
+            }
+            layers::Error::ResultDropped => invalid("result", &error),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use futures_util::{Stream, StreamExt, future};
 use tokio::{
-    sync::watch,
+    sync::{OwnedSemaphorePermit, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_stream::wrappers::WatchStream;
@@ -12,7 +12,7 @@ use tokio_stream::wrappers::WatchStream;
 use super::{Error, Extent, Inspector, Queue};
 use crate::{
     engine::format::{LockName, is_child},
-    store::{WatchCommand, WatchEvent, WatchTarget, Watcher},
+    store::{Key, WatchCommand, WatchEvent, WatchTarget, Watcher},
 };
 
 const BACKING_READ_PERIOD: Duration = Duration::from_secs(2);
@@ -29,7 +29,7 @@ impl Inspector {
         extent: Extent,
         view: fn(&Queue) -> T,
     ) -> Result<impl Stream<Item = Option<T>> + use<T>, Error> {
-        let permit = self.followers.clone().try_acquire_owned().map_err(|_| Error::Followers)?;
+        let permit = self.admit_follower()?;
         // Empty until the first read is over.
         let (sender, receiver) = watch::channel(None);
         let inspector = self.clone();
@@ -48,6 +48,17 @@ impl Inspector {
         Ok(WatchStream::new(receiver).filter_map(future::ready))
     }
 
+    pub fn admit_follower(&self) -> Result<OwnedSemaphorePermit, Error> {
+        self.followers.clone().try_acquire_owned().map_err(|_| Error::Followers)
+    }
+
+    pub fn watch_prefix(&self, prefix: Key) -> Watcher {
+        let watcher = self.store.watcher();
+        // If the watcher is gone, a backing read still follows the keys.
+        let _ = watcher.commands.send(WatchCommand::Start(WatchTarget::Prefix(prefix)));
+        watcher
+    }
+
     async fn keep_reading(
         &self,
         name: &LockName,
@@ -55,9 +66,7 @@ impl Inspector {
         publish: impl Fn(Option<&Queue>),
     ) {
         let queue = self.layout.queue(name);
-        let mut watcher = self.store.watcher();
-        // If the watcher is gone, the backing read still follows the queue.
-        let _ = watcher.commands.send(WatchCommand::Start(WatchTarget::Prefix(queue.clone())));
+        let mut watcher = self.watch_prefix(queue.clone());
         loop {
             while watcher.events.try_recv().is_ok() {}
             let started = Instant::now();

@@ -59,7 +59,9 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error("`page_token` must be the `next_page_token` of a listing with the same prefix")]
     PageToken,
-    #[error("{MAX_FOLLOWERS} Observe and WatchQueue calls are already open; close some")]
+    #[error(
+        "{MAX_FOLLOWERS} Observe, WatchQueue and WatchShare calls are already open; close some"
+    )]
     Followers,
     #[error(
         "{MAX_RELAYS} WatchTickets calls, as from `sidelock top`, are already open; close some"
@@ -104,6 +106,10 @@ impl Inspector {
         }
     }
 
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     pub async fn holds(&self, subject: &Subject) -> Result<bool, Error> {
         let deadline = Instant::now() + HAND_OFF_PATIENCE;
         loop {
@@ -133,7 +139,7 @@ impl Inspector {
     }
 
     /// Only for requests that are safe to repeat. A repeat goes to another member.
-    async fn call(&self, request: Request) -> Result<Reply, StoreError> {
+    pub async fn call(&self, request: Request) -> Result<Reply, StoreError> {
         let mut deadline = None;
         loop {
             let reply = self.store.call(request.clone()).await;

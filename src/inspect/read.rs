@@ -78,13 +78,13 @@ impl Inspector {
     }
 
     /// A page that may be shorter than was asked, with other clients' values cut short.
-    pub(super) async fn page(&self, range: Range) -> Result<(Page, Revision), StoreError> {
+    pub async fn page(&self, range: Range) -> Result<(Page, Revision), StoreError> {
         let (mut page, revision) = self.fitting_page(range).await?;
         page.records.iter_mut().for_each(clip_foreign_value);
         Ok((page, revision))
     }
 
-    async fn fitting_page(&self, mut range: Range) -> Result<(Page, Revision), StoreError> {
+    pub async fn fitting_page(&self, mut range: Range) -> Result<(Page, Revision), StoreError> {
         loop {
             match self.call(Request::List(range.clone())).await {
                 Err(StoreError::ReplyTooLarge) if range.limit > 1 => {

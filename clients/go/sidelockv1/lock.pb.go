@@ -132,7 +132,12 @@ type LockRequest struct {
 	// `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
 	// `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
 	// name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
-	Unfair        bool `protobuf:"varint,15,opt,name=unfair,proto3" json:"unfair,omitempty"`
+	Unfair bool `protobuf:"varint,15,opt,name=unfair,proto3" json:"unfair,omitempty"`
+	// Joins the group `name` as a worker, to share this many partitions: 1 to
+	// 16,384. See `PartitionService`. The hold is a permit of the semaphore
+	// `<name>/partitions/workers` with this limit, so workers who disagree on the
+	// count take turns. Not with `mode`, `limit`, `extra_names` or `unfair`.
+	Partitions    uint32 `protobuf:"varint,16,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,6 +275,13 @@ func (x *LockRequest) GetUnfair() bool {
 		return x.Unfair
 	}
 	return false
+}
+
+func (x *LockRequest) GetPartitions() uint32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return 0
 }
 
 // Permission to work until `expire_time`.
@@ -1047,7 +1059,7 @@ var File_sidelock_v1_lock_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\n" +
-	"\x16sidelock/v1/lock.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x04\n" +
+	"\x16sidelock/v1/lock.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x04\n" +
 	"\vLockRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12-\n" +
@@ -1068,7 +1080,10 @@ const file_sidelock_v1_lock_proto_rawDesc = "" +
 	"\n" +
 	"lock_delay\x18\r \x01(\v2\x19.google.protobuf.DurationR\tlockDelay\x12\x14\n" +
 	"\x05guard\x18\x0e \x01(\bR\x05guard\x12\x16\n" +
-	"\x06unfair\x18\x0f \x01(\bR\x06unfair\"\xe3\x01\n" +
+	"\x06unfair\x18\x0f \x01(\bR\x06unfair\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x10 \x01(\rR\n" +
+	"partitions\"\xe3\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12#\n" +
 	"\rfencing_token\x18\x02 \x01(\x03R\ffencingToken\x126\n" +

@@ -77,6 +77,7 @@ export function lockRequest(name: string, options: LockOptions): Request {
     lockDelay: toDuration(options.lockDelayMs),
     guard: options.guard ?? false,
     unfair: options.unfair ?? false,
+    partitions: 0,
   });
 }
 

@@ -9,11 +9,12 @@ use prost_reflect::{Kind, MessageDescriptor};
 use crate::api::{method::Method, status::Refusal};
 
 /// To ignore a field of one of these would grant less than was asked.
-const STRICT_METHODS: [&str; 5] = [
+const STRICT_METHODS: [&str; 6] = [
     "sidelock.v1.LockService/Lock",
     "sidelock.v1.LockService/Hold",
     "sidelock.v1.LockService/Extend",
     "sidelock.v1.ElectionService/Campaign",
+    "sidelock.v1.OnceService/Once",
     "sidelock.v1.SessionService/Session",
 ];
 

@@ -18,7 +18,7 @@ use super::{
     status::Refusal,
 };
 
-static ROUTES: [(Verb, &str, &str); 19] = [
+static ROUTES: [(Verb, &str, &str); 24] = [
     (Verb::POST, "/v1/lock", "sidelock.v1.LockService/Lock"),
     (Verb::POST, "/v1/keepalive", "sidelock.v1.LockService/KeepAlive"),
     (Verb::POST, "/v1/extend", "sidelock.v1.LockService/Extend"),
@@ -29,6 +29,11 @@ static ROUTES: [(Verb, &str, &str); 19] = [
     (Verb::POST, "/v1/resign", "sidelock.v1.ElectionService/Resign"),
     (Verb::GET, "/v1/leader", "sidelock.v1.ElectionService/Leader"),
     (Verb::GET, "/v1/observe", "sidelock.v1.ElectionService/Observe"),
+    (Verb::POST, "/v1/share", "sidelock.v1.PartitionService/WatchShare"),
+    (Verb::POST, "/v1/once", "sidelock.v1.OnceService/Once"),
+    (Verb::POST, "/v1/finish", "sidelock.v1.OnceService/Finish"),
+    (Verb::GET, "/v1/record", "sidelock.v1.OnceService/GetRecord"),
+    (Verb::POST, "/v1/forget", "sidelock.v1.OnceService/Forget"),
     (Verb::GET, "/v1/locks", "sidelock.v1.InspectService/ListLocks"),
     (Verb::GET, "/v1/queue", "sidelock.v1.InspectService/GetQueue"),
     (Verb::GET, "/v1/watch", "sidelock.v1.InspectService/WatchQueue"),

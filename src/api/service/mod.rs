@@ -3,6 +3,8 @@
 mod election;
 mod inspection;
 mod lock;
+mod once;
+mod partition;
 
 use std::sync::Arc;
 
@@ -21,9 +23,11 @@ use crate::{
     driver::Locks,
     engine::{Error, LockRequest},
     inspect::Inspector,
+    layers::Records,
     proto::{
         election_service_server::ElectionService, inspect_service_server::InspectService,
-        lock_service_server::LockService,
+        lock_service_server::LockService, once_service_server::OnceService,
+        partition_service_server::PartitionService,
     },
     store::Finding,
 };
@@ -37,6 +41,7 @@ type Served<T> = Result<Response<T>, Status>;
 pub struct Services {
     pub locks: Locks,
     pub inspector: Inspector,
+    pub records: Records,
     pub diagnose: Diagnose,
     pub allow_release: bool,
     /// Cancelled when the drain is over.
@@ -57,6 +62,11 @@ impl Services {
             "Resign" => one(self.resign(call.decode()?).await?),
             "Leader" => one(self.leader(call.decode()?).await?),
             "Observe" => each(self.observe(call.decode()?).await?),
+            "WatchShare" => each(self.watch_share(call.decode()?).await?),
+            "Once" => one(self.once(call.decode()?).await?),
+            "Finish" => one(self.finish(call.decode()?).await?),
+            "GetRecord" => one(self.get_record(call.decode()?).await?),
+            "Forget" => one(self.forget(call.decode()?).await?),
             "ListLocks" => one(self.list_locks(call.decode()?).await?),
             "GetQueue" => one(self.get_queue(call.decode()?).await?),
             "WatchQueue" => each(self.watch_queue(call.decode()?).await?),

@@ -102,7 +102,12 @@ pub struct Args {
     #[arg(long, env = "SIDELOCK_MEMORY_LIMIT", value_name = "BYTES", value_parser = memory_limit)]
     memory_limit: Option<usize>,
 
-    /// Let `sidelock release` free any lock through this sidecar
+    /// The most records of work that was done once, in all of etcd under this --prefix
+    #[arg(long, env = "SIDELOCK_MAX_RECORDS", value_name = "COUNT", default_value_t = 125_000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_records: u32,
+
+    /// Let `sidelock release` free any lock, and `sidelock record` forget one, through this sidecar
     #[arg(long, env = "SIDELOCK_ALLOW_RELEASE")]
     pub allow_release: bool,
 

@@ -25,6 +25,7 @@ use crate::{
     driver::Driver,
     engine::{Config, PAGE_SIZE, format::Layout},
     inspect::{Inspector, Lookout},
+    layers::Records,
     telemetry::Traces,
 };
 use backend::Backend;
@@ -71,6 +72,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let services = Services {
         locks: locks.clone(),
         inspector: inspector.clone(),
+        records: Records::new(inspector.clone(), args.max_records),
         diagnose: backend.into_diagnose(&config),
         allow_release: args.allow_release,
         closing: closing.clone(),

@@ -16,7 +16,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16sidelock/v1/lock.proto\x12\x0bsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x03\n\x0bLockRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\'\n\x04wait\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x1d\n\x15release_on_disconnect\x18\x05 \x01(\x08\x12\x0c\n\x04note\x18\x06 \x01(\t\x12\x1f\n\x04mode\x18\x07 \x01(\x0e\x32\x11.sidelock.v1.Mode\x12\r\n\x05limit\x18\x08 \x01(\r\x12\x13\n\x0b\x65xtra_names\x18\t \x03(\t\x12\x13\n\x0breentry_key\x18\n \x01(\t\x12+\n\x08max_hold\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08min_hold\x18\x0c \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\nlock_delay\x18\r \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05guard\x18\x0e \x01(\x08\x12\x0e\n\x06unfair\x18\x0f \x01(\x08\"\xb0\x01\n\x05Grant\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x15\n\rfencing_token\x18\x02 \x01(\x03\x12,\n\tvalid_for\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12!\n\x05guard\x18\x05 \x01(\x0b\x32\x12.sidelock.v1.Guard\".\n\x05Guard\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x17\n\x0f\x63reate_revision\x18\x02 \x01(\x03\"1\n\x0cLockResponse\x12!\n\x05grant\x18\x01 \x01(\x0b\x32\x12.sidelock.v1.Grant\"\"\n\x10KeepAliveRequest\x12\x0e\n\x06handle\x18\x01 \x01(\t\"6\n\x11KeepAliveResponse\x12!\n\x05grant\x18\x01 \x01(\x0b\x32\x12.sidelock.v1.Grant\"t\n\rExtendRequest\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08min_hold\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"3\n\x0e\x45xtendResponse\x12!\n\x05grant\x18\x01 \x01(\x0b\x32\x12.sidelock.v1.Grant\"\x1f\n\rUnlockRequest\x12\x0e\n\x06handle\x18\x01 \x01(\t\"\"\n\x0eUnlockResponse\x12\x10\n\x08was_held\x18\x01 \x01(\x08\"S\n\x0bHoldRequest\x12(\n\x04lock\x18\x01 \x01(\x0b\x32\x18.sidelock.v1.LockRequestH\x00\x12\x10\n\x06handle\x18\x02 \x01(\tH\x00\x42\x08\n\x06target\"\x8c\x01\n\x0cHoldResponse\x12%\n\x06queued\x18\x01 \x01(\x0b\x32\x13.sidelock.v1.QueuedH\x00\x12%\n\x07granted\x18\x02 \x01(\x0b\x32\x12.sidelock.v1.GrantH\x00\x12%\n\x07renewed\x18\x03 \x01(\x0b\x32\x12.sidelock.v1.GrantH\x00\x42\x07\n\x05\x65vent\"u\n\x06Queued\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61head\x18\x02 \x01(\r\x12\x0e\n\x06holder\x18\x03 \x01(\t\x12\x13\n\x0bholder_note\x18\x04 \x01(\t\x12\x14\n\x0cholder_owner\x18\x05 \x01(\t\x12\x13\n\x0bother_limit\x18\x06 \x01(\r*U\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x12\n\x0eMODE_EXCLUSIVE\x10\x01\x12\x0f\n\x0bMODE_SHARED\x10\x02\x12\x12\n\x0eMODE_SEMAPHORE\x10\x03\x32\xdb\x02\n\x0bLockService\x12;\n\x04Lock\x12\x18.sidelock.v1.LockRequest\x1a\x19.sidelock.v1.LockResponse\x12J\n\tKeepAlive\x12\x1d.sidelock.v1.KeepAliveRequest\x1a\x1e.sidelock.v1.KeepAliveResponse\x12\x41\n\x06\x45xtend\x12\x1a.sidelock.v1.ExtendRequest\x1a\x1b.sidelock.v1.ExtendResponse\x12\x41\n\x06Unlock\x12\x1a.sidelock.v1.UnlockRequest\x1a\x1b.sidelock.v1.UnlockResponse\x12=\n\x04Hold\x12\x18.sidelock.v1.HoldRequest\x1a\x19.sidelock.v1.HoldResponse0\x01\x42\x12\n\x0eio.sidelock.v1P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16sidelock/v1/lock.proto\x12\x0bsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x03\n\x0bLockRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\'\n\x04wait\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x1d\n\x15release_on_disconnect\x18\x05 \x01(\x08\x12\x0c\n\x04note\x18\x06 \x01(\t\x12\x1f\n\x04mode\x18\x07 \x01(\x0e\x32\x11.sidelock.v1.Mode\x12\r\n\x05limit\x18\x08 \x01(\r\x12\x13\n\x0b\x65xtra_names\x18\t \x03(\t\x12\x13\n\x0breentry_key\x18\n \x01(\t\x12+\n\x08max_hold\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08min_hold\x18\x0c \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\nlock_delay\x18\r \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05guard\x18\x0e \x01(\x08\x12\x0e\n\x06unfair\x18\x0f \x01(\x08\x12\x12\n\npartitions\x18\x10 \x01(\r\"\xb0\x01\n\x05Grant\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x15\n\rfencing_token\x18\x02 \x01(\x03\x12,\n\tvalid_for\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12!\n\x05guard\x18\x05 \x01(\x0b\x32\x12.sidelock.v1.Guard\".\n\x05Guard\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x17\n\x0f\x63reate_revision\x18\x02 \x01(\x03\"1\n\x0cLockResponse\x12!\n\x05grant\x18\x01 \x01(\x0b\x32\x12.sidelock.v1.Grant\"\"\n\x10KeepAliveRequest\x12\x0e\n\x06handle\x18\x01 \x01(\t\"6\n\x11KeepAliveResponse\x12!\n\x05grant\x18\x01 \x01(\x0b\x32\x12.sidelock.v1.Grant\"t\n\rExtendRequest\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08min_hold\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"3\n\x0e\x45xtendResponse\x12!\n\x05grant\x18\x01 \x01(\x0b\x32\x12.sidelock.v1.Grant\"\x1f\n\rUnlockRequest\x12\x0e\n\x06handle\x18\x01 \x01(\t\"\"\n\x0eUnlockResponse\x12\x10\n\x08was_held\x18\x01 \x01(\x08\"S\n\x0bHoldRequest\x12(\n\x04lock\x18\x01 \x01(\x0b\x32\x18.sidelock.v1.LockRequestH\x00\x12\x10\n\x06handle\x18\x02 \x01(\tH\x00\x42\x08\n\x06target\"\x8c\x01\n\x0cHoldResponse\x12%\n\x06queued\x18\x01 \x01(\x0b\x32\x13.sidelock.v1.QueuedH\x00\x12%\n\x07granted\x18\x02 \x01(\x0b\x32\x12.sidelock.v1.GrantH\x00\x12%\n\x07renewed\x18\x03 \x01(\x0b\x32\x12.sidelock.v1.GrantH\x00\x42\x07\n\x05\x65vent\"u\n\x06Queued\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61head\x18\x02 \x01(\r\x12\x0e\n\x06holder\x18\x03 \x01(\t\x12\x13\n\x0bholder_note\x18\x04 \x01(\t\x12\x14\n\x0cholder_owner\x18\x05 \x01(\t\x12\x13\n\x0bother_limit\x18\x06 \x01(\r*U\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x12\n\x0eMODE_EXCLUSIVE\x10\x01\x12\x0f\n\x0bMODE_SHARED\x10\x02\x12\x12\n\x0eMODE_SEMAPHORE\x10\x03\x32\xdb\x02\n\x0bLockService\x12;\n\x04Lock\x12\x18.sidelock.v1.LockRequest\x1a\x19.sidelock.v1.LockResponse\x12J\n\tKeepAlive\x12\x1d.sidelock.v1.KeepAliveRequest\x1a\x1e.sidelock.v1.KeepAliveResponse\x12\x41\n\x06\x45xtend\x12\x1a.sidelock.v1.ExtendRequest\x1a\x1b.sidelock.v1.ExtendResponse\x12\x41\n\x06Unlock\x12\x1a.sidelock.v1.UnlockRequest\x1a\x1b.sidelock.v1.UnlockResponse\x12=\n\x04Hold\x12\x18.sidelock.v1.HoldRequest\x1a\x19.sidelock.v1.HoldResponse0\x01\x42\x12\n\x0eio.sidelock.v1P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,34 +24,34 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sidelock.v1.lock_pb2', _glo
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\016io.sidelock.v1P\001'
-  _globals['_MODE']._serialized_start=1495
-  _globals['_MODE']._serialized_end=1580
+  _globals['_MODE']._serialized_start=1515
+  _globals['_MODE']._serialized_end=1600
   _globals['_LOCKREQUEST']._serialized_start=105
-  _globals['_LOCKREQUEST']._serialized_end=536
-  _globals['_GRANT']._serialized_start=539
-  _globals['_GRANT']._serialized_end=715
-  _globals['_GUARD']._serialized_start=717
-  _globals['_GUARD']._serialized_end=763
-  _globals['_LOCKRESPONSE']._serialized_start=765
-  _globals['_LOCKRESPONSE']._serialized_end=814
-  _globals['_KEEPALIVEREQUEST']._serialized_start=816
-  _globals['_KEEPALIVEREQUEST']._serialized_end=850
-  _globals['_KEEPALIVERESPONSE']._serialized_start=852
-  _globals['_KEEPALIVERESPONSE']._serialized_end=906
-  _globals['_EXTENDREQUEST']._serialized_start=908
-  _globals['_EXTENDREQUEST']._serialized_end=1024
-  _globals['_EXTENDRESPONSE']._serialized_start=1026
-  _globals['_EXTENDRESPONSE']._serialized_end=1077
-  _globals['_UNLOCKREQUEST']._serialized_start=1079
-  _globals['_UNLOCKREQUEST']._serialized_end=1110
-  _globals['_UNLOCKRESPONSE']._serialized_start=1112
-  _globals['_UNLOCKRESPONSE']._serialized_end=1146
-  _globals['_HOLDREQUEST']._serialized_start=1148
-  _globals['_HOLDREQUEST']._serialized_end=1231
-  _globals['_HOLDRESPONSE']._serialized_start=1234
-  _globals['_HOLDRESPONSE']._serialized_end=1374
-  _globals['_QUEUED']._serialized_start=1376
-  _globals['_QUEUED']._serialized_end=1493
-  _globals['_LOCKSERVICE']._serialized_start=1583
-  _globals['_LOCKSERVICE']._serialized_end=1930
+  _globals['_LOCKREQUEST']._serialized_end=556
+  _globals['_GRANT']._serialized_start=559
+  _globals['_GRANT']._serialized_end=735
+  _globals['_GUARD']._serialized_start=737
+  _globals['_GUARD']._serialized_end=783
+  _globals['_LOCKRESPONSE']._serialized_start=785
+  _globals['_LOCKRESPONSE']._serialized_end=834
+  _globals['_KEEPALIVEREQUEST']._serialized_start=836
+  _globals['_KEEPALIVEREQUEST']._serialized_end=870
+  _globals['_KEEPALIVERESPONSE']._serialized_start=872
+  _globals['_KEEPALIVERESPONSE']._serialized_end=926
+  _globals['_EXTENDREQUEST']._serialized_start=928
+  _globals['_EXTENDREQUEST']._serialized_end=1044
+  _globals['_EXTENDRESPONSE']._serialized_start=1046
+  _globals['_EXTENDRESPONSE']._serialized_end=1097
+  _globals['_UNLOCKREQUEST']._serialized_start=1099
+  _globals['_UNLOCKREQUEST']._serialized_end=1130
+  _globals['_UNLOCKRESPONSE']._serialized_start=1132
+  _globals['_UNLOCKRESPONSE']._serialized_end=1166
+  _globals['_HOLDREQUEST']._serialized_start=1168
+  _globals['_HOLDREQUEST']._serialized_end=1251
+  _globals['_HOLDRESPONSE']._serialized_start=1254
+  _globals['_HOLDRESPONSE']._serialized_end=1394
+  _globals['_QUEUED']._serialized_start=1396
+  _globals['_QUEUED']._serialized_end=1513
+  _globals['_LOCKSERVICE']._serialized_start=1603
+  _globals['_LOCKSERVICE']._serialized_end=1950
 # @@protoc_insertion_point(module_scope)

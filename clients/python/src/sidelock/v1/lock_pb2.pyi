@@ -72,6 +72,7 @@ class LockRequest(google.protobuf.message.Message):
     LOCK_DELAY_FIELD_NUMBER: builtins.int
     GUARD_FIELD_NUMBER: builtins.int
     UNFAIR_FIELD_NUMBER: builtins.int
+    PARTITIONS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """1 to 512 bytes of UTF-8 without control characters, compared exactly.
     `a`, `ab` and `a/b` are unrelated locks.
@@ -110,6 +111,12 @@ class LockRequest(google.protobuf.message.Message):
     `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
     `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
     name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+    """
+    partitions: builtins.int
+    """Joins the group `name` as a worker, to share this many partitions: 1 to
+    16,384. See `PartitionService`. The hold is a permit of the semaphore
+    `<name>/partitions/workers` with this limit, so workers who disagree on the
+    count take turns. Not with `mode`, `limit`, `extra_names` or `unfair`.
     """
     @property
     def ttl(self) -> google.protobuf.duration_pb2.Duration:
@@ -159,9 +166,10 @@ class LockRequest(google.protobuf.message.Message):
         lock_delay: google.protobuf.duration_pb2.Duration | None = ...,
         guard: builtins.bool = ...,
         unfair: builtins.bool = ...,
+        partitions: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "ttl", b"ttl", "wait", b"wait"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["extra_names", b"extra_names", "guard", b"guard", "limit", b"limit", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "name", b"name", "note", b"note", "reentry_key", b"reentry_key", "release_on_disconnect", b"release_on_disconnect", "request_id", b"request_id", "ttl", b"ttl", "unfair", b"unfair", "wait", b"wait"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["extra_names", b"extra_names", "guard", b"guard", "limit", b"limit", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "name", b"name", "note", b"note", "partitions", b"partitions", "reentry_key", b"reentry_key", "release_on_disconnect", b"release_on_disconnect", "request_id", b"request_id", "ttl", b"ttl", "unfair", b"unfair", "wait", b"wait"]) -> None: ...
 
 global___LockRequest = LockRequest
 

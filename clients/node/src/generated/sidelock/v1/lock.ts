@@ -37,6 +37,7 @@ export interface LockRequest {
   lockDelay: Duration | undefined;
   guard: boolean;
   unfair: boolean;
+  partitions: number;
 }
 
 export interface Grant {
@@ -119,6 +120,7 @@ function createBaseLockRequest(): LockRequest {
     lockDelay: undefined,
     guard: false,
     unfair: false,
+    partitions: 0,
   };
 }
 
@@ -168,6 +170,9 @@ export const LockRequest: MessageFns<LockRequest> = {
     }
     if (message.unfair !== false) {
       writer.uint32(120).bool(message.unfair);
+    }
+    if (message.partitions !== 0) {
+      writer.uint32(128).uint32(message.partitions);
     }
     return writer;
   },
@@ -305,6 +310,14 @@ export const LockRequest: MessageFns<LockRequest> = {
             message.unfair = reader.bool();
             continue;
           }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.partitions = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -343,6 +356,7 @@ export const LockRequest: MessageFns<LockRequest> = {
       : undefined;
     message.guard = object.guard ?? false;
     message.unfair = object.unfair ?? false;
+    message.partitions = object.partitions ?? 0;
     return message;
   },
 };
