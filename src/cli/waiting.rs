@@ -1,4 +1,4 @@
-//! Tells a waiting user who holds the lock, and how long the wait has been.
+//! Tells a waiting user what the wait is for, and how long it has been.
 
 use std::{
     convert::Infallible,
@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::time::sleep;
+use tokio::{sync::watch, time::sleep};
 
 use super::{asking::inspector, output, ticket};
 use crate::{
@@ -24,20 +24,28 @@ pub struct Reporter {
     started: Instant,
     /// Set once anything has been said, so that the end of the wait is worth a line too.
     spoke: Arc<OnceLock<()>>,
+    /// Who held the lock when the sidecar last said that the call has to wait.
+    blocker: watch::Sender<Option<String>>,
 }
 
 impl Reporter {
     pub fn new(quiet: bool) -> Self {
-        Self { quiet, started: Instant::now(), spoke: Arc::default() }
+        Self {
+            quiet,
+            started: Instant::now(),
+            spoke: Arc::default(),
+            blocker: watch::Sender::default(),
+        }
     }
 
     pub fn on_queued(&self) -> impl Fn(Queued) + use<> {
-        let (quiet, spoke) = (self.quiet, self.spoke.clone());
+        let (quiet, spoke, blocker) = (self.quiet, self.spoke.clone(), self.blocker.clone());
         move |Queued { name, ahead, holder, holder_note, holder_owner, other_limit }| {
             if !quiet {
                 spoke.get_or_init(|| ());
                 let holder = ticket::who(&holder, &holder_note, &holder_owner);
                 output::say(format_args!("waiting for {name:?}, held by {holder}; {ahead} ahead"));
+                blocker.send_replace(Some(holder));
                 if let Some(limit) = other_limit {
                     output::say(format_args!(
                         "a call ahead has limit {limit}, and callers who disagree on the limit \
@@ -71,7 +79,8 @@ impl Reporter {
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
             let news = match oldest_queue(client, names).await {
-                Ok(Some(Queue { name, tickets, length, .. })) => {
+                Ok(Some(queue)) if self.is_led_by_another(&queue) => {
+                    let Queue { name, tickets, length, .. } = queue;
                     let (front, holder) = (&tickets[0], ticket::whose(&tickets[0]));
                     let how = match front.state() {
                         TicketState::Lingering => format!("{} after", ticket::state(front)),
@@ -79,12 +88,24 @@ impl Reporter {
                     };
                     format!("{name:?}, {how} {holder}; {length} in the queue")
                 }
-                Ok(None) => format!("{:?}", names[0]),
+                Ok(_) => format!("etcd to grant {:?}", names[0]),
                 Err(error) => format!("{:?}; {error}", names[0]),
             };
             self.spoke.get_or_init(|| ());
             output::say(format_args!("waited {} for {news}", self.waited()));
         }
+    }
+
+    /// While etcd is slow, this call's own ticket is at the front, and looks like a holder's. No
+    /// field names its call, and another pod may have the same owner and note.
+    fn is_led_by_another(&self, queue: &Queue) -> bool {
+        let Some(blocker) = &*self.blocker.borrow() else { return false };
+        let front = &queue.tickets[0];
+        let age = ticket::time(front.request_time).map(|time| time.elapsed().unwrap_or_default());
+        let is_older = age.is_none_or(|age| age > self.started.elapsed());
+        // A leader's grant is never recorded.
+        let is_granted = front.grant_time.is_some() || front.candidate && queue.length > 1;
+        is_older || is_granted || *blocker == ticket::whose(front)
     }
 
     fn waited(&self) -> String {

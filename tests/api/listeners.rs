@@ -80,6 +80,23 @@ async fn variables_configure_it_and_localhost_is_both_address_families() {
 }
 
 #[tokio::test]
+async fn on_the_nodes_network_it_serves_a_unix_socket_and_no_port() {
+    let (own, elsewhere) = ("--node-ip=127.0.0.1", "--node-ip=192.0.2.200");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("api.sock");
+
+    let said = dev().arg(own).refusal().await;
+
+    assert!(said.contains("hostNetwork") && said.contains("Unix socket"), "{said}");
+    let mut command = clean_command(SIDELOCK);
+    command.args(["serve", "--dev", own, &format!("--listen=unix:{}", path.display())]);
+    let sidecar = Process::spawn(command);
+    sidecar.wait_for_log("listening").await;
+    lock_through(&path, "a").await;
+    lock(&dev().arg(elsewhere).start().await, request("a")).await;
+}
+
+#[tokio::test]
 async fn a_port_in_use_stops_the_start() {
     let first = Sidecar::dev().await;
 

@@ -7,7 +7,7 @@ use sidelock::{client::Lock, internals::proto::Mode};
 
 use crate::{
     harness::*,
-    support::{Port, Process, Proxy, Sidecar, eventually},
+    support::{Etcd, Port, Process, Proxy, Sidecar, eventually},
 };
 
 #[tokio::test]
@@ -102,6 +102,21 @@ async fn a_waiter_says_who_holds_the_lock_now_and_how_long_it_has_waited() {
     assert_eq!(exit_code(&mut waiter).await, 0);
     let said = waiter.logs();
     assert!(said.contains("sidelock: waited ") && said.contains("got \"job\" after "), "{said}");
+}
+
+#[tokio::test]
+async fn on_a_slow_etcd_a_run_says_so_and_does_not_take_itself_for_the_holder() {
+    let etcd = Etcd::start().await;
+    let network = Proxy::to(etcd.endpoints()).await;
+    let sidecar = Sidecar::on(network.address()).await;
+    // So that the run finds a lease, and has its key at the front when it first reports.
+    client(&sidecar).lock("warm").await.unwrap().unlock().await.unwrap();
+    network.delay(3 * SECOND / 2);
+
+    let run = Process::spawn(cli(&sidecar, "run --ttl 1h job true"));
+
+    run.wait_for_log("for etcd to grant \"job\"").await;
+    assert!(!run.logs().contains("held by"), "{}", run.logs());
 }
 
 #[tokio::test]

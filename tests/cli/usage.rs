@@ -79,6 +79,18 @@ async fn bad_input_exits_2_and_names_the_cause() {
 }
 
 #[tokio::test]
+async fn the_variable_of_a_kubernetes_service_is_not_taken_for_a_port() {
+    let sidecar = Sidecar::dev().await;
+    // It stops at the file or, if another program has that, at its default port.
+    let mut ui = cli(&sidecar, "ui /no/such/log");
+    ui.env("SIDELOCK_UI_PORT", "tcp://10.0.0.9:7423");
+
+    let Finished { code, stderr, .. } = finish(ui).await;
+
+    assert!(code == 1 && !stderr.contains("tcp://"), "{stderr}");
+}
+
+#[tokio::test]
 async fn a_closed_stdout_ends_a_command_quietly() {
     let sidecar = Sidecar::dev().await;
     let _held = client(&sidecar).lock("job").await.unwrap();

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket},
     path::{self, PathBuf},
     str::FromStr,
 };
@@ -48,6 +48,12 @@ impl fmt::Display for Address {
             Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
         }
     }
+}
+
+/// Whether this network namespace has `ip` itself. Nothing is sent.
+pub fn is_own(ip: IpAddr) -> bool {
+    // Under `ip_nonlocal_bind`, only the second step fails.
+    UdpSocket::bind((ip, 0)).and_then(|socket| socket.connect(socket.local_addr()?)).is_ok()
 }
 
 fn resolve(host: &str) -> Result<Vec<IpAddr>, String> {

@@ -1,10 +1,13 @@
 //! The flags of `sidelock serve`, all checked before anything is bound.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use clap::builder::RangedU64ValueParser;
 
-use super::{address::Address, prefix};
+use super::{
+    address::{self, Address},
+    prefix,
+};
 use crate::{
     api::{
         ConnectionLimit,
@@ -49,6 +52,10 @@ pub struct Args {
     /// Let --listen be reachable from other hosts. The API has no authentication
     #[arg(long, env = "SIDELOCK_ALLOW_REMOTE")]
     pub allow_remote: bool,
+
+    /// The address of the Kubernetes node, by which to notice a hostNetwork pod
+    #[arg(long, env = "SIDELOCK_NODE_IP", value_name = "IP")]
+    node_ip: Option<IpAddr>,
 
     /// Where to serve /healthz, /readyz and /metrics, such as :7421
     #[arg(long, env = "SIDELOCK_ADMIN_LISTEN", value_name = "ADDRESS")]
@@ -155,16 +162,29 @@ impl Args {
         if !self.dev && !self.etcd.is_set() {
             problems.push("give --endpoints, or --dev to try sidelock without etcd".to_owned());
         }
-        for address in self.listen.iter().filter(|it| it.is_remote() && !self.allow_remote) {
-            problems.push(format!(
-                "--listen {address} can be reached from other hosts, and the API has no \
-                 authentication; listen on localhost, or add --allow-remote"
-            ));
+        if !self.allow_remote {
+            problems.extend(self.listen.iter().filter_map(|address| self.exposure(address)));
         }
         problems.extend(prefix::problems(&self.prefix, self.confirm_prefix.as_deref()));
         problems.extend(self.election.candidate().err().map(|error| error.to_string()));
         anyhow::ensure!(problems.is_empty(), problems.join("\n"));
         Ok(())
+    }
+
+    /// Why strangers could take locks at `address`, if they could.
+    fn exposure(&self, address: &Address) -> Option<String> {
+        let (strangers, cure) = match address {
+            Address::Unix(_) => return None,
+            _ if self.node_ip.is_some_and(address::is_own) => {
+                ("by every process on the node, as this is a hostNetwork pod", "a Unix socket")
+            }
+            _ if address.is_remote() => ("from other hosts", "localhost"),
+            _ => return None,
+        };
+        Some(format!(
+            "--listen {address} can be reached {strangers}, and the API has no authentication; \
+             listen on {cure}, or add --allow-remote"
+        ))
     }
 
     /// With --dev there is no other sidecar whose callers a drain would spare a wait.

@@ -8,6 +8,7 @@ use std::env;
 use clap::Command;
 use strsim::osa_distance;
 
+use super::variables::is_of_a_service;
 use crate::tidy::tidy;
 
 const STEM: &str = "SIDELOCK_";
@@ -32,11 +33,6 @@ pub fn find(program: &Command, command: &Command) -> Vec<String> {
 
 fn variables(command: &Command) -> impl Iterator<Item = &str> {
     command.get_arguments().filter_map(|flag| flag.get_env()?.to_str())
-}
-
-/// Kubernetes sets `NAME_PORT…` and `NAME_SERVICE_…` for a Service of any name.
-fn is_of_a_service(name: &str) -> bool {
-    name.split('_').any(|word| word == "PORT" || word == "SERVICE")
 }
 
 fn meaning<'a>(name: &str, command: &'a Command) -> Option<&'a str> {

@@ -47,6 +47,11 @@ pub fn mangled_text(flag: &Arg) -> Option<String> {
     Some(format!("{name} is {value:?}, and is used as given, with the quotes or padding around it"))
 }
 
+/// Kubernetes sets `NAME_PORT…` and `NAME_SERVICE_…` for a Service of any name.
+pub fn is_of_a_service(name: &str) -> bool {
+    name.split('_').any(|word| word == "PORT" || word == "SERVICE")
+}
+
 fn mangled<'a>(flag: &'a Arg, among: &[&str]) -> Option<(&'a str, String)> {
     read(flag).filter(|(name, value)| among.contains(name) && tidy(value) != value)
 }
@@ -65,6 +70,9 @@ fn meaning<'a>(flag: &Arg, name: &str, raw: &'a str) -> Option<&'a str> {
         Some(raw).filter(|_| !tidied.is_empty())
     } else if NAMES.contains(&name) || TEXTS.contains(&name) {
         Some(literal).filter(|it| !it.is_empty())
+    } else if is_of_a_service(name) && tidied.contains("://") {
+        // A Service called sidelock-ui sets SIDELOCK_UI_PORT to its URL.
+        None
     } else if is_switch(flag) && position(tidied) == Some(false) {
         // So that it conflicts with nothing.
         None
