@@ -106,3 +106,54 @@ spec:
           annotations:
             summary: "Callers in {{ $labels.namespace }} keep disagreeing on a semaphore's limit."
             runbook: docs/operate.md#sidelocklimitsdisagree
+
+        # The series starts at its first failure, which `increase` would miss.
+        - alert: SidelockNoToken
+          expr: >-
+            sum by (namespace, pod) (
+              sidelock_requests_total{reason="NO_TOKEN"}
+              unless sidelock_requests_total{reason="NO_TOKEN"} == sidelock_requests_total{reason="NO_TOKEN"} offset 10m
+            )
+          labels: {severity: critical}
+          annotations:
+            summary: "Calls on {{ $labels.namespace }}/{{ $labels.pod }} fail for want of a fencing token."
+            runbook: docs/operate.md#sidelocknotoken
+
+        # The hour leaves time for a renewal that is due at 30 days, as cert-manager's is by default.
+        - alert: SidelockCertificateExpiring
+          expr: >-
+            min by (namespace, certificate) (sidelock_certificate_expiry_timestamp_seconds) - time()
+            < 30 * 86400
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: "The {{ $labels.certificate }} certificate of sidecars in {{ $labels.namespace }} has under 30 days left."
+            runbook: docs/operate.md#sidelockcertificateexpiring
+
+        # The rest read the three members of deploy/etcd. `0 * up` counts those that do not answer.
+        - alert: SidelockEtcdMemberDown
+          expr: sum by (namespace) (etcd_server_has_leader{job="sidelock-etcd"} or 0 * up{job="sidelock-etcd"}) == 2
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "etcd in {{ $labels.namespace }} has two members left, and cannot spare another."
+            runbook: docs/operate.md#sidelocketcdmemberdown
+
+        - alert: SidelockEtcdNoQuorum
+          expr: sum by (namespace) (etcd_server_has_leader{job="sidelock-etcd"} or 0 * up{job="sidelock-etcd"}) < 2
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "etcd in {{ $labels.namespace }} has no quorum, so nobody gets a lock."
+            runbook: docs/operate.md#sidelocketcdnoquorum
+
+        - alert: SidelockEtcdFilling
+          expr: >-
+            max by (namespace) (
+              etcd_mvcc_db_total_size_in_bytes{job="sidelock-etcd"}
+              / etcd_server_quota_backend_bytes{job="sidelock-etcd"}
+            ) > 0.8
+          labels: {severity: warning}
+          annotations:
+            summary: "etcd in {{ $labels.namespace }} has used over 80% of its quota."
+            runbook: docs/operate.md#sidelocketcdfilling

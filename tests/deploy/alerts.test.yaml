@@ -175,3 +175,88 @@ tests:
             exp_annotations:
               summary: Callers in shop keep disagreeing on a semaphore's limit.
               runbook: docs/operate.md#sidelocklimitsdisagree
+
+  - name: a call without a token is never normal, not even the first
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_requests_total{namespace="shop",pod="a",reason="NO_TOKEN"}', values: _x5 1x15}
+      - {series: 'sidelock_requests_total{namespace="shop",pod="a",reason="LOCK_BUSY"}', values: 0+50x15}
+      - {series: 'sidelock_requests_total{namespace="shop",pod="b",reason="NO_TOKEN"}', values: 1x19 2}
+    alert_rule_test:
+      - alertname: SidelockNoToken
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, pod: a}
+            exp_annotations:
+              summary: Calls on shop/a fail for want of a fencing token.
+              runbook: docs/operate.md#sidelocknotoken
+          - exp_labels: {severity: critical, namespace: shop, pod: b}
+            exp_annotations:
+              summary: Calls on shop/b fail for want of a fencing token.
+              runbook: docs/operate.md#sidelocknotoken
+      - {alertname: SidelockNoToken, eval_time: 17m}
+      - alertname: SidelockNoToken
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, pod: b}
+            exp_annotations:
+              summary: Calls on shop/b fail for want of a fencing token.
+              runbook: docs/operate.md#sidelocknotoken
+
+  # Both have 30 days left after ten minutes, and the client's is renewed soon after.
+  - name: a certificate that is renewed at 30 days is normal, one that is not is announced
+    interval: 1m
+    input_series:
+      - {series: 'sidelock_certificate_expiry_timestamp_seconds{namespace="shop",pod="a",certificate="client"}', values: 2592600x15 7776000x60}
+      - {series: 'sidelock_certificate_expiry_timestamp_seconds{namespace="shop",pod="a",certificate="etcd"}', values: 2592600x75}
+    alert_rule_test:
+      - {alertname: SidelockCertificateExpiring, eval_time: 65m}
+      - alertname: SidelockCertificateExpiring
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, certificate: etcd}
+            exp_annotations:
+              summary: The etcd certificate of sidecars in shop has under 30 days left.
+              runbook: docs/operate.md#sidelockcertificateexpiring
+
+  - name: a member's restart is normal, its absence is not, and nor is silence from all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="sidelock-etcd",namespace="locks",pod="etcd-0"}', values: 1x20 0x5}
+      - {series: 'up{job="sidelock-etcd",namespace="locks",pod="etcd-1"}', values: 1x20 0x5}
+      - {series: 'etcd_server_has_leader{job="sidelock-etcd",namespace="locks",pod="etcd-0"}', values: 1x20 stale}
+      - {series: 'etcd_server_has_leader{job="sidelock-etcd",namespace="locks",pod="etcd-1"}', values: 1x20 stale}
+      - {series: 'etcd_server_has_leader{job="sidelock-etcd",namespace="locks",pod="etcd-2"}', values: 1 0 0 1 1 stale}
+      - {series: 'etcd_server_has_leader{job="other",namespace="kube-system",pod="etcd"}', values: 1x25}
+    alert_rule_test:
+      - {alertname: SidelockEtcdMemberDown, eval_time: 12m}
+      - {alertname: SidelockEtcdNoQuorum, eval_time: 16m}
+      - alertname: SidelockEtcdMemberDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: locks}
+            exp_annotations:
+              summary: etcd in locks has two members left, and cannot spare another.
+              runbook: docs/operate.md#sidelocketcdmemberdown
+      - alertname: SidelockEtcdNoQuorum
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: locks}
+            exp_annotations:
+              summary: etcd in locks has no quorum, so nobody gets a lock.
+              runbook: docs/operate.md#sidelocketcdnoquorum
+
+  - name: half of the quota is normal, nine tenths are not
+    interval: 1m
+    input_series:
+      - {series: 'etcd_mvcc_db_total_size_in_bytes{job="sidelock-etcd",namespace="locks",pod="etcd-0"}', values: 50 90}
+      - {series: 'etcd_server_quota_backend_bytes{job="sidelock-etcd",namespace="locks",pod="etcd-0"}', values: 100 100}
+    alert_rule_test:
+      - {alertname: SidelockEtcdFilling, eval_time: 0m}
+      - alertname: SidelockEtcdFilling
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: locks}
+            exp_annotations:
+              summary: etcd in locks has used over 80% of its quota.
+              runbook: docs/operate.md#sidelocketcdfilling

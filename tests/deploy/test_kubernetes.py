@@ -31,7 +31,7 @@ def test_the_monitoring_manifests_fit_the_operators_schemas(kubectl):
     # Discovery lags behind the condition Established.
     until_it_works(lambda: kubectl("get", "podmonitors,prometheusrules"))
     created = kubectl("create", "--validate=strict", "-oname", "-k", DEPLOY / "monitoring")
-    assert len(created.split()) == 3
+    assert len(created.split()) == 4
 
 
 def test_the_component_the_chart_and_the_policy_add_the_same_sidecar(admit, examples, helm):

@@ -12,7 +12,7 @@ from support import DEPLOY, PATIENCE, ROOT, eventually, fetch, find, load, pod_o
 RULE_FILE = load("monitoring/alerts.yaml")[0]["spec"]
 RULES = RULE_FILE["groups"][0]["rules"]
 RULE_TESTS = ROOT / "tests/deploy/alerts.test.yaml"
-MONITOR = load("monitoring/podmonitor.yaml")[0]["spec"]
+MONITOR, ETCD_MONITOR = (it["spec"] for it in load("monitoring/podmonitor.yaml"))
 PANELS = json.loads((DEPLOY / "monitoring/dashboard.json").read_text())["panels"]
 
 
@@ -41,7 +41,11 @@ def test_the_podmonitor_selects_the_pods_that_have_the_sidecar(examples, helm):
 
 def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, tmp_path):
     pod = sidecar_pod("scraped")
-    (tmp_path / "config.yaml").write_text(yaml.safe_dump(scrape_config(pod)))
+    jobs = [
+        scrape_job(MONITOR, pod, pod.spec["initContainers"][0]),
+        scrape_job(ETCD_MONITOR, etcd.members["etcd-0"], etcd.members["etcd-0"].spec["containers"][0]),
+    ]
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"scrape_configs": jobs}))
     server = [
         "prometheus",
         f"--config.file={tmp_path}/config.yaml",
@@ -54,7 +58,8 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, 
         eventually(lambda: query("sidelock_holds == 1"))
 
         # `increase` misses a counter's first sample, so one that alerts at once must start at 0.
-        for selector in selectors(rule for rule in RULES if "for" not in rule):
+        at_once = (rule for rule in RULES if "for" not in rule and "increase" in rule["expr"])
+        for selector in selectors(at_once):
             assert query(selector), selector
 
         try_once = ["sidelock", "run", "--wait=0s", "scraped", "--", "true"]
@@ -71,6 +76,13 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, 
                 labels = eventually(lambda expr=expr: query(expr))[0]["metric"]
                 assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels.keys()
 
+        etcd.etcdctl("put", "sidelock/offset", "not an offset")
+        try:
+            pod.start(try_once)
+            eventually(lambda: query('sidelock_requests_total{reason="NO_TOKEN"}'))
+        finally:
+            etcd.etcdctl("del", "sidelock/offset")
+
         for member in etcd.members.values():
             pod.run("ip", "route", "add", "unreachable", member.address)
         pod.start(try_once)
@@ -78,26 +90,26 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, 
             eventually(lambda selector=selector: query(selector))
 
 
-def scrape_config(pod):
+def scrape_job(monitor, pod, container):
     """What the operator makes of the PodMonitor, scraping faster."""
-    (endpoint,) = MONITOR["podMetricsEndpoints"]
-    ports = {p["name"]: p["containerPort"] for p in pod.spec["initContainers"][0]["ports"]}
+    assert monitor["selector"]["matchLabels"].items() <= pod.metadata["labels"].items()
+    (endpoint,) = monitor["podMetricsEndpoints"]
+    ports = {p["name"]: p["containerPort"] for p in container["ports"]}
     target = {
         "targets": [f"{pod.address}:{ports[endpoint['port']]}"],
-        "labels": {"namespace": "shop", "pod": pod.name},
+        "labels": {"namespace": pod.metadata["namespace"], "pod": pod.name},
     }
-    job = {
+    return {
         "job_name": endpoint["relabelings"][0]["replacement"],
         "metrics_path": endpoint["path"],
         "scrape_interval": "1s",
         "static_configs": [target],
     }
-    return {"scrape_configs": [job]}
 
 
 def selectors(rules):
     """Each series selector, with one for each alternative of a pattern."""
-    found = re.findall(r"\b(?:sidelock_\w+|up)(?:{[^}]*})?", " ".join(r["expr"] for r in rules))
+    found = re.findall(r"\b(?:sidelock_\w+|etcd_\w+|up)(?:{[^}]*})?", " ".join(r["expr"] for r in rules))
     assert found
     for selector in found:
         pattern = re.search(r'=~"([^"]*)"', selector)

@@ -1,6 +1,7 @@
-//! Certificates that etcdctl takes and rustls would not: each works, or its cure is named.
+//! Certificates that etcdctl takes and rustls would not: each works, or its cure is named. And
+//! those that are about to expire.
 
-use std::{env, fs};
+use std::{env, fs, time::SystemTime};
 
 use sidelock::internals::proto::Severity;
 use tempfile::TempDir;
@@ -143,6 +144,55 @@ async fn files_may_come_from_windows_or_a_template_and_doctor_sees_one_that_has_
     );
 
     expect_fix(&sidecar, "certificate", Severity::Error, "renew --cert").await;
+}
+
+async fn days_left(sidecar: &Sidecar, certificate: &str) -> f64 {
+    let name = "sidelock_certificate_expiry_timestamp_seconds";
+    let expiry = sidecar.metrics().await.sum(name, &[("certificate", certificate)]);
+    ((expiry - SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()) / 86_400.0).round()
+}
+
+#[tokio::test]
+async fn each_certificate_is_announced_a_month_before_its_end_until_it_is_renewed() {
+    let pki = Pki::new();
+    let issue = |out: &str, days: u32| {
+        pki.openssl(&format!(
+            "x509 -req -in request -CA ca -CAkey ca-key -set_serial 2 -extfile extensions \
+             -days {days} -out {out}"
+        ));
+    };
+    // Beside etcd's authority, the bundle has one that ends sooner and one that ends later.
+    let bundle = |days: u32| {
+        let authorities = [("sooner", 1), ("ca", days), ("later", 900)].map(|(name, days)| {
+            pki.openssl(&format!("req -x509 -key ca-key -subj /CN={name} -days {days} -out one"));
+            fs::read_to_string(pki.path("one")).unwrap()
+        });
+        fs::write(pki.path("bundle"), authorities.concat()).unwrap();
+    };
+    issue("client", 29);
+    bundle(28);
+    issue("server", 27);
+    let server = Server::showing(&pki, "server");
+    let sidecar = Sidecar::builder()
+        .endpoints(server.endpoint())
+        .args(["--cacert", &pki.path("bundle")])
+        .args(["--cert", &pki.path("client"), "--key", &pki.path("key")]);
+    let sidecar = sidecar.start().await;
+
+    expect_fix(&sidecar, "certificate", Severity::Warning, "renew --cert").await;
+    expect_fix(&sidecar, "authority", Severity::Warning, "renew --cacert").await;
+    expect_fix(&sidecar, "etcd's certificate", Severity::Warning, "renew etcd's").await;
+
+    issue("client", 31);
+    bundle(32);
+    issue("server", 33);
+
+    for (certificate, days) in [("etcd", 33.0), ("client", 31.0), ("authority", 32.0)] {
+        eventually(certificate, async || days_left(&sidecar, certificate).await == days).await;
+    }
+    for subject in ["certificate", "authority", "etcd's certificate"] {
+        expect_finding(&sidecar, subject, Severity::Ok).await;
+    }
 }
 
 #[tokio::test]

@@ -22,10 +22,11 @@ impl Pki {
         fs::write(self.path("extensions"), extensions).unwrap();
         for arguments in [
             "ecparam -genkey -name prime256v1 -noout -out ca-key",
-            "req -x509 -key ca-key -subj /CN=ca -days 2 -out ca",
+            "req -x509 -key ca-key -subj /CN=ca -days 90 -out ca",
             "ecparam -genkey -name prime256v1 -noout -out key",
             "req -new -key key -subj /CN=sidelock -out request",
-            "x509 -req -in request -CA ca -CAkey ca-key -set_serial 1 -extfile extensions -out cert",
+            "x509 -req -in request -CA ca -CAkey ca-key -set_serial 1 -extfile extensions -days 60 \
+             -out cert",
         ] {
             self.openssl(arguments);
         }

@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use prometheus_client::registry::Registry;
 
 use super::Args;
 use crate::{
     api::Diagnose,
     engine::Config,
-    store::{Finding, Store, etcd::EtcdStore, memory::MemoryStore},
+    store::{
+        Finding, Store,
+        etcd::{EtcdStore, ExpiryMetric},
+        memory::MemoryStore,
+    },
 };
 
 const DEV_WARNING: &str = "--dev keeps locks in this process's memory: they exclude no other \
@@ -22,9 +27,11 @@ pub enum Backend {
 
 impl Backend {
     /// Connects to nothing yet, so the sidecar starts while etcd is down.
-    pub fn open(args: &Args) -> anyhow::Result<Self> {
+    pub fn open(args: &Args, registry: &mut Registry) -> anyhow::Result<Self> {
         if !args.dev {
-            return Ok(Self::Etcd(Arc::new(EtcdStore::new(args.etcd.clone(), &args.prefix)?)));
+            let store = Arc::new(EtcdStore::new(args.etcd.clone(), &args.prefix)?);
+            registry.register_collector(Box::new(ExpiryMetric::new(store.clone())));
+            return Ok(Self::Etcd(store));
         }
         tracing::warn!("{DEV_WARNING}; never use it in production");
         tracing::warn!(

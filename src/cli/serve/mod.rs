@@ -35,7 +35,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.check()?;
     let mut registry = Registry::default();
     let _log = args.logs.install(&mut registry)?;
-    let backend = Backend::open(&args)?;
+    let backend = Backend::open(&args, &mut registry)?;
     let signals = StopSignals::listen()?;
     let max_connections = descriptors::connection_limit(args.max_connections());
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use etcd_client::{Compare, CompareOp, GetOptions, StatusResponse, Txn, TxnOp};
 use futures_util::future::join_all;
-use x509_parser::time::ASN1Time;
 
 use super::{
     census::Census,
     endpoint::Endpoint,
     errors::{Fault, FaultKind},
+    expiry,
     line::EtcdLane,
     prefix,
     remedy::remedy,
@@ -44,7 +44,7 @@ pub async fn run(census: &Arc<Census>, store: &dyn Store) -> Vec<Finding> {
     let mut findings: Vec<Finding> = members.map(|(at, visit)| member(at, visit)).collect();
     findings.extend(census.finding());
     findings.push(prefix::check(&settings.prefix));
-    findings.extend(client_certificate(settings));
+    findings.extend(expiry::findings(&settings.tls));
     let healthy: Vec<&Healthy> = visits.iter().flatten().collect();
     let Some(Healthy { session, .. }) = healthy.first() else {
         // A learner is harmless only beside a member that serves.
@@ -92,22 +92,6 @@ fn member(endpoint: &Endpoint, visit: &Result<Healthy, Fault>) -> Finding {
     let leads = status.header().is_some_and(|header| header.member_id() == status.leader());
     let role = if leads { "the leader" } else { "a follower" };
     Finding::ok(&subject, format!("etcd {}, {role}, serves reads", status.version()))
-}
-
-/// Open connections outlive their certificate, so its end shows only at the next failover.
-fn client_certificate(settings: &Settings) -> Option<Finding> {
-    // Every member's finding already tells of a file that cannot be read.
-    let validity = settings.tls.client_validity().ok()??;
-    let (from, until) = (validity.not_before, validity.not_after);
-    let detail = format!("--cert is valid from {from} until {until}");
-    let left = until.timestamp() - ASN1Time::now().timestamp();
-    Some(if !validity.is_valid() {
-        Finding::error("certificate", detail, "renew --cert, or correct this host's clock")
-    } else if left < (until.timestamp() - from.timestamp()) / 10 {
-        Finding::warning("certificate", detail, "renew --cert; the sidecar needs no restart")
-    } else {
-        Finding::ok("certificate", detail)
-    })
 }
 
 fn tls(settings: &Settings) -> Finding {

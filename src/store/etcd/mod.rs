@@ -12,6 +12,7 @@ mod connection;
 mod diagnose;
 mod endpoint;
 mod errors;
+mod expiry;
 mod failover;
 mod flags;
 mod gate;
@@ -39,6 +40,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+pub use expiry::ExpiryMetric;
 pub use flags::EtcdFlags;
 
 use super::{Finding, Reply, Request, Severity, Store, StoreError, Watcher};

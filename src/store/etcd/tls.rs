@@ -1,11 +1,14 @@
 //! The certificate files: what is wrong with them, and whom they let us trust.
 
 use std::{
+    collections::HashMap,
+    iter,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, bail, ensure};
+use http::Uri;
 use rustls::{
     CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -34,7 +37,11 @@ pub struct TlsFiles {
     cacert: Option<PathBuf>,
     /// A certificate and its key.
     identity: Option<(PathBuf, PathBuf)>,
+    shown: ShownChains,
 }
+
+/// What each endpoint showed at its latest handshake. Only [`Trust`] gets to see that.
+type ShownChains = Arc<Mutex<HashMap<Uri, Vec<CertificateDer<'static>>>>>;
 
 impl TlsFiles {
     pub fn new(
@@ -48,7 +55,7 @@ impl TlsFiles {
             (Some(_), None) => bail!("--cert needs --key"),
             (None, Some(_)) => bail!("--key needs --cert"),
         };
-        Ok(Self { cacert, identity })
+        Ok(Self { cacert, identity, shown: ShownChains::default() })
     }
 
     pub fn are_given(&self) -> bool {
@@ -66,18 +73,49 @@ impl TlsFiles {
             tls = tls.identity(identity(cert, key)?);
         }
         match &self.cacert {
-            Some(path) => transport.tls_config_with_verifier(tls, Arc::new(Trust::read(path)?)),
+            Some(path) => {
+                let trust = Trust::read(path, transport.uri().clone(), self.shown.clone())?;
+                transport.tls_config_with_verifier(tls, Arc::new(trust))
+            }
             None => transport.tls_config(tls.with_native_roots()),
         }
         .context("cannot set up TLS; check --cacert, and that --key is the key of --cert")
     }
 
-    /// From when until when the client certificate is valid, if there is one.
-    pub fn client_validity(&self) -> anyhow::Result<Option<Validity>> {
-        let Some((path, _)) = &self.identity else { return Ok(None) };
-        let chain = certificates("--cert", path, &pem("--cert", path)?)?;
-        Ok(Some(parse("--cert", path, &chain[0])?.validity().clone()))
+    /// Of `--cert` and its chain. A file that cannot be read has none: connecting reports that.
+    pub fn client_validity(&self) -> Option<Validity> {
+        let (path, _) = self.identity.as_ref()?;
+        first_to_end(&certificates("--cert", path, &pem("--cert", path).ok()?).ok()?)
     }
+
+    /// Of the one in `--cacert` that etcd depends on. A bundle may have expired ones beside it.
+    pub fn authority_validity(&self) -> Option<Validity> {
+        let path = self.cacert.as_ref()?;
+        let listed = certificates("--cacert", path, &pem("--cacert", path).ok()?).ok()?;
+        let shown = self.shown_certificates();
+        let has_issued = |authority: &X509Certificate| {
+            parsed(&shown).any(|it| it.issuer().as_raw() == authority.subject().as_raw())
+        };
+        let authority = parsed(&listed).max_by_key(|it| (has_issued(it), it.validity().not_after));
+        authority.map(|it| it.validity().clone())
+    }
+
+    /// Of the members that have been reached.
+    pub fn etcd_validity(&self) -> Option<Validity> {
+        first_to_end(&self.shown_certificates())
+    }
+
+    fn shown_certificates(&self) -> Vec<CertificateDer<'static>> {
+        self.shown.lock().expect("no panic while locked").values().flatten().cloned().collect()
+    }
+}
+
+fn first_to_end(certificates: &[CertificateDer]) -> Option<Validity> {
+    parsed(certificates).map(|it| it.validity().clone()).min_by_key(|it| it.not_after)
+}
+
+fn parsed<'a>(certificates: &'a [CertificateDer]) -> impl Iterator<Item = X509Certificate<'a>> {
+    certificates.iter().filter_map(|der| Some(parse_x509_certificate(der).ok()?.1))
 }
 
 /// rustls takes less than etcdctl does, and would not say which file it minds, or why.
@@ -110,15 +148,15 @@ struct Trust {
     listed: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
+    endpoint: Uri,
+    shown: ShownChains,
 }
 
 impl Trust {
-    fn read(path: &Path) -> anyhow::Result<Self> {
+    fn read(path: &Path, endpoint: Uri, shown: ShownChains) -> anyhow::Result<Self> {
         let listed = certificates("--cacert", path, &pem("--cacert", path)?)?;
         ensure!(
-            listed
-                .iter()
-                .any(|it| parse_x509_certificate(it).is_ok_and(|it| has_usable_key(&it.1))),
+            parsed(&listed).any(|it| has_usable_key(&it)),
             "--cacert {} has no certificate with a usable key (etcd's --auto-tls makes P-521); \
              issue etcd's --cert-file and its CA with {USABLE_KEYS}",
             path.display()
@@ -128,7 +166,7 @@ impl Trust {
         // The provider that tonic uses for the rest of the handshake.
         #[allow(deprecated)]
         let algorithms = crypto::ring::default_provider().signature_verification_algorithms;
-        Ok(Self { listed, roots, algorithms })
+        Ok(Self { listed, roots, algorithms, endpoint, shown })
     }
 }
 
@@ -141,6 +179,10 @@ impl ServerCertVerifier for Trust {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        let chain = iter::once(shown).chain(intermediates).map(|it| it.clone().into_owned());
+        (self.shown.lock().expect("no panic while locked"))
+            .insert(self.endpoint.clone(), chain.collect());
+
         let parsed = ParsedCertificate::try_from(shown)?;
         if self.listed.contains(shown) {
             check_dates(shown, now)?;
