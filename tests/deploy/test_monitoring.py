@@ -43,7 +43,9 @@ def test_a_real_prometheus_has_data_for_every_rule_and_panel(sidecar_pod, etcd, 
     pod = sidecar_pod("scraped")
     jobs = [
         scrape_job(MONITOR, pod, pod.spec["initContainers"][0]),
-        scrape_job(ETCD_MONITOR, etcd.members["etcd-0"], etcd.members["etcd-0"].spec["containers"][0]),
+        scrape_job(
+            ETCD_MONITOR, etcd.members["etcd-0"], etcd.members["etcd-0"].spec["containers"][0]
+        ),
     ]
     (tmp_path / "config.yaml").write_text(yaml.safe_dump({"scrape_configs": jobs}))
     server = [
@@ -109,7 +111,9 @@ def scrape_job(monitor, pod, container):
 
 def selectors(rules):
     """Each series selector, with one for each alternative of a pattern."""
-    found = re.findall(r"\b(?:sidelock_\w+|etcd_\w+|up)(?:{[^}]*})?", " ".join(r["expr"] for r in rules))
+    found = re.findall(
+        r"\b(?:sidelock_\w+|etcd_\w+|up)(?:{[^}]*})?", " ".join(r["expr"] for r in rules)
+    )
     assert found
     for selector in found:
         pattern = re.search(r'=~"([^"]*)"', selector)
