@@ -164,7 +164,10 @@ def test_namespaces_are_kept_apart_share_by_name_and_are_shut_out(network, clust
     # What an earlier connection has left.
     etcd.etcdctl("role", "add", "app-bank")
     etcd.etcdctl("role", "grant-permission", "--prefix", "app-bank", "readwrite", "sidelock/")
-    _, others, disconnect = commands("2. Connect a namespace")
+    first, others, disconnect = commands("2. Connect a namespace")
+    cluster.kubectl("label", "namespace", NAMESPACE, "sidelock/etcd-")
+    assert "not on record: shop" in etcd.follow(others, status=1)
+    etcd.follow(first.splitlines()[-1])
 
     etcd.follow(others)
 
@@ -231,6 +234,21 @@ def test_cert_manager_gets_certificates_that_no_namespace_can_bend(cluster, etcd
     kinds = "certificates,certificaterequests,issuers,clusterissuers"
     until_it_works(lambda: cluster.kubectl("get", kinds))
 
+    def refusal(kind, spec, *flags, dry_run="server"):
+        manifest = {"apiVersion": "cert-manager.io/v1", "kind": kind, "spec": spec}
+        manifest["metadata"] = {"name": "another", "namespace": NAMESPACE}
+        try:
+            cluster.kubectl("create", f"--dry-run={dry_run}", "-f-", *flags, manifests=[manifest])
+        except AssertionError as failure:
+            return str(failure)
+        return ""
+
+    early = {"secretName": "a", "issuerRef": {"name": "sidelock-etcd-sidelock"}}
+    assert not refusal("Certificate", early, dry_run="none")
+    assert "Certificate shop/another" in etcd.follow(automate, status=1)
+    assert not cluster.get("cert-manager", "secret/sidelock-etcd-sidelock")
+    cluster.kubectl("delete", "-n", NAMESPACE, "certificate/another")
+
     etcd.follow(automate)
 
     for namespace, name in ((HOME, "etcd-member"), (HOME, "etcd-root"), (NAMESPACE, "sidelock")):
@@ -242,15 +260,6 @@ def test_cert_manager_gets_certificates_that_no_namespace_can_bend(cluster, etcd
     issuer = cluster.get(HOME, "clusterissuer", spec["issuerRef"]["name"])["spec"]["ca"]
     copy = cluster.get("cert-manager", "secret", issuer["secretName"])
     assert copy["data"] == cluster.get(HOME, "secret/etcd-ca")["data"]
-
-    def refusal(kind, spec, *flags):
-        manifest = {"apiVersion": "cert-manager.io/v1", "kind": kind, "spec": spec}
-        manifest["metadata"] = {"name": "another", "namespace": NAMESPACE}
-        try:
-            cluster.kubectl("create", "--dry-run=server", "-f-", *flags, manifests=[manifest])
-        except AssertionError as failure:
-            return str(failure)
-        return ""
 
     eventually(lambda: "signs only" in refusal("Certificate", spec | {"commonName": "root"}))
     for change in ({"isCA": True}, {"dnsNames": ["localhost"]}, {"usages": ["server auth"]}):
@@ -354,6 +363,7 @@ def test_one_command_founds_etcd_again_and_tokens_rise(
     assert holder.wait(PATIENCE) != 0
     successor, after = hold(pod, "survivor")
     assert after > before
+    assert "sidelock/etcd-client" in cluster.get(HOME, "namespace/shop")["metadata"]["labels"]
     assert "permission denied" in as_user(pod, pod.volumes["sidelock"], "get", "other/x")
     successor.terminate()
     successor.wait(PATIENCE)

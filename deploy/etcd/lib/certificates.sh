@@ -19,11 +19,22 @@ cert_manager() {
     die "install cert-manager first"
   fetch_authority
   fill issuers.yaml | apply_input
+  uses_cert_manager || require_no_early_requests
   # Only now, with the policy in place, can the ClusterIssuer sign.
   apply "$CERT_MANAGER_NAMESPACE" secret tls "sidelock-etcd-$home" \
     --cert "$work/ca.crt" --key "$work/ca.key"
   connected=$(connections | cut -d ' ' -f 1)
   for app in $connected; do fill app.yaml "$app" | apply_input; done
+}
+
+# The policy has not seen what was there before it.
+require_no_early_requests() {
+  local early
+  early=$(kubectl get certificates.cert-manager.io,certificaterequests.cert-manager.io \
+    --all-namespaces --output "go-template={{range .items}}
+      {{- if eq .spec.issuerRef.name \"sidelock-etcd-$home\"}} {{.kind}} \
+{{.metadata.namespace}}/{{.metadata.name}}{{end}}{{end}}")
+  [[ -z $early ]] || die "delete these first, which already name the issuer:$early"
 }
 
 uses_cert_manager() { exists "$CERT_MANAGER_NAMESPACE" secret "sidelock-etcd-$home"; }

@@ -83,6 +83,8 @@ found() {
   if [[ -n $connected ]]; then
     echo "keeping etcd down for $downtime s, so that the holds of the former one run out"
     sleep "$downtime"
+    # The NetworkPolicy keeps them out until authentication is on.
+    kubectl label namespaces --selector "sidelock/etcd=$home" sidelock/etcd-client-
   fi
   # New pods wait for this, and so neither start uninvited nor with a former authority.
   kube delete secret etcd-member --ignore-not-found
@@ -100,6 +102,8 @@ found() {
     [[ -z $app ]] || grant "app-$app" "$prefix"
   done <<<"$connected"
   change auth enable
+  [[ -z $connected ]] ||
+    kubectl label --overwrite namespaces --selector "sidelock/etcd=$home" sidelock/etcd-client=true
   apply "$home" configmap etcd-founded
 }
 

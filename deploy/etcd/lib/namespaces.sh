@@ -11,9 +11,7 @@ connect() {
   ((${#app} <= 60)) || die "a certificate has room for a namespace's name of up to 60 characters"
   require_founded
 
-  current=$(kubectl --namespace "$app" get configmap sidelock --ignore-not-found \
-    --output 'go-template={{.data.SIDELOCK_ENDPOINTS}} {{.data.SIDELOCK_PREFIX}}')
-  current=${current/%<no value>/sidelock/}
+  current=$(settings_of "$app")
   recorded=$(prefix_of "$app")
   case $# in
     1)
@@ -27,7 +25,10 @@ connect() {
   esac
 
   [[ $prefix == */ ]] || die "the prefix must end in a slash, or its role would cover others too"
-  [[ -n $current ]] || require_plain "$prefix"
+  if [[ -z $current ]]; then
+    require_plain "$prefix"
+    require_full_record
+  fi
   [[ -z $current || $current == "$endpoints $prefix" ]] ||
     die "the ConfigMap sidelock in $app names another etcd or prefix: $current." \
       "Pods that differ in these do not exclude each other, so stop them and disconnect $app first."
@@ -58,7 +59,7 @@ disconnect() {
 
   patiently etcd tolerating "role name not found" etcdctl role delete "app-$app"
   patiently etcd tolerating "user name not found" etcdctl user delete "app-$app"
-  if [[ -n $recorded ]]; then
+  if [[ -n $recorded || $(settings_of "$app") == "$(members https:// :2379) "* ]]; then
     ! uses_cert_manager ||
       kubectl --namespace "$app" delete certificates.cert-manager.io sidelock --ignore-not-found
     kubectl --namespace "$app" delete configmap/sidelock secret/sidelock --ignore-not-found
@@ -78,6 +79,21 @@ connections() {
 }
 
 prefix_of() { connections | awk -v app="$1" '$1 == app { sub(/^[^ ]* /, ""); print }'; }
+
+# Prints the endpoints and the prefix that the namespace's sidecars get, if they get any.
+settings_of() {
+  kubectl --namespace "$1" get configmap sidelock --ignore-not-found \
+    --output 'go-template={{.data.SIDELOCK_ENDPOINTS}} {{.data.SIDELOCK_PREFIX}}' |
+    sed 's|<no value>$|sidelock/|'
+}
+
+# A prefix that is not on record could be given out twice.
+require_full_record() {
+  local unknown
+  unknown=$(kubectl get namespaces --selector 'sidelock/etcd-client,!sidelock/etcd' \
+    --output 'jsonpath={.items[*].metadata.name}')
+  [[ -z $unknown ]] || die "first connect these again, whose prefixes are not on record: $unknown"
+}
 
 # What `sidelock serve` starts with, less the letters beyond ASCII.
 require_plain() {
