@@ -1,6 +1,7 @@
 """A thread that locks again at once uses the socket itself. Nothing else may differ for it."""
 
 import time
+import uuid
 from contextlib import closing
 
 import pytest
@@ -30,70 +31,83 @@ def client(relay, monkeypatch):
 
 
 @pytest.fixture
-def lend(client, monkeypatch):
-    """Returns once the session is lent. The test then has to make a call on that loan."""
+def on_loan(client, monkeypatch):
+    """Plays a scene until its first `calls` went on a loan, which a late wake-up can end early."""
     asked, ask = [], Loan._ask
     monkeypatch.setattr(Loan, "_ask", lambda *args: asked.append(None) or ask(*args))
 
     def cycle():
-        asked.clear()
         with client.lock("warm-up"):
             pass
-        return len(asked) == 2
 
-    def lend():
-        wait_until(cycle, "a loan")
+    def was_lent(scene, calls):
         asked.clear()
+        scene()
+        return len(asked) >= calls
 
-    yield lend
-    assert asked
+    def on_loan(scene, calls=1):
+        wait_until(lambda: was_lent(cycle, 2) and was_lent(scene, calls), "a loan")
+
+    return on_loan
 
 
-def test_a_busy_lock_and_a_bad_request_are_answered(client, lend, dev_port):
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"wait": 0}, "held by"), ({"wait": 0.1}, "held by"), ({"ttl": 0}, "ttl")],
+)
+def test_a_busy_lock_and_a_bad_request_are_answered(client, on_loan, dev_port, options, words):
+    def scene():
+        with pytest.raises(sidelock.SidelockError, match=words), client.lock("x", **options):
+            pytest.fail("granted")
+
     with sidelock.Client(dev_port.address).lock("x"):
-        for options, words in [
-            ({"wait": 0}, "held by"),
-            ({"wait": 0.1}, "held by"),
-            ({"ttl": 0}, "ttl"),
-        ]:
-            block = client.lock("x", **options)
-            lend()
-            with pytest.raises(sidelock.SidelockError, match=words), block:
-                pytest.fail("granted")
+        on_loan(scene)
 
 
-def test_a_check_sees_the_deadline(client, lend):
-    lend()
-    with pytest.raises(sidelock.LostError), client.lock("x", max_hold=0.5) as hold:
-        time.sleep(0.5)
-        assert hold.lost.is_set()
+def test_a_check_sees_the_deadline(client, on_loan):
+    @on_loan
+    def scene():
+        with pytest.raises(sidelock.LostError), client.lock("x", max_hold=0.5) as hold:
+            time.sleep(0.5)
+            assert hold.lost.is_set()
 
 
-def test_other_calls_and_a_close_find_the_hold(client, lend):
-    lend()
-    with pytest.raises(sidelock.LostError) as loss, client.lock("x") as hold:
-        hold.extend(60)
-        assert client.check("x", hold.fencing_token)
-        client.close()
-    assert loss.value.cause == "closed"
+def test_other_calls_find_the_hold(client, on_loan):
+    @on_loan
+    def scene():
+        with client.lock("x") as hold:
+            hold.extend(60)
+            assert client.check("x", hold.fencing_token)
 
 
-def test_a_break_before_the_lock_or_the_unlock_is_mended(client, lend, relay):
-    lend()
-    relay.cut()
-    with client.lock("x", ttl=600):
-        pass
+def test_a_close_finds_the_hold(relay, on_loan):
+    @on_loan
+    def scene():
+        other = sidelock.Client(relay.address)
+        with pytest.raises(sidelock.LostError) as loss, other.lock(uuid.uuid4().hex):
+            other.close()
+        assert loss.value.cause == "closed"
 
-    lend()
-    with client.lock("x", ttl=600, wait=0):
+
+def test_a_break_before_the_lock_or_the_unlock_is_mended(client, on_loan, relay):
+    @on_loan
+    def before_the_lock():
         relay.cut()
+        with client.lock("x", ttl=600):
+            pass
+
+    @on_loan
+    def before_the_unlock():
+        with client.lock("x", ttl=600, wait=0):
+            relay.cut()
+
     with client.lock("x", wait=0):
         pass
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["lock", "unlock"])
 def test_a_signal_handler_can_lock_while_it_keeps_the_borrower_from_running(
-    client, lend, monkeypatch, step
+    client, on_loan, monkeypatch, step
 ):
     steps, give_back = [], Loan._give_back
 
@@ -104,9 +118,13 @@ def test_a_signal_handler_can_lock_while_it_keeps_the_borrower_from_running(
                 steps.append(None)
         give_back(*args)
 
-    lend()
-    monkeypatch.setattr(Loan, "_give_back", interrupted)
-    with client.lock("x", ttl=600) as hold:
-        hold.check()
+    def scene():
+        steps.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(Loan, "_give_back", interrupted)
+            with client.lock("x", ttl=600) as hold:
+                hold.check()
+        assert not client.check("x", hold.fencing_token)
 
-    assert len(steps) > step and not client.check("x", hold.fencing_token)
+    on_loan(scene, calls=step)
+    assert len(steps) > step
