@@ -11,6 +11,8 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
 
+use crate::usage::machine_cpu_time;
+
 /// How long the calls that are open at the end may take.
 const GRACE: Duration = Duration::from_secs(120);
 
@@ -38,6 +40,8 @@ pub struct Trace {
     pub overlaps: u64,
     /// How many revisions etcd made, if it was used.
     pub commits: Option<i64>,
+    /// Of the whole machine.
+    pub cpu_time: Duration,
 }
 
 /// Times count from the start of the load.
@@ -63,12 +67,12 @@ impl Load {
         let holders = vec![Cell::new(0); self.locks];
         let run =
             Rc::new(Run { load: self, start: Instant::now(), holders, trace: <_>::default() });
-        let mut tasks = JoinSet::new();
+        let (mut tasks, cpu_before) = (JoinSet::new(), machine_cpu_time()?);
         for (index, caller) in callers.into_iter().enumerate() {
             tasks.spawn_local(run.clone().repeat(caller, index % self.locks));
         }
         self.in_time(join(tasks)).await?;
-        Ok(run.trace.take())
+        Ok(Trace { cpu_time: machine_cpu_time()? - cpu_before, ..run.trace.take() })
     }
 
     /// Turns a lock that hangs into an error.

@@ -22,6 +22,15 @@ pub fn cpu_time(process: &Process) -> Result<Duration> {
     after_name.split(' ').skip(11).take(2).map(|ticks| Ok(TICK * ticks.parse()?)).sum()
 }
 
+/// What all processors have spent so far, on anything but waiting.
+pub fn machine_cpu_time() -> Result<Duration> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    let mut ticks = stat.split_whitespace().skip(1).map(|ticks| Ok(TICK * ticks.parse()?));
+    // User, nice and system; then, after idle and iowait, the two kinds of interrupt.
+    let work: Result<Duration> = ticks.by_ref().take(3).sum();
+    Ok(work? + ticks.skip(2).take(2).sum::<Result<Duration>>()?)
+}
+
 /// From a file of `name: value` lines.
 pub fn field(path: &str, name: &str) -> Result<String> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;

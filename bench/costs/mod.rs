@@ -5,6 +5,7 @@ mod held;
 mod hot;
 mod pauses;
 mod stream;
+mod stuck;
 mod unfair;
 
 use std::time::Duration;
@@ -77,6 +78,12 @@ enum Cost {
     UnfairRival,
     /// Unfair against fair calls, on names that never repeat
     FreshNames,
+    /// The commits for an unfair name that one pod uses every 50 ms
+    OwnName,
+    /// Unfair names that three pods pick at random, against a ttl too long for any to be kept
+    SharedNames,
+    /// Transfers among 100 accounts, with and without one that is held for good
+    StuckName,
 }
 
 #[derive(Serialize)]
@@ -116,6 +123,9 @@ pub async fn run(args: &Args, report: &Report) -> Result<()> {
             Cost::Hot => hot::measure(args, &report.path(&name, "svg"), &progress).await,
             Cost::UnfairRival => unfair::rival(args).await,
             Cost::FreshNames => unfair::fresh_names(args).await,
+            Cost::OwnName => unfair::own_name(args).await,
+            Cost::SharedNames => unfair::shared_names(args).await,
+            Cost::StuckName => stuck::measure(args).await,
         };
         let figures = figures.with_context(|| format!("cannot measure {name}"))?;
         let markdown =

@@ -11,7 +11,10 @@ use tokio::{
     process::{Child, ChildStdin, ChildStdout, Command},
 };
 
-use crate::load::{Cycle, Load, Trace};
+use crate::{
+    load::{Cycle, Load, Trace},
+    usage::machine_cpu_time,
+};
 
 pub struct External {
     _child: Child,
@@ -31,8 +34,10 @@ impl External {
         let (work, length) = (load.work.as_micros(), load.length.as_micros());
         let line =
             format!("{} {} {work} {length} {}\n", load.callers, load.locks, members.join(" "));
+        let cpu_before = machine_cpu_time()?;
         self.input.write_all(line.as_bytes()).await?;
-        load.in_time(self.read_trace()).await
+        let trace = load.in_time(self.read_trace()).await?;
+        Ok(Trace { cpu_time: machine_cpu_time()? - cpu_before, ..trace })
     }
 
     async fn read_trace(&mut self) -> Result<Trace> {
@@ -41,7 +46,7 @@ impl External {
         while let Some(line) = self.output.next_line().await? {
             match line.split_once(' ').with_context(|| format!("the callers wrote {line:?}"))? {
                 ("overlaps", count) => {
-                    return Ok(Trace { cycles, overlaps: count.parse()?, commits: None });
+                    return Ok(Trace { cycles, overlaps: count.parse()?, ..Trace::default() });
                 }
                 (asked, granted) => {
                     cycles.push(Cycle { asked: time(asked)?, granted: time(granted)? });

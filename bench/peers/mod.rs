@@ -26,13 +26,15 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Peer {
-    /// Unary Lock with a request_id, and Unlock
+    /// The Rust client
     Sidelock,
     /// The same with unfair
     Unfair,
-    /// As sidelock, with an owner on each call, and --history
+    /// Bare stubs: Lock with a request_id, and Unlock
+    Stubs,
+    /// As stubs, with an owner on each call, and --history
     Recorded,
-    /// As sidelock, on its last release
+    /// As stubs, on the last release
     Released,
     /// etcd's Lock service with a reused lease for each caller: the baseline
     EtcdLock,
@@ -59,6 +61,7 @@ impl Peer {
         match self {
             Self::Sidelock => "sidelock",
             Self::Unfair => "sidelock, unfair",
+            Self::Stubs => "sidelock through bare stubs",
             Self::Recorded => "sidelock with owners and history",
             Self::Released => "sidelock's last release",
             Self::EtcdLock => "etcd Lock service",
@@ -100,7 +103,8 @@ impl Servers {
         let (members, before, this) =
             (&afar.addresses, cluster.revision().await, SIDELOCK.as_ref());
         let trace = match peer {
-            Peer::Sidelock => sidecar::run(this, Manner::Plain, members, load).await,
+            Peer::Sidelock => sidecar::run(this, Manner::Fair, members, load).await,
+            Peer::Stubs => sidecar::run(this, Manner::Plain, members, load).await,
             Peer::Unfair => sidecar::run(this, Manner::Unfair, members, load).await,
             Peer::Recorded => sidecar::run(this, Manner::Recorded, members, load).await,
             Peer::Released => {

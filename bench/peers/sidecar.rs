@@ -1,5 +1,4 @@
-//! sidelock: unfair callers through the Rust client, and fair ones through the generated stubs,
-//! which the last release serves too.
+//! sidelock: through the Rust client, or through the generated stubs, which the last release serves too.
 
 use std::ffi::OsStr;
 
@@ -25,6 +24,8 @@ pub enum Manner {
     Plain,
     /// With an owner on each call, and `--history`.
     Recorded,
+    /// These two use the client.
+    Fair,
     Unfair,
 }
 
@@ -34,16 +35,16 @@ struct Unary {
     owner: Option<AsciiMetadataValue>,
 }
 
-struct Unfair {
+struct ClientCaller {
     client: Client,
-    name: String,
+    lock: Lock,
 }
 
 pub async fn run(program: &OsStr, manner: Manner, members: &[String], load: Load) -> Result<Trace> {
     let flags: &[&str] = if manner == Manner::Recorded { &["--history"] } else { &[] };
     let mut sidecars = start_program(program, flags, members, load.sidecars).await?;
     let trace = match manner {
-        Manner::Unfair => load.run(unfair_callers(&sidecars, load)?).await?,
+        Manner::Fair | Manner::Unfair => load.run(client_callers(&sidecars, load, manner)?).await?,
         _ => load.run(callers(&sidecars, load, manner)).await?,
     };
     // The key of a last turn would outlive a killed sidecar, and block the next run.
@@ -89,15 +90,19 @@ pub fn callers(
     })
 }
 
-pub fn unfair_callers(
+pub fn clients(sidecars: &[Sidecar]) -> Result<Vec<Client>> {
+    Ok(sidecars.iter().map(|sidecar| Client::new(&sidecar.address())).collect::<Result<_, _>>()?)
+}
+
+pub fn client_callers(
     sidecars: &[Sidecar],
     load: Load,
+    manner: Manner,
 ) -> Result<impl Iterator<Item = impl Caller + use<>>> {
-    let clients = sidecars.iter().map(|sidecar| Client::new(&sidecar.address()));
-    let clients = clients.collect::<Result<Vec<_>, _>>()?;
-    Ok((0..load.callers).map(move |caller| Unfair {
+    let clients = clients(sidecars)?;
+    Ok((0..load.callers).map(move |caller| ClientCaller {
         client: clients[caller % clients.len()].clone(),
-        name: load.lock_name(caller),
+        lock: Lock::new(load.lock_name(caller)).unfair(manner == Manner::Unfair),
     }))
 }
 
@@ -146,11 +151,11 @@ impl Caller for Unary {
     }
 }
 
-impl Caller for Unfair {
+impl Caller for ClientCaller {
     type Hold = Guard;
 
     async fn lock(&mut self) -> Result<Guard> {
-        Ok(self.client.lock(Lock::new(&self.name).unfair(true)).await?)
+        Ok(self.client.lock(self.lock.clone()).await?)
     }
 
     async fn unlock(&mut self, guard: Guard) -> Result<()> {

@@ -24,7 +24,7 @@ pub struct Args {
     /// Which locks to run
     #[arg(long, value_delimiter = ',')]
     #[arg(
-        default_value = "sidelock,unfair,recorded,released,etcd-lock,go-mutex,floor,curator,redis"
+        default_value = "sidelock,unfair,stubs,recorded,released,etcd-lock,go-mutex,floor,curator,redis"
     )]
     peers: Vec<Peer>,
 

@@ -32,6 +32,7 @@ struct Runs {
     rates: Vec<f64>,
     waits: Vec<f64>,
     commits: Vec<f64>,
+    cpu_micros: Vec<f64>,
     overlaps: u64,
 }
 
@@ -47,6 +48,8 @@ pub struct Summary {
     /// Of the medians, to the baseline.
     pub ratio: Option<f64>,
     commits_per_cycle: f64,
+    /// Of servers, sidecars, relays and callers together.
+    cpu_micros_per_cycle: f64,
     wait_ms: Waits,
     overlaps: u64,
 }
@@ -105,6 +108,7 @@ impl Case {
         runs.waits.extend(waits.map(|cycle| milliseconds(cycle.granted - cycle.asked)));
         runs.rates.push(trace.rate(window));
         runs.commits.extend(trace.commits.map(|it| it as f64 / trace.cycles.len() as f64));
+        runs.cpu_micros.push(trace.cpu_time.as_micros() as f64 / trace.cycles.len() as f64);
         runs.overlaps += trace.overlaps;
     }
 
@@ -124,6 +128,7 @@ impl Case {
             peer,
             ratio: rates(BASELINE).map(|baseline| cycles_per_second.median() / baseline.median()),
             commits_per_cycle: Samples::from_iter(runs.commits.iter().copied()).median(),
+            cpu_micros_per_cycle: Samples::from_iter(runs.cpu_micros.iter().copied()).median(),
             cycles_per_second,
             wait_ms: Waits { p50, p90, p99, max },
             overlaps: runs.overlaps,
@@ -136,6 +141,7 @@ impl Case {
             "Cycles/s",
             "Ratio",
             "Commits",
+            "CPU, µs",
             "Wait p50, ms",
             "p90",
             "p99",
@@ -146,8 +152,10 @@ impl Case {
             let Waits { p50, p90, p99, max } = summary.wait_ms;
             let ratio = summary.ratio.unwrap_or(f64::NAN);
             let mut row = vec![summary.peer.label().into(), summary.cycles_per_second.to_string()];
-            let commits = summary.commits_per_cycle;
-            row.extend([ratio, commits, p50, p90, p99, max, summary.overlaps as f64].map(rounded));
+            let (commits, cpu) = (summary.commits_per_cycle, summary.cpu_micros_per_cycle);
+            row.extend(
+                [ratio, commits, cpu, p50, p90, p99, max, summary.overlaps as f64].map(rounded),
+            );
             row
         });
         format!("### {}, {}\n\n{}", self.shape, self.conditions(), table(header, rows))

@@ -176,7 +176,10 @@ impl Metrics {
             Report::Adopted { .. } => _ = self.adoptions.inc(),
             Report::Restored => _ = self.restores.inc(),
             Report::LimitsDisagree { .. } => _ = self.limit_conflicts.inc(),
-            Report::History(_) | Report::Swept { .. } | Report::ClockIgnored => {}
+            Report::History(_)
+            | Report::SteppedAside { .. }
+            | Report::Swept { .. }
+            | Report::ClockIgnored => {}
             Report::Lost { loss, .. } => {
                 _ = self.losses.get_or_create(&[("reason", loss.cause())]).inc()
             }
@@ -204,7 +207,7 @@ pub fn operation(request: &Request) -> &'static str {
         Request::RevokeLease { .. } => revoke,
         Request::Commit { .. } => commit,
         Request::Get { .. } | Request::Recheck { .. } | Request::Confirm { .. } => get,
-        Request::List(_) | Request::ListLease { .. } => list,
+        Request::List(_) | Request::ListEach(_) | Request::ListLease { .. } => list,
     }
 }
 

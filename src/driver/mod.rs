@@ -214,6 +214,9 @@ fn log(report: &Report) {
             "this machine's clock is not between 2026 and 2083, or has jumped ahead by over a day, \
              so fencing tokens do not follow it; set it right, or restart the sidecar if it is"
         ),
+        Report::SteppedAside { name, token } => {
+            tracing::debug!(?name, token, "a call gave up its other names while it waits for this");
+        }
         Report::Swept { name } => tracing::info!(?name, "deleted a key that no call has a use for"),
         Report::LimitsDisagree { name, asked, found } => tracing::warn!(
             ?name,

@@ -14,6 +14,7 @@ use super::{
     leases::Leases,
     messages::{Config, Now, Outbox},
     queues::Queues,
+    rivals::Rivals,
     tokens::{Numbering, Tokens},
     watches::Watches,
 };
@@ -43,20 +44,22 @@ pub struct EtcdState {
     pub commits: Commits,
     pub queues: Queues,
     pub checks: Checks,
+    pub rivals: Rivals,
     pub watches: Watches,
 }
 
 impl Context {
     pub fn new(config: Config, seed: u128, now: Now) -> Self {
         let mut ids = Ids::new(seed);
-        let leases = Leases::new(config.layout.offset(), &mut ids);
+        let leases = Leases::new(config.layout.offset(), config.sizes.lease, &mut ids);
         let etcd = EtcdState {
             health: EtcdHealth::new(now.instant),
             tokens: Tokens::new(&config),
             commits: Commits::new(&mut ids, now.instant),
             queues: Queues::new(&config, leases.ids(), &mut ids),
             checks: Checks::new(&mut ids),
-            watches: Watches::default(),
+            rivals: Rivals::new(&mut ids),
+            watches: Watches::new(&config),
             leases,
         };
         let sidecar = Sidecar {

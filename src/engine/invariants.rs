@@ -6,7 +6,6 @@ use super::{
     context::Context,
     directory::Alias,
     format::queue_of,
-    leases::MAX_KEYS,
     queues::Entry,
     ticket::{Hold, Ticket, Waiter},
     tickets::{Counts, Tickets},
@@ -72,7 +71,7 @@ fn leases_are_kept(tickets: &Tickets, cx: &Context) -> bool {
 fn leases_are_bounded(tickets: &Tickets, cx: &Context) -> bool {
     cx.etcd.leases.iter().all(|(id, lease)| {
         let has_joined = |user| tickets.get(user).is_some_and(|it| it.keys().has_joined(id));
-        lease.keys() <= MAX_KEYS && lease.dependants().all(has_joined)
+        lease.keys() <= cx.sidecar.config.sizes.lease && lease.dependants().all(has_joined)
     })
 }
 

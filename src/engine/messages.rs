@@ -24,12 +24,30 @@ pub struct Config {
     pub layout: Layout,
     pub max_tickets: usize,
     pub max_waiters: usize,
-    /// Keys in one page of a queue: [`PAGE_SIZE`], except in the simulation.
-    pub page_size: usize,
+    pub sizes: Sizes,
     /// Whether to make [`Report::History`].
     pub history: bool,
     /// Whether tokens follow the clock. Under `--dev` they are plain revisions, and so lower.
     pub has_offset: bool,
+}
+
+/// Numbers of keys. The simulation makes them small.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// In one page of a queue.
+    pub page: usize,
+    /// On one lease.
+    pub lease: usize,
+    /// With more of its own, a sidecar watches the whole prefix and not each.
+    pub watched: usize,
+}
+
+impl Sizes {
+    /// For a user other than root, etcd checks every key of a lease at each put on it, and the whole
+    /// cluster waits meanwhile.
+    pub fn new(logs_in: bool) -> Self {
+        Self { page: PAGE_SIZE, lease: if logs_in { 64 } else { 1024 }, watched: 1024 }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +101,11 @@ pub enum Report {
         name: String,
         token: Option<i64>,
         loss: Loss,
+    },
+    /// A call with several names has given up all but this one, which is stuck.
+    SteppedAside {
+        name: String,
+        token: i64,
     },
     Restored,
     /// The wall clock has jumped or is absurd, so tokens follow the monotonic clock instead.

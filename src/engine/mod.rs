@@ -29,6 +29,7 @@ mod etcd_health;
 mod leases;
 mod lookups;
 mod queues;
+mod rivals;
 mod tokens;
 mod watches;
 
@@ -48,7 +49,7 @@ use std::{
 
 pub use call::*;
 pub use ids::RequestId;
-pub use messages::{Config, Effect, HoldRecord, Input, Now, PAGE_SIZE, Report};
+pub use messages::{Config, Effect, HoldRecord, Input, Now, PAGE_SIZE, Report, Sizes};
 pub use scan::Scan;
 
 use crate::store::{Key, Outcome, Record, Reply, Request, StoreError, WatchEvent, WatchTarget};
@@ -61,6 +62,7 @@ use ids::TicketId;
 use leases::LeaseStep;
 use lookups::{Lookup, Lookups};
 use queues::{PageRequest, Sweep, Swept};
+use rivals::Look;
 use tickets::Tickets;
 use timers::earliest;
 
@@ -83,6 +85,7 @@ enum Pending {
     Check(Check),
     Page(Box<PageRequest>),
     Sweep(Sweep),
+    Look(Look),
     Audit,
 }
 
@@ -131,11 +134,6 @@ impl Engine {
         while let Some(request) = lookups.take_overdue(cx.sidecar.now) {
             cx.sidecar.outbox.fail(request.call, cx.etcd.health.unavailable());
         }
-        cx.etcd
-            .watches
-            .take_backing(cx.sidecar.now)
-            .into_iter()
-            .for_each(|key| cx.etcd.checks.check_soon(key));
 
         self.settle();
         self.send_requests();
@@ -150,7 +148,7 @@ impl Engine {
 
     /// When to flush again if there is no input.
     pub fn next_wake(&self) -> Option<Instant> {
-        let EtcdState { leases, commits, queues, checks, watches, .. } = &self.cx.etcd;
+        let EtcdState { leases, commits, queues, checks, rivals, watches, .. } = &self.cx.etcd;
         let now = self.cx.sidecar.now;
         earliest([
             self.tickets.next_wake(),
@@ -160,6 +158,7 @@ impl Engine {
             commits.next_wake(now),
             queues.next_wake(now),
             checks.next_wake(now),
+            rivals.next_wake(now),
             watches.next_wake(),
         ])
     }
@@ -321,7 +320,9 @@ impl Engine {
         while let Some((request, lookup)) = self.lookups.next_request(now) {
             self.send(request, Pending::Lookup(lookup));
         }
-        let since = self.cx.etcd.health.highest_revision();
+        let EtcdState { watches, checks, health, .. } = &mut self.cx.etcd;
+        watches.take_reads(now).into_iter().for_each(|key| checks.check_soon(key));
+        let since = health.highest_revision();
         while let Some((request, check)) = self.cx.etcd.checks.next_request(since, now) {
             self.send(request, Pending::Check(check));
         }
@@ -330,6 +331,9 @@ impl Engine {
         }
         while let Some((request, sweep)) = self.cx.etcd.queues.next_sweep(now) {
             self.send(request, Pending::Sweep(sweep));
+        }
+        while let Some((request, look)) = self.cx.etcd.rivals.next_request(now) {
+            self.send(request, Pending::Look(look));
         }
         if let Some(request) = self.audits.next_request(&self.cx.etcd.leases, now) {
             self.send(request, Pending::Audit);
@@ -388,6 +392,11 @@ impl Engine {
                 reads.iter().for_each(|read| self.observe(read));
                 reads.iter().for_each(|read| self.cx.etcd.queues.finish_check(&read.key));
             }
+            Pending::Look(look) => {
+                let EtcdState { rivals, watches, .. } = &mut cx.etcd;
+                let contested = rivals.finish(look, result, watches, cx.sidecar.now);
+                contested.into_iter().for_each(|id| tickets.touch(id));
+            }
             Pending::Sweep(sweep) => {
                 match cx.etcd.queues.finish_sweep(sweep, result, cx.sidecar.now) {
                     Some(Swept::Deleted(read)) => {
@@ -423,7 +432,7 @@ impl Engine {
     }
 
     fn route_event(&mut self, event: WatchEvent) {
-        let EtcdState { watches, health, checks, .. } = &mut self.cx.etcd;
+        let EtcdState { watches, health, checks, rivals, .. } = &mut self.cx.etcd;
         let read = match event {
             // A watch that started in the past would wait for etcd's 100 ms catch-up loop. So it
             // starts from now, and a read closes the gap.
@@ -431,12 +440,16 @@ impl Engine {
                 match target {
                     WatchTarget::Deletes(key) if watches.covers(&key) => checks.check_now(key),
                     WatchTarget::Changes(key) if watches.covers(&key) => checks.check_soon(key),
+                    WatchTarget::Prefix(prefix) if watches.is_on_all(&prefix) => watches.read_own(),
+                    WatchTarget::Prefix(queue) => return rivals.read_soon(queue),
                     _ => return,
                 }
                 return health.saw(revision);
             }
             WatchEvent::Deleted { key, revision } => KeyRead { key, record: None, revision },
             WatchEvent::Written { key, revision, created, lease, value } => {
+                let contested = rivals.observe(&key, created, watches, self.cx.sidecar.now);
+                contested.into_iter().for_each(|id| self.tickets.touch(id));
                 let record = Record { key: key.clone(), value, created, modified: revision, lease };
                 KeyRead { key, record: Some(record), revision }
             }

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::messages::Config;
 use crate::store::{Key, MAX_OPERATIONS, WatchCommand, WatchTarget};
 
 /// etcd has had bugs that lose events, so a read backs the watches this often.
@@ -17,14 +18,22 @@ pub struct Watches {
     blockers: BTreeSet<Key>,
     own: BTreeSet<Key>,
     doubtful: BTreeSet<Key>,
+    kept_queues: BTreeSet<Key>,
+    prefix: Key,
+    /// Past this many keys of our own, one watch on the whole prefix stands in for theirs. It brings
+    /// everybody's events, but a transaction's in one message.
+    most_own: usize,
+    is_on_all: bool,
     commands: Vec<WatchCommand>,
+    /// Keys that may have changed before a watch covered them.
+    to_read: Vec<Key>,
     next_backing: Option<Instant>,
     /// The backing read takes our own keys in turns, so that it costs the same for any number.
     backed_through: Key,
 }
 
 /// Why a key matters.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Interest {
     /// A waiter of ours may go on when it is deleted.
     Blocker,
@@ -32,29 +41,47 @@ pub enum Interest {
     Own,
     /// A write of ours may yet create it. That is rare, so only the backing read looks.
     Doubtful,
+    /// It is the queue of a name that we keep until somebody else asks for it.
+    Rivals,
 }
 
 impl Watches {
-    /// How many watches are open at etcd.
+    pub fn new(config: &Config) -> Self {
+        let prefix = config.layout.prefix().to_owned().into();
+        Self { prefix, most_own: config.sizes.watched, ..Self::default() }
+    }
+
+    /// How many keys and queues are watched.
     pub fn count(&self) -> usize {
-        self.blockers.len() + self.own.len()
+        self.blockers.len() + self.own.len() + self.kept_queues.len()
     }
 
     pub fn covers(&self, key: &Key) -> bool {
         self.blockers.contains(key) || self.own.contains(key)
     }
 
+    pub fn is_on_all(&self, prefix: &Key) -> bool {
+        self.is_on_all && self.prefix == prefix
+    }
+
     pub fn start(&mut self, interest: Interest, key: &Key, now: Instant) {
         if self.keys(interest).insert(key.clone()) {
-            self.commands.extend(interest.target(key).map(WatchCommand::Start));
+            self.commands.extend(self.target(interest, key).map(WatchCommand::Start));
+            self.to_read.extend((interest == Interest::Own && self.is_on_all).then(|| key.clone()));
             self.next_backing.get_or_insert(now + BACKING_PERIOD);
+            self.choose_breadth();
         }
     }
 
     pub fn stop(&mut self, interest: Interest, key: &Key) {
         if self.keys(interest).remove(key) {
-            self.commands.extend(interest.target(key).map(WatchCommand::Stop));
+            self.commands.extend(self.target(interest, key).map(WatchCommand::Stop));
+            self.choose_breadth();
         }
+    }
+
+    pub fn read_own(&mut self) {
+        self.to_read = self.own.iter().cloned().collect();
     }
 
     pub fn take_commands(&mut self) -> Vec<WatchCommand> {
@@ -65,19 +92,34 @@ impl Watches {
         self.next_backing
     }
 
-    /// The keys to read now, in case an event was lost.
-    pub fn take_backing(&mut self, now: Instant) -> Vec<Key> {
-        if self.next_backing.take_if(|due| *due <= now).is_none() {
-            return Vec::new();
+    /// The keys to read now, in case an event was missed or lost.
+    pub fn take_reads(&mut self, now: Instant) -> Vec<Key> {
+        let mut keys = mem::take(&mut self.to_read);
+        if self.next_backing.take_if(|due| *due <= now).is_some() {
+            let after = mem::take(&mut self.backed_through);
+            let later = self.own.range::<Key, _>((Bound::Excluded(&after), Bound::Unbounded));
+            let turn = later.chain(self.own.range::<Key, _>(..=&after)).take(MAX_OPERATIONS);
+            let turn = turn.inspect(|key| self.backed_through = Key::clone(key));
+            keys.extend(self.blockers.iter().chain(turn).chain(&self.doubtful).cloned());
+            self.next_backing = (!keys.is_empty()).then(|| now + BACKING_PERIOD);
         }
-        let after = mem::take(&mut self.backed_through);
-        let later = self.own.range::<Key, _>((Bound::Excluded(&after), Bound::Unbounded));
-        let turn = later.chain(self.own.range::<Key, _>(..=&after)).take(MAX_OPERATIONS);
-        let turn = turn.inspect(|key| self.backed_through = Key::clone(key));
-        let keys: Vec<Key> =
-            self.blockers.iter().chain(turn).chain(&self.doubtful).cloned().collect();
-        self.next_backing = (!keys.is_empty()).then(|| now + BACKING_PERIOD);
         keys
+    }
+
+    fn choose_breadth(&mut self) {
+        let most = if self.is_on_all { self.most_own / 2 } else { self.most_own };
+        if self.is_on_all == (self.own.len() > most) {
+            return;
+        }
+        self.is_on_all = !self.is_on_all;
+        let each = self.own.iter().cloned().map(WatchTarget::Changes);
+        let all = WatchTarget::Prefix(self.prefix.clone());
+        if self.is_on_all {
+            self.commands.push(WatchCommand::Start(all));
+            self.commands.extend(each.map(WatchCommand::Stop));
+        } else {
+            self.commands.extend(each.map(WatchCommand::Start).chain([WatchCommand::Stop(all)]));
+        }
     }
 
     fn keys(&mut self, interest: Interest) -> &mut BTreeSet<Key> {
@@ -85,16 +127,16 @@ impl Watches {
             Interest::Blocker => &mut self.blockers,
             Interest::Own => &mut self.own,
             Interest::Doubtful => &mut self.doubtful,
+            Interest::Rivals => &mut self.kept_queues,
         }
     }
-}
 
-impl Interest {
-    fn target(self, key: &Key) -> Option<WatchTarget> {
-        match self {
-            Self::Blocker => Some(WatchTarget::Deletes(key.clone())),
-            Self::Own => Some(WatchTarget::Changes(key.clone())),
-            Self::Doubtful => None,
+    fn target(&self, interest: Interest, key: &Key) -> Option<WatchTarget> {
+        match interest {
+            Interest::Blocker => Some(WatchTarget::Deletes(key.clone())),
+            Interest::Own => (!self.is_on_all).then(|| WatchTarget::Changes(key.clone())),
+            Interest::Doubtful => None,
+            Interest::Rivals => Some(WatchTarget::Prefix(key.clone())),
         }
     }
 }

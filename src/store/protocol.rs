@@ -43,6 +43,8 @@ pub enum Request {
     Confirm { key: Key },
     /// Answered with [`Outcome::Page`].
     List(Range),
+    /// At least one range, all at one revision. Answered with [`Outcome::Pages`].
+    ListEach(Vec<Range>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,6 +138,8 @@ pub enum Outcome {
     /// One entry for each key.
     Records(Vec<Option<Record>>),
     Page(Page),
+    /// One entry for each range.
+    Pages(Vec<Page>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -246,9 +250,11 @@ impl Request {
             Self::Commit { writes, reads } => {
                 reads.is_empty() && writes.iter().all(|write| matches!(write, Write::Delete { .. }))
             }
-            Self::ListLease { .. } | Self::Get { .. } | Self::Recheck { .. } | Self::List(_) => {
-                false
-            }
+            Self::ListLease { .. }
+            | Self::Get { .. }
+            | Self::Recheck { .. }
+            | Self::List(_)
+            | Self::ListEach(_) => false,
         }
     }
 }

@@ -25,7 +25,7 @@ async fn two_callers_take_two_names_in_opposite_orders_a_thousand_times() {
 }
 
 #[tokio::test]
-async fn a_call_waits_for_all_its_names_and_reserves_the_free_ones() {
+async fn a_call_waits_for_all_its_names_and_lets_others_use_those_that_are_not_stuck() {
     let etcd = Etcd::start().await;
     let ((_one, holder), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
     let hold = holder.hold(named("y")).await;
@@ -36,8 +36,9 @@ async fn a_call_waits_for_all_its_names_and_reserves_the_free_ones() {
     let waiter = rival.queue(both("x", "y")).await;
 
     assert_eq!(waiter.queued().await.name, "y");
-    assert!(holder.finds_busy("x").await);
+    let bystander = holder.cycle(both("x", "z")).await;
     assert_order(holder.finish(&hold).await, waiter.granted().await.heard);
+    assert!(waiter.granted().await.token > bystander.token);
 }
 
 #[tokio::test]

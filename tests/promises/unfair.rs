@@ -5,7 +5,7 @@ use std::cell::Cell;
 use futures_util::future::join_all;
 use sidelock::internals::proto::{CheckTokenRequest, GetQueueRequest, ReleaseRequest};
 
-use crate::kit::*;
+use crate::{kit::*, support::retry};
 
 async fn check(sidecar: &Sidecar, fencing_token: i64) -> Result<bool, String> {
     let request = CheckTokenRequest { name: "x".into(), fencing_token };
@@ -53,6 +53,22 @@ async fn a_pod_that_always_has_a_caller_lets_a_fair_one_in() {
     });
 
     assert!(grant.token > first.token);
+}
+
+#[tokio::test]
+async fn a_name_that_only_one_pod_uses_is_kept_until_another_asks() {
+    let etcd = Etcd::start().await;
+    let ((_own_sidecar, own), (_other_sidecar, other)) = (pod(&etcd).await, pod(&etcd).await);
+    let kept = retry("a turn outlasts a pause", || async {
+        let before = own.cycle(unfair("x")).await;
+        pause(millis(60)).await;
+        Some(own.cycle(unfair("x")).await).filter(|after| after.token == before.token + 1)
+    });
+    let kept = kept.await;
+
+    assert!(other.cycle(named("x")).await.token > kept.token);
+
+    etcd.queue_reaches("x", 0).await;
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use clap::ValueEnum;
 use sidelock::internals::{
     engine::{
-        Call, Extension, Input, LockRequest, PAGE_SIZE, TokenQuery,
+        Call, Extension, Input, LockRequest, Sizes, TokenQuery,
         format::{Mode, Terms},
     },
     store::{Request, memory::Model},
@@ -131,14 +131,16 @@ impl World {
 
     fn start(&mut self, line: &mut Line) -> Result<()> {
         let (names, now) = (line.list("a sidecar")?, self.clock());
-        let page_size = line.setting("page")?.unwrap_or(PAGE_SIZE);
+        let mut sizes = Sizes::new(true);
+        sizes.page = line.setting("page")?.unwrap_or(sizes.page);
+        sizes.watched = line.setting("watched")?.unwrap_or(sizes.watched);
         let clock_lead = line.duration("clock-lead")?.unwrap_or_default();
         let (has_offset, id) = (line.flag("offset"), line.setting::<String>("id")?);
         for name in names {
             let sidecar = self.sidecars.entry(name.into()).or_default();
             ensure!(!sidecar.is_up(), "{name} is running");
             (sidecar.clock_lead, sidecar.has_offset) = (clock_lead, has_offset);
-            sidecar.start(name, id.as_deref().unwrap_or(name), page_size, now);
+            sidecar.start(name, id.as_deref().unwrap_or(name), sizes, now);
         }
         Ok(())
     }

@@ -84,7 +84,9 @@ impl Kind {
                 Request::ListLease { .. } => self == Self::Audits,
                 Request::Confirm { .. } => self == Self::Confirmations,
                 Request::Get { .. } | Request::Recheck { .. } => self == Self::Reads,
-                Request::List(_) => self == Self::Reads || self == Self::Lists,
+                Request::List(_) | Request::ListEach(_) => {
+                    self == Self::Reads || self == Self::Lists
+                }
             }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sidelock::internals::engine::{Config, Effect, Engine, Input, Now, format::Layout};
+use sidelock::internals::engine::{Config, Effect, Engine, Input, Now, Sizes, format::Layout};
 
 use crate::{network::Network, world::PREFIX};
 
@@ -20,7 +20,7 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    pub fn start(&mut self, name: &str, id: &str, page_size: usize, now: Now) {
+    pub fn start(&mut self, name: &str, id: &str, sizes: Sizes, now: Now) {
         let config = Config {
             history: true,
             has_offset: self.has_offset,
@@ -29,7 +29,7 @@ impl Sidecar {
             layout: Layout::new(PREFIX),
             max_tickets: 1000,
             max_waiters: 100,
-            page_size,
+            sizes,
         };
         self.lives += 1;
         let seed = name.bytes().fold(self.lives.into(), |seed, byte| seed << 8 | u128::from(byte));

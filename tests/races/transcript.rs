@@ -74,6 +74,7 @@ impl Transcript {
             Report::HandedOff => format!("{sidecar} hands off"),
             Report::Adopted { name, token } => format!("{sidecar} adopts {name}, token {token}"),
             Report::Lost { name, loss, .. } => format!("{sidecar} loses {name}: {}", loss.cause()),
+            Report::SteppedAside { name, .. } => format!("{sidecar} steps aside, and keeps {name}"),
             Report::Restored => format!("{sidecar} finds etcd restored"),
             Report::ClockIgnored => format!("{sidecar} ignores its wall clock"),
             Report::Swept { name } => format!("{sidecar} sweeps a key of {name}"),
@@ -127,6 +128,10 @@ impl Transcript {
                 format!("recheck {} since rev {since}", self.keys(keys))
             }
             Request::List(range) => self.range(range),
+            Request::ListEach(ranges) => {
+                let queues: Vec<Key> = ranges.iter().map(|range| range.start.clone()).collect();
+                format!("look for rivals in {}", self.keys(&queues))
+            }
         }
     }
 
@@ -149,6 +154,7 @@ impl Transcript {
                 parts.extend(records.iter().map(|it| it.as_ref().map_or("absent".into(), owner)));
             }
             Outcome::Page(found) => parts.push(page(found)),
+            Outcome::Pages(pages) => parts.extend(pages.iter().map(|it| it.total.to_string())),
         }
         parts.join(", ")
     }
@@ -199,7 +205,7 @@ impl Transcript {
     fn target(&mut self, target: &WatchTarget) -> String {
         let (WatchTarget::Deletes(key) | WatchTarget::Changes(key) | WatchTarget::Prefix(key)) =
             target;
-        self.key(key)
+        if key == PREFIX { "everything".into() } else { self.key(key) }
     }
 
     fn keys(&mut self, keys: &[Key]) -> String {

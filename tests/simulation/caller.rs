@@ -259,7 +259,7 @@ impl World {
         };
         let mut names = NAMES[..self.workload.names].to_vec();
         self.rng.shuffle(&mut names);
-        names.truncate(if more_names && !election { 3 } else { 1 });
+        names.truncate(if more_names && !election { self.rng.usize(2..=3) } else { 1 });
         let mut terms = Terms::plain(millis(if reentry { 1500 } else { ttl }));
         if unfair {
             (terms.unfair, terms.max_hold) = (true, self.chance(0.1).then(|| millis(300)));

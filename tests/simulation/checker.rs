@@ -19,7 +19,7 @@ use crate::{
     caller::Job,
     fencing::Granted,
     network::children,
-    sidecar::Process,
+    order::{Asides, Turn},
     tickets::{Rank, Ticket},
     world::{Event, Time, World, millis},
 };
@@ -44,17 +44,9 @@ pub struct Checker {
     has_extended: bool,
     /// When a `min_hold` ends that is no longer the request's.
     min_hold_ends: BTreeMap<Rank, Time>,
-    turns: BTreeMap<Rank, Turn>,
+    pub turns: BTreeMap<Rank, Turn>,
+    pub asides: Asides,
 }
-
-struct Turn {
-    latest: i64,
-    began: Time,
-    process: Process,
-}
-
-/// A turn's last hold may start this long after its first.
-const LONGEST_TURN: Duration = Duration::from_millis(60);
 
 struct Hold {
     caller: Option<usize>,
@@ -170,7 +162,7 @@ impl World {
         if terms.unfair {
             let own = own.unwrap();
             assert!(own < token && token / 1000 == own / 1000, "fencing: {token} is not {own}'s");
-            self.check_turn(sidecar, rank, token);
+            self.check_turn(sidecar, &handle.keys[0], rank, token);
         } else {
             assert_eq!(Some(token), own, "fencing: a fair grant has not its ticket's token");
         }
@@ -179,25 +171,6 @@ impl World {
         {
             let granted = Granted { token, mode, rank, outage: None, has_arrived: arrives };
             self.check_token(queue_of(key), granted, is_repeat);
-        }
-    }
-
-    /// Fencing and fairness within an unfair ticket. A retry may get the latest token again.
-    fn check_turn(&mut self, sidecar: usize, rank: Rank, token: i64) {
-        let (process, now) = (self.process(sidecar), self.now);
-        if self.checker.is_upset(rank) {
-            return;
-        }
-        let turn =
-            self.checker.turns.entry(rank).or_insert(Turn { latest: token, began: now, process });
-        // Once a handle has had its hold adopted, a retry finds that hold as it would any other.
-        let is_retry = token == turn.latest && self.checker.adopted.contains(&token);
-        assert!(turn.process == process || is_retry, "{rank} is granted by a second process");
-        assert!(turn.latest <= token, "fencing: {token} is granted after {}", turn.latest);
-        if std::mem::replace(&mut turn.latest, token) < token {
-            let length = now - turn.began;
-            assert!(length <= LONGEST_TURN, "order: the turn of {rank} lasts {length:?}");
-            self.count("schedule: an unfair ticket is granted again");
         }
     }
 
@@ -393,12 +366,16 @@ impl World {
                 && job.request.reentry_key.is_none()
         });
         if let Some((call, job)) = calls.next() {
-            self.after(millis(1000), Event::NoticeIsDue { call, began: job.began });
+            let token = self.tickets.of(record).token;
+            self.after(millis(1000), Event::NoticeIsDue { call, began: job.began, token });
         }
     }
 
-    pub fn check_notice_of_removal(&mut self, call: CallId, began: Time) {
-        if let Some((_, sidecar)) = self.calls.get(&call) {
+    pub fn check_notice_of_removal(&mut self, call: CallId, began: Time, token: Option<i64>) {
+        // A call that has stepped aside may have no more use for that key.
+        if let Some((_, sidecar)) = self.calls.get(&call)
+            && !token.is_some_and(|token| self.checker.asides.has(token))
+        {
             assert!(
                 !self.is_untroubled_since(*sidecar, began),
                 "notice: call {call} goes on a second after its key went"
@@ -465,7 +442,7 @@ impl World {
         }
     }
 
-    fn is_untroubled_since(&self, sidecar: usize, moment: Time) -> bool {
+    pub fn is_untroubled_since(&self, sidecar: usize, moment: Time) -> bool {
         self.sidecars[sidecar].troubled_until <= moment
             && self.checker.last_revoke.is_none_or(|revoke| revoke + millis(1000) < moment)
     }

@@ -10,6 +10,7 @@ mod endpoints;
 mod faults;
 mod fencing;
 mod network;
+mod order;
 mod restores;
 mod sessions;
 mod sidecar;
@@ -34,7 +35,7 @@ const QUICK_SEEDS: u64 = 600;
 const MOST_FAILURES: usize = 20;
 
 /// Schedules that break simpler designs. A run that misses one proves too little.
-const MUST_REACH: [&str; 29] = [
+const MUST_REACH: [&str; 35] = [
     "schedule: a write from before a restart lands after adoption",
     "schedule: a handed-off key whose delete was lost meets its request_id",
     "schedule: a handle reaches a second live sidecar",
@@ -54,6 +55,12 @@ const MUST_REACH: [&str; 29] = [
     "schedule: a recalled holder unlocks",
     "schedule: a hold is adopted after an Extend",
     "schedule: an unfair ticket is granted again",
+    "schedule: an unfair ticket is kept past its turn",
+    "schedule: an exclusive call steps aside",
+    "schedule: a shared call steps aside",
+    "schedule: a call for permits steps aside",
+    "schedule: a call steps aside again",
+    "schedule: one watch stands in for many",
     "schedule: an old handle meets a later hold of its turn",
     "schedule: an old unfair Unlock is replayed after a restart",
     "schedule: an unfair hold is adopted",

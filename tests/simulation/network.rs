@@ -227,7 +227,7 @@ impl World {
                 WatchEvent::Written { key, .. } if is_ticket(key) => {
                     let record = self.etcd.model.records()[key].clone();
                     if record.created == record.modified {
-                        self.tickets.add(&record);
+                        self.tickets.add(&record, self.now);
                     }
                     self.etcd.published.insert(key.clone(), record);
                 }
@@ -258,6 +258,9 @@ impl World {
             WatchCommand::Stop(target) => drop(watches.remove(&target)),
             WatchCommand::Start(target) => {
                 assert!(watches.insert(target.clone()), "{target:?} is watched twice");
+                if target == WatchTarget::Prefix(PREFIX.into()) {
+                    self.count("schedule: one watch stands in for many");
+                }
                 let revision = self.etcd.model.header().revision;
                 self.send_watch_event(process, WatchEvent::Started { target, revision });
             }
@@ -430,7 +433,9 @@ fn records_read(outcome: &Outcome) -> Vec<&Record> {
     match outcome {
         Outcome::Records(records) => records.iter().flatten().collect(),
         Outcome::Page(page) => page.records.iter().collect(),
-        Outcome::Committed { pages, .. } => pages.iter().flat_map(|page| &page.records).collect(),
+        Outcome::Committed { pages, .. } | Outcome::Pages(pages) => {
+            pages.iter().flat_map(|page| &page.records).collect()
+        }
         Outcome::Lease { .. } | Outcome::Revoked | Outcome::Keys(_) => Vec::new(),
     }
 }

@@ -3,7 +3,7 @@
 use std::{mem, time::Duration};
 
 use sidelock::internals::{
-    engine::{Answer, Config, Effect, Engine, Error, Input, Loss, Report, format::Layout},
+    engine::{Answer, Config, Effect, Engine, Error, Input, Loss, Report, Sizes, format::Layout},
     store::{Request, memory::Watches},
 };
 
@@ -29,7 +29,7 @@ pub struct Sidecar {
     pub clock: Clock,
     has_read_clock: bool,
     pub connection: Connection,
-    page_size: usize,
+    sizes: Option<Sizes>,
     /// How likely it is to be killed just as it sends a write.
     fragility: f64,
     wake: Option<Time>,
@@ -49,7 +49,11 @@ impl Sidecar {
     pub fn new(rng: &mut fastrand::Rng, clock_lead: Duration) -> Self {
         Self {
             clock: Clock::new(rng, clock_lead),
-            page_size: rng.choice([1, 2, 3, 1024, 1024]).unwrap(),
+            sizes: Some(Sizes {
+                page: rng.choice([1, 2, 3, 1024, 1024]).unwrap(),
+                lease: rng.choice([4, 64, 64]).unwrap(),
+                watched: rng.choice([1, 3, 1024, 1024]).unwrap(),
+            }),
             fragility: rng.choice([0.0, 0.0, 0.01, 0.05]).unwrap(),
             ..Self::default()
         }
@@ -86,7 +90,7 @@ impl World {
             layout: Layout::new(PREFIX),
             max_tickets: 1000,
             max_waiters: 100,
-            page_size: self.sidecars[sidecar].page_size,
+            sizes: self.sidecars[sidecar].sizes.unwrap(),
         };
         self.sidecars[sidecar].engine =
             Some(Engine::new(config, self.rng.u128(..), self.clock(sidecar)));
@@ -163,6 +167,7 @@ impl World {
                 Effect::Watch(command) => self.send_watch_command(process, command),
                 Effect::Report(Report::HandedOff) => self.count("local hand-offs"),
                 Effect::Report(Report::Adopted { token, .. }) => self.note_adoption(token),
+                Effect::Report(Report::SteppedAside { token, .. }) => self.check_step_aside(token),
                 Effect::Report(Report::ClockIgnored) => self.count("schedule: a clock is ignored"),
                 Effect::Report(Report::Swept { .. }) => self.count("keys swept"),
                 Effect::Report(Report::Restored) if self.restores.latest.is_some() => {

@@ -7,6 +7,8 @@ use sidelock::internals::{
     store::{Key, Record, Revision},
 };
 
+use crate::world::Time;
+
 /// Orders tickets as etcd created them, also across restores. It owes nothing to their tokens.
 pub type Rank = i64;
 
@@ -14,6 +16,7 @@ pub type Rank = i64;
 pub struct Ticket {
     pub rank: Rank,
     pub mode: Mode,
+    pub since: Time,
     /// Both are unset for another etcd client.
     pub token: Option<i64>,
     pub sidecar: Option<Arc<str>>,
@@ -27,13 +30,14 @@ pub struct Tickets {
 }
 
 impl Tickets {
-    pub fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, record: &Record, since: Time) {
         let label = Label::of(record);
         let place = label.as_ref().map_or(0, |label| i64::from(label.place));
         let offset = label.as_ref().and_then(|label| label.offset);
         let ticket = Ticket {
             rank: (record.created + self.revisions_undone) * 1000 + place,
             mode: label.as_ref().map_or(Mode::Exclusive, |label| label.terms.mode),
+            since,
             token: offset.map(|offset| (record.created + offset) * 1000 + place),
             sidecar: label.map(|label| label.sidecar),
         };

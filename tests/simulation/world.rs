@@ -69,6 +69,7 @@ pub enum Event {
     /// A frozen leader wakes, with its leases as it knew them.
     Thaw(Vec<(LeaseId, Instant)>),
     NoticeIsDue {
+        token: Option<i64>,
         call: CallId,
         began: Time,
     },
@@ -195,7 +196,9 @@ impl World {
                 Event::Foreigner(key) => self.step_foreigner(key),
                 Event::Fault(fault) => self.inject(fault),
                 Event::Thaw(leases) => self.thaw_leader(leases),
-                Event::NoticeIsDue { call, began } => self.check_notice_of_removal(call, began),
+                Event::NoticeIsDue { call, began, token } => {
+                    self.check_notice_of_removal(call, began, token)
+                }
             }
         }
         true

@@ -258,6 +258,8 @@ async fn a_range_is_filtered_and_sorted_before_its_limit(store: &dyn Store) {
             let keys: Vec<Key> = page.records.iter().map(|record| record.key.clone()).collect();
             let expected = names.chars().map(|name| key(&name.to_string())).collect();
             assert_eq!((keys, page.more, page.total), (expected, more, 5), "{range:?}");
+            let twice = store.call(Request::ListEach(vec![range.clone(); 2])).await;
+            assert_eq!(twice.unwrap().outcome, Outcome::Pages(vec![page.clone(); 2]));
             let in_commit = Request::Commit { writes: vec![elsewhere()], reads: vec![range] };
             let committed =
                 Outcome::Committed { writes: vec![Written::Applied], pages: vec![page] };

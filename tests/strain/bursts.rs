@@ -10,7 +10,7 @@ use tonic::Code;
 use crate::{
     calls::*,
     crowd::{Crowd, numbered, ordinary},
-    figures::{show, target},
+    figures::{floor, target},
     size::sized,
     stage::{Scenario, Stage},
     support::Process,
@@ -51,13 +51,13 @@ async fn a_burst_of_unfair_calls_for_one_name_is_refused_and_then_served() {
         for refused in join_all((0..count).map(|_| lock(millis(0)))).await {
             failure(refused, Code::Aborted, "LOCK_BUSY");
         }
-        show(&format!("s to refuse {count}"), started.elapsed().as_secs_f64());
+        target(&format!("s to refuse {count}"), started.elapsed().as_secs_f64(), 10.0);
         unlock(rival.unwrap().into_inner()).await;
 
         let started = Instant::now();
         join_all((0..count).map(async |_| unlock(lock(None).await.unwrap().into_inner()).await))
             .await;
-        show(&format!("s to serve {count}"), started.elapsed().as_secs_f64());
+        target(&format!("s to serve {count}"), started.elapsed().as_secs_f64(), 10.0);
     });
     play.await;
 }
@@ -108,7 +108,7 @@ async fn outlast_a_pause(victims: fn(&Stage) -> Vec<&Process>) {
         victims(stage).into_iter().for_each(Process::thaw);
 
         let crowd = crowd.granted().await;
-        show(&format!("s to grant {count}"), started.elapsed().as_secs_f64());
+        target(&format!("s to grant {count}"), started.elapsed().as_secs_f64(), 40.0);
         crowd
     });
     play.await.assert_intact();
@@ -141,9 +141,9 @@ async fn a_slow_link_makes_grants_slow_and_loses_no_lock() {
             retries
         }));
 
-        show("calls retried", retries.await.iter().sum::<usize>());
+        target("calls retried", retries.await.iter().sum::<usize>() as f64, callers as f64);
         let rate = (callers * rounds) as f64 / started.elapsed().as_secs_f64();
-        show(&format!("grants a second to {callers} callers"), rate);
+        floor(&format!("grants a second to {callers} callers"), rate, 25.0);
     });
     play.await;
 }

@@ -10,7 +10,7 @@ use tonic::Code;
 
 use crate::{
     calls::*,
-    figures::show,
+    figures::limit,
     size::sized,
     stage::Scenario,
     support::{eventually, http_get},
@@ -39,7 +39,7 @@ async fn a_log_that_nobody_reads_loses_lines_and_no_lock() {
         let all_lost = async || metric("sidelock_losses_total").await == f64::from(count);
         eventually("all have run out", all_lost).await;
         let dropped = metric("sidelock_log_lines_dropped_total").await;
-        show(&format!("lines dropped of {count}"), dropped);
+        limit("lines dropped", dropped, count.into());
         assert!(dropped > 0.0);
         assert_eq!(http_get(&sidecar.admin_address(), "/healthz").await.0, 200);
         lock(sidecar, request("a")).await;
@@ -81,7 +81,11 @@ async fn with_more_waiters_than_descriptors_only_new_connections_suffer() {
             }
             refused += 1;
         }
-        show(&format!("of {CALLERS} connections refused"), refused);
+        limit(
+            &format!("of {CALLERS} connections refused"),
+            refused as f64,
+            (CALLERS - SEATS + 10) as f64,
+        );
         assert!(!sidecar.logs().contains("cannot accept"), "{}", sidecar.logs());
         answers
     });
@@ -109,7 +113,6 @@ async fn unfinished_requests_beyond_their_memory_are_refused_while_whole_ones_go
         for _ in 0..count - KEPT {
             failure(answers.next().await.unwrap(), Code::ResourceExhausted, "UNFINISHED_REQUESTS");
         }
-        show(&format!("of {count} requests refused"), count - KEPT);
         let renewal = plain(KeepAliveRequest { handle: grant.handle.clone() });
         grpc.call("sidelock.v1.LockService/KeepAlive", &[], renewal).await.unwrap();
         assert!(unlock(sidecar, &grant).await);

@@ -14,7 +14,7 @@ use crate::{
     bystanders::BYSTANDERS,
     calls::*,
     crowd::{Crowd, numbered, ordinary},
-    figures::{limit, show},
+    figures::{floor, limit, target},
     size::{seconds, sized},
     stage::{Outcome, Scenario, Stage},
     support::{Etcd, Sidecar, eventually},
@@ -39,9 +39,12 @@ async fn a_thawed_leader_costs_no_hold_and_no_place() {
 
     let outcomes = join_all((0..clusters).map(on_one_cluster)).await;
 
-    show("thaws, with no rival granted and no hold or place lost", clusters * thaws_each);
     let harmful = outcomes.iter().map(|outcome| outcome.value).sum::<usize>();
-    show("of which cost a plain etcd client its renewed lease", harmful);
+    let what = format!(
+        "of {} thaws cost a plain etcd client its lease, and us nothing",
+        clusters * thaws_each
+    );
+    floor(&what, harmful as f64, 1.0);
     Outcome::show_worst(&outcomes);
 }
 
@@ -116,41 +119,68 @@ async fn thaw_revokes_a_plain_lease(etcd: &Etcd) -> bool {
 /// A new term's leases are what keeps holds safe from the old leader.
 #[tokio::test]
 async fn after_an_election_every_hold_moves_to_a_new_lease() {
-    const COSTS: [(&str, &str, f64); 3] = [
-        ("commits", "etcd_server_proposals_committed_total", 1.0),
-        ("s of CPU in each member", "process_cpu_seconds_total", 1.0),
-        ("MB more in each member's database", "etcd_mvcc_db_total_size_in_use_in_bytes", 1e6),
-    ];
-    let count = sized(500, 100_000);
-    let play = Scenario::within(600).with_elections().run(async |stage| {
-        // A hold that has not moved when its old lease ends is lost, and so many take over 12 s.
-        let model = LockRequest { ttl: sized(None, millis(30_000)), ..ordinary("held-") };
-        let crowd = Crowd::paced(&stage.sidecar, numbered(count, model));
+    let count = sized(1100, 100_000);
+    let play = Scenario::within(400).with_elections().run(async |stage| {
+        let crowd = Crowd::paced(&stage.sidecar, numbered(count, ordinary("held-")));
         let crowd = crowd.granted().await;
-        stage.until_watched(count).await;
-        let each_member = async |metric| stage.etcd_total(metric).await / 3.0;
-        let costs = async || join_all(COSTS.map(|(_, metric, _)| each_member(metric))).await;
-        let (old_leases, costs_before) = (leases_in_use(&stage.etcd).await, costs().await);
-        let puts = each_member("etcd_mvcc_put_total").await + (count + 2 * BYSTANDERS) as f64;
-        let (requests_before, started) = (stage.etcd_requests().await, Instant::now());
+        let (old_leases, commits) = (leases_in_use(&stage.etcd).await, commits_so_far(stage).await);
 
-        stage.etcd.move_leader(stage.etcd.follower().await).await;
+        let took = time_the_move(stage, &crowd, count).await;
 
-        // Reading the keys themselves would cost etcd more than the move.
-        while each_member("etcd_mvcc_put_total").await < puts {
-            crowd.assert_intact();
-            sleep(Duration::from_millis(250)).await;
-        }
-        show(&format!("s to move {count} holds"), started.elapsed().as_secs_f64());
-        show("requests to etcd", stage.etcd_requests().await - requests_before);
-        for (((what, _, unit), before), after) in COSTS.iter().zip(costs_before).zip(costs().await)
-        {
-            show(what, (after - before) / unit);
-        }
+        target(&format!("s to move {count} holds"), took.as_secs_f64(), 6.0);
+        target("commits", commits_so_far(stage).await - commits, count as f64 / 25.0);
         until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
         crowd
     });
     play.await.assert_intact();
+}
+
+#[tokio::test]
+async fn new_calls_do_not_wait_for_the_holds_to_move() {
+    let count = sized(500, 10_000);
+    let play = Scenario::within(100).with_elections().run(async |stage| {
+        let crowd = Crowd::paced(&stage.sidecar, numbered(count, ordinary("held-")));
+        let (crowd, mut slowest) = (crowd.granted().await, Duration::ZERO);
+        let new_calls = async {
+            loop {
+                let asked = Instant::now();
+                let grant = lock(&stage.sidecar, ordinary("new")).await;
+                slowest = slowest.max(asked.elapsed());
+                assert!(unlock(&stage.sidecar, &grant).await);
+            }
+        };
+        let old_leases = leases_in_use(&stage.etcd).await;
+
+        tokio::select! {
+            _ = time_the_move(stage, &crowd, count) => {}
+            () = new_calls => unreachable!(),
+        }
+
+        target(&format!("s for a new call beside {count} moves"), slowest.as_secs_f64(), 0.3);
+        until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
+        crowd
+    });
+    play.await.assert_intact();
+}
+
+/// Has another member lead, and waits until etcd has had a put for each hold.
+async fn time_the_move(stage: &Stage, crowd: &Crowd, count: usize) -> Duration {
+    stage.until_watched(count).await;
+    // Reading the keys themselves would cost etcd more than the move.
+    let puts = async || stage.etcd_total("etcd_mvcc_put_total").await / 3.0;
+    let (all, follower) =
+        (puts().await + (count + 2 * BYSTANDERS) as f64, stage.etcd.follower().await);
+    let started = Instant::now();
+    stage.etcd.move_leader(follower).await;
+    while puts().await < all {
+        crowd.assert_intact();
+        sleep(Duration::from_millis(250)).await;
+    }
+    started.elapsed()
+}
+
+async fn commits_so_far(stage: &Stage) -> f64 {
+    stage.etcd_total("etcd_server_proposals_committed_total").await / 3.0
 }
 
 /// A move writes the key's note again, so these fill the link for seconds.
@@ -173,7 +203,7 @@ async fn moves_with_long_notes_on_a_slow_link_lose_no_hold() {
             })
             .await;
 
-        show(&format!("s to move {count} holds"), started.elapsed().as_secs_f64());
+        target(&format!("s to move {count} holds"), started.elapsed().as_secs_f64(), 25.0);
         assert!(kilobytes > count as f64, "the notes did not cross the link: {kilobytes} KB");
         crowd.renewed().await;
         crowd

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use crate::{
     calls::*,
     crowd::{Crowd, numbered, ordinary},
-    figures::{limit, show, target},
+    figures::{limit, target},
     size::{seconds, sized},
     stage::Scenario,
     support::Access,
@@ -23,7 +23,7 @@ async fn the_least_role_takes_locks_about_as_fast_as_root() {
         ratios.push((count, role / root));
     }
     for (count, ratio) in ratios {
-        target(&format!("times as long as root for {count}"), ratio, 1.5);
+        target(&format!("times as long as root for {count}"), ratio, 1.3);
     }
 }
 
@@ -35,12 +35,12 @@ async fn seconds_to_take(count: usize, access: Access) -> f64 {
         let crowd = crowd.granted().await;
 
         let took = started.elapsed().as_secs_f64();
-        show(&format!("s to take {count} locks as {access:?}"), took);
+        target(&format!("s to take {count} locks as {access:?}"), took, count as f64 / 1000.0);
         let mut keys_by_lease = HashMap::<i64, u32>::new();
         for record in stage.etcd.tickets().await {
             *keys_by_lease.entry(record.lease()).or_default() += 1;
         }
-        limit("keys on one lease", keys_by_lease.into_values().max().unwrap().into(), 128.0);
+        limit("keys on one lease", keys_by_lease.into_values().max().unwrap().into(), 64.0);
         (crowd, took)
     });
     let (crowd, took) = play.await;

@@ -5,12 +5,7 @@ use std::time::Instant;
 use futures_util::future::{join_all, try_join_all};
 use sidelock::client::Client;
 
-use crate::{
-    calls::until_queue_has,
-    figures::{show, target},
-    size::sized,
-    stage::Scenario,
-};
+use crate::{calls::until_queue_has, figures::target, size::sized, stage::Scenario};
 
 #[tokio::test]
 async fn holds_outlast_a_flood_of_waiters_and_cancellations_on_their_own_session() {
@@ -32,7 +27,7 @@ async fn holds_outlast_a_flood_of_waiters_and_cancellations_on_their_own_session
             unlocked.unwrap();
         }
         until_queue_has(&stage.sidecar, "held-0", 0).await;
-        show(&format!("s to queue and cancel {waiters}"), started.elapsed().as_secs_f64());
+        target(&format!("s to queue and cancel {waiters}"), started.elapsed().as_secs_f64(), 20.0);
     });
     play.await;
 }

@@ -6,7 +6,7 @@ use tokio::{runtime::Runtime, time::sleep};
 
 use crate::{
     bystanders::{BYSTANDERS, Bystanders},
-    figures::show,
+    figures::{floor, limit},
     size::{seconds, sized},
     support::{Access, Etcd, Proxy, Sidecar, SidecarBuilder, eventually, peak_megabytes},
 };
@@ -37,8 +37,9 @@ pub struct Scenario {
 /// What one run came to, besides what its body returned.
 pub struct Outcome<T> {
     pub value: T,
-    took: Duration,
-    megabytes: f64,
+    /// These two with their caps.
+    took: (Duration, Duration),
+    megabytes: (f64, f64),
     least_left: Duration,
 }
 
@@ -106,6 +107,7 @@ impl Scenario {
             let took = started.elapsed();
             let (left_here, left_there) = tokio::join!(here.leave(), there.leave());
             let megabytes = peak_megabytes(pid).expect("the sidecar runs");
+            let (took, megabytes) = ((took, time_cap), (megabytes, megabytes_cap));
             Outcome { value, took, megabytes, least_left: left_here.min(left_there) }
         };
         let outcome = tokio::select! {
@@ -161,12 +163,12 @@ impl Stage {
 
 impl<T> Outcome<T> {
     pub fn show_worst(all: &[Self]) {
-        let took = all.iter().map(|it| it.took).max().unwrap();
-        let megabytes = all.iter().map(|it| it.megabytes).fold(0.0, f64::max);
+        let (took, time_cap) = all.iter().map(|it| it.took).max().unwrap();
+        let megabytes = all.iter().map(|it| it.megabytes.0).fold(0.0, f64::max);
         let least_left = all.iter().map(|it| it.least_left).min().unwrap();
-        show("s in all", took.as_secs_f64());
-        show("MB in the sidecar at most", megabytes);
-        show("s of validity left to the worst-off bystander; none lost", least_left.as_secs_f64());
+        limit("s in all", took.as_secs_f64(), time_cap.as_secs_f64());
+        limit("MB in the sidecar", megabytes, all[0].megabytes.1);
+        floor("s of validity left to the worst-off bystander", least_left.as_secs_f64(), 0.5);
     }
 }
 

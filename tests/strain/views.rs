@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use crate::{
     calls::*,
     crowd::{Crowd, numbered, ordinary},
-    figures::show,
+    figures::{limit, target},
     size::sized,
     stage::Scenario,
     support::{Process, peak_megabytes},
@@ -27,7 +27,11 @@ async fn open_tops_cost_no_holder_its_lock_even_if_some_are_suspended() {
 
         let (started, tops) = (Instant::now(), [(); 8].map(|()| start_top()));
         join_all(tops.iter().map(|top| top.wait_for_log("\"stale\":null"))).await;
-        show(&format!("s until 8 tops show {count} locks"), started.elapsed().as_secs_f64());
+        target(
+            &format!("s until 8 tops show {count} locks"),
+            started.elapsed().as_secs_f64(),
+            60.0,
+        );
         tops[4..].iter().for_each(Process::freeze);
         let churn = async |_| {
             for _ in 0..count / 50 {
@@ -46,7 +50,7 @@ async fn open_tops_cost_no_holder_its_lock_even_if_some_are_suspended() {
         let _waiter = wait_in_line(&stage.neighbour, ordinary("hot")).await;
         tops[4..].iter().for_each(Process::thaw);
         show_hot(&tops[4..]).await;
-        show("MB in one top", peak_megabytes(tops[0].pid()).unwrap());
+        limit("MB in one top", peak_megabytes(tops[0].pid()).unwrap(), 300.0);
         let ninth = &mut start_top();
         assert_eq!(ninth.wait_for_exit().await.code(), Some(77), "{}", ninth.logs());
         held

@@ -128,10 +128,10 @@ type LockRequest struct {
 	// Adds `guard` to the grant.
 	Guard bool `protobuf:"varint,14,opt,name=guard,proto3" json:"guard,omitempty"`
 	// Trades order between pods for speed. After `Unlock` the sidecar keeps the
-	// name for up to 10 ms, and grants it to its next unfair call with the same
-	// `ttl` and `max_hold`, with no trip to etcd. It lets the name go at the first
-	// `Unlock` after 50 ms. Exclusion and fencing stay. Only for one exclusive
-	// name, and not with `reentry_key`, `min_hold`, `lock_delay` or `guard`.
+	// name for a moment, and grants it to its next unfair call with the same `ttl`
+	// and `max_hold`, with no trip to etcd. A call from elsewhere gets it at the
+	// first `Unlock` after 50 ms. Exclusion and fencing stay. Only for one
+	// exclusive name, without `reentry_key`, `min_hold`, `lock_delay` or `guard`.
 	Unfair bool `protobuf:"varint,15,opt,name=unfair,proto3" json:"unfair,omitempty"`
 	// Joins the group `name` as a worker, to share this many partitions: 1 to
 	// 16,384. See `PartitionService`. The hold is a permit of the semaphore

@@ -23,7 +23,7 @@ pub use flags::Args;
 use crate::{
     api::{Admin, CallLimits, ConnectionLimit, Connections, Elector, Handler, Pipeline, Services},
     driver::Driver,
-    engine::{Config, PAGE_SIZE, format::Layout},
+    engine::{Config, Sizes, format::Layout},
     inspect::{Inspector, Lookout},
     layers::Records,
     telemetry::Traces,
@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         layout: Layout::new(&args.prefix),
         max_tickets: args.max_tickets(),
         max_waiters: args.max_waiters,
-        page_size: PAGE_SIZE,
+        sizes: Sizes::new(args.etcd.logs_in()),
         history: args.logs.history,
         has_offset: !args.dev,
     };

@@ -77,6 +77,12 @@ impl Draft {
         !self.is_closed && lane <= self.last_lane
     }
 
+    /// Whether the rest of it is for new calls, if any wait. Otherwise thousands of moves would
+    /// keep them all out. On a slow link, holders need all of it.
+    pub fn is_down_to_the_last_eighth(&self) -> bool {
+        self.may_peek && self.size() >= self.room - self.room / 8
+    }
+
     /// Whether a write to each of `queues` fits. The first job always does.
     pub fn has_room_for(&self, queues: &[Key], is_enqueue: bool) -> bool {
         let peeks = queues.iter().filter(|queue| is_enqueue && self.would_peek(queue)).count();

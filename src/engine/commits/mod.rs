@@ -149,7 +149,11 @@ impl Commits {
 
     /// The next ticket to offer the draft to.
     pub fn take_next(&mut self, draft: &Draft) -> Option<(TicketId, Lane)> {
-        let mut lanes = Lane::ALL.into_iter().filter(|lane| draft.takes(*lane));
+        let order = match draft.is_down_to_the_last_eighth() {
+            true => [Lane::Release, Lane::NewCall, Lane::Hold, Lane::Upkeep],
+            false => Lane::ALL,
+        };
+        let mut lanes = order.into_iter().filter(|lane| draft.takes(*lane));
         lanes.find_map(|lane| Some((self.lanes[lane as usize].pop_front()?, lane)))
     }
 

@@ -9,9 +9,6 @@ use std::{
 use super::plan::{Plan, safe_part_of};
 use crate::engine::ids::TicketId;
 
-/// For a user other than root, etcd checks every key of a lease at each put on it, and the whole
-/// cluster waits meanwhile.
-pub const MAX_KEYS: usize = 128;
 /// How long an unused lease is kept for the next call.
 const IDLE_LIFE: Duration = Duration::from_secs(30);
 /// A timed lease takes tickets for this long. For a later one, too little of it would be left.
@@ -99,9 +96,10 @@ impl Lease {
         self.keys
     }
 
-    pub fn has_room_for(&self, keys: usize, now: Instant) -> bool {
+    /// Whether it takes tickets, and has no more keys than that.
+    pub fn is_open_with(&self, keys: usize, now: Instant) -> bool {
         let is_late = self.plan.is_timed() && now >= self.idle_since + TIMED_INTAKE;
-        !self.is_closed && !is_late && self.keys + keys <= MAX_KEYS
+        !self.is_closed && !is_late && self.keys <= keys
     }
 
     pub fn users(&self) -> impl Iterator<Item = TicketId> {

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use lease::{Lease, MAX_KEYS};
+pub use lease::Lease;
 pub use plan::{MARGIN, Plan};
 
 use super::{
@@ -33,6 +33,7 @@ pub struct Leases {
     filling: BTreeMap<Plan, LeaseId>,
     /// Those that a ticket has left.
     left_by_a_ticket: BTreeSet<LeaseId>,
+    most_keys: usize,
 
     to_grant: VecDeque<LeaseId>,
     /// When each lease is to be renewed or revoked.
@@ -70,11 +71,12 @@ pub enum LeaseNews {
 }
 
 impl Leases {
-    pub fn new(probe: Key, ids: &mut Ids) -> Self {
+    pub fn new(probe: Key, most_keys: usize, ids: &mut Ids) -> Self {
         Self {
             live: BTreeMap::new(),
             filling: BTreeMap::new(),
             left_by_a_ticket: BTreeSet::new(),
+            most_keys,
             to_grant: VecDeque::new(),
             due: Timers::default(),
             confirmations: Confirmations::default(),
@@ -130,11 +132,13 @@ impl Leases {
     /// Puts a ticket of `keys` keys on a lease of that plan, which may not be granted yet.
     pub fn join(&mut self, plan: Plan, ticket: TicketId, keys: usize, now: Instant) -> LeaseId {
         let filling = self.filling.get(&plan).copied();
-        let id = filling.filter(|id| self.live[id].has_room_for(keys, now)).unwrap_or_else(|| {
-            let id = self.find_roomy(plan, now).unwrap_or_else(|| self.add(plan, now));
-            self.filling.insert(plan, id);
-            id
-        });
+        let others = self.most_keys - keys;
+        let id =
+            filling.filter(|id| self.live[id].is_open_with(others, now)).unwrap_or_else(|| {
+                let id = self.find_roomy(plan, others, now).unwrap_or_else(|| self.add(plan, now));
+                self.filling.insert(plan, id);
+                id
+            });
         self.change(id, now, |lease| lease.join(ticket, keys));
         id
     }
@@ -397,9 +401,9 @@ impl Leases {
     }
 
     /// A lease that is at most half full, so that it is not full again at once.
-    fn find_roomy(&self, plan: Plan, now: Instant) -> Option<LeaseId> {
-        let is_roomy =
-            |lease: &Lease| lease.plan() == plan && lease.has_room_for(MAX_KEYS / 2, now);
+    fn find_roomy(&self, plan: Plan, others: usize, now: Instant) -> Option<LeaseId> {
+        let keys = others.min(self.most_keys / 2);
+        let is_roomy = |lease: &Lease| lease.plan() == plan && lease.is_open_with(keys, now);
         let mut reusable = self.live.iter().take_while(|_| !plan.is_timed());
         reusable.find(|(_, lease)| is_roomy(lease)).map(|(id, _)| *id)
     }
@@ -432,9 +436,9 @@ mod tests {
 
     #[test]
     fn a_full_lease_takes_no_more_keys_until_half_have_left() {
-        let (mut leases, now) = (Leases::new(Key::new(), &mut Ids::new(0)), Instant::now());
+        let (mut leases, now) = (Leases::new(Key::new(), 128, &mut Ids::new(0)), Instant::now());
         let plan = Plan::for_waiting(Terms::plain(Duration::from_secs(10)));
-        let mut join = |ticket| leases.join(plan, ticket, MAX_KEYS / 2, now);
+        let mut join = |ticket| leases.join(plan, ticket, 64, now);
         let [first, also_first, second, also_second] = [1, 2, 3, 4].map(&mut join);
         assert!(first == also_first && second == also_second && first != second);
 

@@ -51,7 +51,7 @@ impl Queues {
             by_name: HashMap::new(),
             owners: HashMap::new(),
             touched: BTreeSet::new(),
-            scans: Scans::new(config.page_size, ids),
+            scans: Scans::new(config.sizes.page, ids),
             sweeps: Sweeps::new(ids),
             config: config.clone(),
             own_leases,

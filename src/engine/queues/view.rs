@@ -98,6 +98,13 @@ impl View {
         self.find(position, key).is_ok_and(|index| index + 1 < self.entries.len())
     }
 
+    /// Whether only another sidecar's unfair ticket is ahead, under which nobody may be working.
+    pub fn may_be_kept_from(&self, position: Position) -> bool {
+        let front = self.entries.front().and_then(Entry::peer).map(|peer| &peer.label);
+        self.estimate_ahead_of(position) == 1
+            && front.is_some_and(|label| label.terms.unfair && label.granted_at.is_none())
+    }
+
     /// Few entries of which one must leave before the entry at `index` can be admitted.
     pub fn blockers(&self, index: usize) -> impl Iterator<Item = &Entry> {
         let mode_at = |index: usize| self.entries[index].mode;

@@ -1,9 +1,10 @@
 //! One call's place in its queues, from the request until its keys are gone.
 //!
 //! A ticket has a *phase*, which faces the callers, and its [`Keys`], which face etcd. This file
-//! has the ordinary changes of phase, `losses` those that bad news from etcd causes, and `unfair`
-//! those of an unfair ticket.
+//! has the ordinary changes of phase, `losses` those that bad news from etcd causes, `aside` those
+//! of a call with several names, and `unfair` those of an unfair ticket.
 
+mod aside;
 mod caller;
 mod earlier_ticket;
 mod ending;
@@ -76,6 +77,7 @@ impl Ticket {
         // Not a match: a ticket may pass through several phases at once.
         if step.new_ticket.is_none() {
             self.advance_waiter(cx, &mut alarm, &mut step);
+            step.new_ticket = self.step_aside(cx, &mut alarm);
         }
         self.advance_idle(cx, &mut alarm);
         if let Phase::Held(hold) = &mut self.phase {
@@ -86,8 +88,9 @@ impl Ticket {
             ending.advance(&mut self.keys, &cx.etcd.health, &mut cx.sidecar, &mut alarm);
         }
         self.advance_local(cx, &mut alarm, &mut step);
+        self.keep_turn(&mut cx.etcd, cx.sidecar.now);
         if step.blocked.iter().any(|blocked| blocked.is_last_look) {
-            self.keys.queues().iter().for_each(|name| cx.etcd.queues.doubt(name));
+            self.keys.queues_joined().iter().for_each(|name| cx.etcd.queues.doubt(name));
         }
         self.keys.pursue(self.goal(&cx.etcd.leases, alarm.now()), &mut cx.etcd, &mut alarm);
         Step { wake: alarm.next(), ..step }
@@ -207,7 +210,7 @@ impl Ticket {
         let Sidecar { config, ids, directory, now, unix_millis, .. } = sidecar;
         let LockCall { caller, reentry, asked, .. } = *waiter.call();
         let queues: Vec<Key> = request.names.iter().map(|name| config.layout.queue(name)).collect();
-        let turn = request.terms.unfair.then(|| Box::new(Turn::new(ids.next_secret())));
+        let turn = request.terms.unfair.then(|| Box::new(Turn::new(ids.next_secret(), *now)));
         let secret = turn.as_ref().map_or(caller.claim, |turn| turn.secret());
         let label = Label {
             sidecar: config.id.clone(),

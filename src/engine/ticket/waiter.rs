@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    aside::Stall,
     caller::LockCall,
     earlier_ticket::EarlierTicket,
     keys::{Goal, Keys, Live},
@@ -29,13 +30,19 @@ use crate::{
 const TIME_TO_TRY: Duration = Duration::from_secs(2);
 /// How long before its `wait` ends a call reads who is ahead, to name the holder if it fails.
 const LAST_LOOK: Duration = Duration::from_millis(200);
+/// And it gives another sidecar this long to let go of a name that it may only be keeping.
+const TIME_TO_LET_GO: Duration = Duration::from_millis(250);
 
 pub struct Waiter {
     call: LockCall,
     stage: Stage,
     /// From when its patience with etcd counts.
     trying_since: Instant,
-    was_blocked: bool,
+    blocked_since: Option<Instant>,
+    /// Its call has been told that it is queued.
+    was_told: bool,
+    /// Only for a call with several names.
+    stall: Option<Box<Stall>>,
     /// It may yet swap its keys for those of an [`EarlierTicket`].
     may_have_earlier: bool,
     /// Set if it has taken over one that may have been granted.
@@ -92,7 +99,9 @@ impl Waiter {
             call,
             stage: Stage::Placing,
             trying_since: call.asked,
-            was_blocked: false,
+            blocked_since: None,
+            was_told: false,
+            stall: None,
             may_have_earlier,
             inheritance: None,
             own_terms: None,
@@ -106,6 +115,8 @@ impl Waiter {
         let blocked = keys.first_queue_that_is(Standing::Blocked, &etcd.queues);
         let unknown = keys.first_queue_that_is(Standing::Unknown, &etcd.queues);
         let verdict = match (blocked, unknown) {
+            // It is about to queue again.
+            (None, None) if keys.are_aside() => return Verdict::Wait,
             (None, None) if !self.may_have_earlier && self.may_grant(keys, etcd, alarm.now()) => {
                 return Verdict::Grant;
             }
@@ -114,9 +125,9 @@ impl Waiter {
             }
             // A call that was blocked counts as blocked while its queue is being read again.
             (Some(queue), _) | (_, Some(queue)) if !self.may_have_earlier => {
-                return self
-                    .stay_blocked(queue, false, alarm)
-                    .map_or(Verdict::Wait, Verdict::Blocked);
+                let is_kept = etcd.queues.get(queue).view().may_be_kept_from(keys.known_position());
+                let blocked = self.stay_blocked(queue, is_kept, alarm);
+                return blocked.map_or(Verdict::Wait, Verdict::Blocked);
             }
             _ => Verdict::Wait,
         };
@@ -131,7 +142,10 @@ impl Waiter {
         alarm: &mut Alarm,
     ) -> Result<Option<Blocked>, Error> {
         match blocked_in {
-            Some(queue) => Ok(self.stay_blocked(queue, true, alarm)),
+            Some(queue) => {
+                let blocked = self.stay_blocked(queue, false, alarm);
+                Ok(blocked.map(|blocked| Blocked { waits_locally: true, ..blocked }))
+            }
             None => self.wait_for_etcd(None, health, alarm).map_or(Ok(None), Err),
         }
     }
@@ -173,29 +187,26 @@ impl Waiter {
     }
 
     /// `None` if there is nothing to say or to read.
-    fn stay_blocked(
-        &mut self,
-        queue: &Key,
-        waits_locally: bool,
-        alarm: &mut Alarm,
-    ) -> Option<Blocked> {
+    fn stay_blocked(&mut self, queue: &Key, is_kept: bool, alarm: &mut Alarm) -> Option<Blocked> {
         let is_news = !matches!(self.stage, Stage::Blocked { .. });
         let took_last_look = self.stage == Stage::Blocked { took_last_look: true };
         let deadline = self.call.deadline();
         let last_look = deadline.filter(|_| self.call.wait > Some(LAST_LOOK) && !took_last_look);
         let is_last_look = last_look.is_some_and(|deadline| alarm.wait_for(deadline - LAST_LOOK));
         self.stage = Stage::Blocked { took_last_look: took_last_look || is_last_look };
-        self.was_blocked = true;
+        let blocked_since = *self.blocked_since.get_or_insert(alarm.now());
 
         let caller = self.call.caller;
-        let reply = if deadline.is_some_and(|deadline| alarm.wait_for(deadline)) {
+        let is_over = deadline.is_some_and(|deadline| alarm.wait_for(deadline));
+        let reply = if is_over && (!is_kept || alarm.wait_for(blocked_since + TIME_TO_LET_GO)) {
             Some(Notice::Busy(caller.call))
         } else if is_news || is_last_look {
-            (is_news && caller.streaming).then_some(Notice::Queued(caller.call))
+            let tells = caller.streaming && !is_over && !mem::replace(&mut self.was_told, true);
+            tells.then_some(Notice::Queued(caller.call))
         } else {
             return None;
         };
-        Some(Blocked { queue: queue.clone(), waits_locally, is_news, is_last_look, reply })
+        Some(Blocked { queue: queue.clone(), waits_locally: false, is_news, is_last_look, reply })
     }
 
     /// Without a place, a call waits for etcd while its lease is safe, and at least [`PATIENCE`].
@@ -239,7 +250,19 @@ impl Waiter {
     }
 
     pub fn was_blocked(&self) -> bool {
-        self.was_blocked
+        self.blocked_since.is_some()
+    }
+
+    pub fn stall(&mut self) -> &mut Stall {
+        self.stall.get_or_insert_default()
+    }
+
+    /// Its turn has come in the queue in which it stood aside.
+    pub fn queue_again(&mut self, keys: &mut Keys, now: Instant) {
+        let Self { blocked_since, was_told, .. } = *self;
+        self.start_over(keys);
+        (self.blocked_since, self.was_told, self.trying_since) = (blocked_since, was_told, now);
+        *self.stall() = Stall::after(now - blocked_since.unwrap_or(now));
     }
 
     pub fn is_confirming(&self) -> bool {
@@ -255,7 +278,7 @@ impl Waiter {
     pub fn replace(&mut self, retry: LockCall, sidecar: &mut Sidecar) {
         let earlier = mem::replace(&mut self.call, retry);
         sidecar.outbox.fail(earlier.caller.call, Error::Lost(Loss::Detached));
-        self.trying_since = sidecar.now;
+        (self.trying_since, self.was_told) = (sidecar.now, false);
         if !self.is_confirming() {
             self.stage = Stage::Placing;
         }

@@ -63,6 +63,12 @@ pub async fn send(session: &Session, line: &Line, request: &Request) -> Result<R
             let mut listed = session.call(list).await?;
             reply(listed.take_header().as_ref(), Outcome::Page(page(range, listed)))
         }
+        Request::ListEach(ranges) => {
+            let txn = || Txn::new().and_then(Vec::from_iter(ranges.iter().map(read)));
+            let listed = transact(session, line, txn).await?;
+            let pages = pages(ranges, &mut listed.op_responses().into_iter())?;
+            reply(listed.header(), Outcome::Pages(pages))
+        }
     }
 }
 
@@ -105,8 +111,7 @@ async fn commit(
         _ => written(results.next()?),
     };
     let writes = writes.iter().map(result_of).collect::<Option<_>>().ok_or_else(malformed)?;
-    let pages = each(reads, &mut results, |range, result| Some(page(range, got(result)?)))?;
-    reply(committed.header(), Outcome::Committed { writes, pages })
+    reply(committed.header(), Outcome::Committed { writes, pages: pages(reads, &mut results)? })
 }
 
 async fn get_all(
@@ -239,6 +244,13 @@ fn got(result: TxnOpResponse) -> Option<GetResponse> {
 
 fn found(result: TxnOpResponse) -> Option<Option<Record>> {
     Some(got(result)?.take_kvs().pop().map(record))
+}
+
+fn pages(
+    ranges: &[Range],
+    results: &mut impl Iterator<Item = TxnOpResponse>,
+) -> Result<Vec<Page>, Fault> {
+    each(ranges, results, |range, result| Some(page(range, got(result)?)))
 }
 
 fn page(range: &Range, mut listed: GetResponse) -> Page {

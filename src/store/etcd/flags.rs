@@ -61,6 +61,11 @@ impl EtcdFlags {
         !self.endpoints.is_empty() || etcdctl("endpoints").is_some()
     }
 
+    /// Whether etcd may know the sidecar as a user: by its name, or by its certificate.
+    pub fn logs_in(&self) -> bool {
+        self.user.is_some() || self.cert.is_some() || etcdctl("user").or(etcdctl("cert")).is_some()
+    }
+
     /// The variable of etcdctl that stands in for `--flag`, if there is one and it is set.
     pub fn fallback_variable(flag: &str) -> Option<String> {
         (SHARED_WITH_ETCDCTL.contains(&flag) && etcdctl(flag).is_some()).then(|| variable(flag))

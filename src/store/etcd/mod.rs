@@ -120,7 +120,8 @@ impl Store for EtcdStore {
                     | Request::Recheck { .. }
                     | Request::Confirm { .. }
                     | Request::ListLease { .. }
-                    | Request::List(_),
+                    | Request::List(_)
+                    | Request::ListEach(_),
                 ) => Err(StoreError::Unavailable(why)),
                 (result, _) => result,
             }

@@ -70,6 +70,12 @@ impl Model {
             Request::Get { keys } | Request::Recheck { keys, .. } => self.get(keys)?,
             Request::Confirm { key } => self.get(std::slice::from_ref(key))?,
             Request::List(range) => Outcome::Page(self.list(range)),
+            Request::ListEach(ranges) if ranges.len() > self.max_operations => {
+                return Err(StoreError::RequestTooLarge);
+            }
+            Request::ListEach(ranges) => {
+                Outcome::Pages(ranges.iter().map(|it| self.list(it)).collect())
+            }
         };
         if reply_bytes(&outcome) > MAX_REPLY_BYTES {
             return Err(StoreError::ReplyTooLarge);
@@ -312,5 +318,6 @@ fn reply_bytes(outcome: &Outcome) -> usize {
         }
         Outcome::Records(records) => records.iter().flatten().map(size).sum(),
         Outcome::Page(page) => page.records.iter().map(size).sum(),
+        Outcome::Pages(pages) => pages.iter().flat_map(|page| &page.records).map(size).sum(),
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use sidelock::internals::{
     engine::{
-        Answer, CallId, CallIds, Config, Effect, Engine, Error, Input, Now, PAGE_SIZE, RequestId,
+        Answer, CallId, CallIds, Config, Effect, Engine, Error, Input, Now, RequestId, Sizes,
         format::Layout,
     },
     session::{Command, Event, Id, Observer, Session},
@@ -131,7 +131,7 @@ impl Process {
             layout: Layout::new("p/"),
             max_tickets: 1000,
             max_waiters: 100,
-            page_size: PAGE_SIZE,
+            sizes: Sizes::new(true),
             history: false,
             has_offset: false,
         };

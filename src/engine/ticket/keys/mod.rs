@@ -8,7 +8,7 @@ mod sent;
 mod stored;
 mod write;
 
-use std::{mem, time::Instant};
+use std::{mem, slice, time::Instant};
 
 use bytes::Bytes;
 
@@ -38,6 +38,8 @@ pub struct Keys {
     ticket: TicketId,
     /// One for each name.
     queues: Vec<Key>,
+    /// The only one of those in which a call that has stepped aside has a key.
+    aside_in: Option<u8>,
     /// Their queues are to say when the ticket's turn has come.
     is_waiting: bool,
     state: State,
@@ -61,7 +63,7 @@ impl Keys {
     /// Keys that have yet to be written, for a call that waits.
     pub fn new(ticket: TicketId, queues: Vec<Key>, contents: Contents) -> Self {
         let (state, leases, writer) = Default::default();
-        Self { ticket, queues, is_waiting: true, state, contents, leases, writer }
+        Self { ticket, queues, aside_in: None, is_waiting: true, state, contents, leases, writer }
     }
 
     /// Asks for the lease, the reads, the watches and the write that the goal needs.
@@ -146,6 +148,17 @@ impl Keys {
         if let State::Stored(stored) = mem::take(&mut self.state) {
             cleanup.enter_queues(stored, etcd);
         }
+        self.aside_in = None;
+        cleanup
+    }
+
+    /// The same for all but the key in `queue`.
+    pub fn keep_only(&mut self, queue: &Key, ticket: TicketId, etcd: &mut EtcdState) -> Self {
+        let mut cleanup = self.for_cleanup(ticket);
+        if let State::Stored(stored) = &mut self.state {
+            cleanup.enter_queues(stored.keep_only(queue), etcd);
+        }
+        self.aside_in = (0..).zip(&self.queues).find(|(_, it)| *it == queue).map(|(at, _)| at);
         cleanup
     }
 
@@ -202,6 +215,15 @@ impl Keys {
         &self.queues
     }
 
+    /// Those in which it has, or is to have, a key.
+    pub fn queues_joined(&self) -> &[Key] {
+        self.aside_in.map_or(&self.queues, |index| slice::from_ref(&self.queues[index as usize]))
+    }
+
+    pub fn are_aside(&self) -> bool {
+        self.aside_in.is_some()
+    }
+
     pub fn contents(&self) -> &Contents {
         &self.contents
     }
@@ -245,7 +267,8 @@ impl Keys {
     /// For keys that have a place.
     pub fn first_queue_that_is(&self, standing: Standing, queues: &Queues) -> Option<&Key> {
         let (position, mode) = (self.position()?, self.terms().mode);
-        self.queues.iter().find(|name| queues.get(name).standing(position, mode) == standing)
+        let mut joined = self.queues_joined().iter();
+        joined.find(|name| queues.get(name).standing(position, mode) == standing)
     }
 
     /// How long they are sure to last. A move may land at any time, so the earliest deadline of all

@@ -146,6 +146,12 @@ impl Stored {
         gone.iter().filter_map(|key| self.remove(key, self.position.created, etcd)).last()
     }
 
+    /// Takes out the keys of all other queues.
+    pub fn keep_only(&mut self, queue: &Key) -> Self {
+        let keys = self.keys.extract_if(.., |own| queue_of(&own.key) != queue).collect();
+        Self { keys, ..*self }
+    }
+
     pub fn watch_in_time(&mut self, watches: &mut Watches, alarm: &mut Alarm) {
         if self.watch_at.take_if(|moment| alarm.wait_for(*moment)).is_some() {
             self.keys().for_each(|key| watches.start(Interest::Own, key, alarm.now()));

@@ -7,7 +7,7 @@ use std::{
 
 use crate::engine::{
     commits::Lane,
-    leases::{Leases, Plan},
+    leases::Plan,
     ticket::{
         keys::{Goal, Keys, Live},
         linger::Linger,
@@ -16,15 +16,18 @@ use crate::engine::{
 };
 
 pub struct Idle {
-    /// Until then it may be granted again.
-    until: Option<Instant>,
+    since: Instant,
     /// For an adopted ticket: the `Unlock` may be a replay, and a later holder at work.
     linger: Linger,
 }
 
 impl Idle {
-    pub fn new(until: Option<Instant>, linger: Linger) -> Self {
-        Self { until, linger }
+    pub fn new(since: Instant, linger: Linger) -> Self {
+        Self { since, linger }
+    }
+
+    pub fn since(&self) -> Instant {
+        self.since
     }
 
     pub fn goal(&self, keys: &Keys, now: Instant) -> Goal {
@@ -32,13 +35,9 @@ impl Idle {
         Goal::Live(Live::new(plan, Lane::Hold, now + keys.terms().ttl))
     }
 
-    /// Whether it could grant a hold at once, with a validity that is worth having.
-    pub fn can_grant(&self, keys: &Keys, leases: &Leases, now: Instant) -> bool {
-        Some(now) < self.until && keys.safe_until(leases) > Some(now + keys.terms().ttl / 2)
-    }
-
-    pub fn is_over(&self, alarm: &mut Alarm) -> bool {
-        self.until.max(self.linger.until(false)).is_none_or(|until| alarm.wait_for(until))
+    /// `until` is the end of its turn.
+    pub fn is_over(&self, until: Option<Instant>, alarm: &mut Alarm) -> bool {
+        until.max(self.linger.until(false)).is_none_or(|until| alarm.wait_for(until))
     }
 
     pub fn take_linger(&mut self) -> Linger {

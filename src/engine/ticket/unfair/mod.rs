@@ -7,6 +7,8 @@ mod idle;
 mod local_queue;
 mod turn;
 
+use std::time::{Duration, Instant};
+
 pub use idle::Idle;
 pub use local_queue::LocalQueue;
 pub use turn::Turn;
@@ -14,12 +16,16 @@ pub use turn::Turn;
 use super::{Hold, LockCall, Phase, Step, Ticket};
 use crate::engine::{
     call::{HandleCall, Intent, LockRequest, Loss, TokenQuery},
-    context::{Context, Sidecar},
+    context::{Context, EtcdState, Sidecar},
     directory::Alias,
     format::offset::tokens_after,
     messages::Report,
+    rivals::Kept,
     timers::Alarm,
 };
+
+/// A crash strands every name that is kept for about its `ttl`.
+const LONGEST_KEPT_TTL: Duration = Duration::from_secs(10);
 
 impl Ticket {
     pub fn queue_locally(&mut self, call: LockCall, request: LockRequest, sidecar: &mut Sidecar) {
@@ -50,23 +56,45 @@ impl Ticket {
     pub(super) fn go_idle(&mut self, sidecar: &mut Sidecar) {
         let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
         turn.note_unlock();
-        let until = turn.idles_until(self.keys.known_token(), sidecar.now);
-        self.phase = Phase::Idle(Idle::new(until, hold.finish(&self.keys, sidecar)));
+        self.phase = Phase::Idle(Idle::new(sidecar.now, hold.finish(&self.keys, sidecar)));
     }
 
     /// Grants the next call, or ends the turn.
     pub(super) fn advance_idle(&mut self, cx: &mut Context, alarm: &mut Alarm) {
-        let Phase::Idle(idle) = &self.phase else { return };
+        let (Phase::Idle(idle), Some(turn)) = (&self.phase, &self.turn) else { return };
+        let (keys, now) = (&self.keys, alarm.now());
+        let alone_until = cx.etcd.rivals.alone_until(&keys.queues()[0], self.id());
+        let until = turn.idles_until(keys.known_token(), idle.since(), alone_until);
+        // A grant with hardly any validity would only be lost again.
+        let is_covered = keys.safe_until(&cx.etcd.leases) > Some(now + keys.terms().ttl / 2);
         if self.local_calls() == 0 {
-            if idle.is_over(alarm) {
+            if idle.is_over(until, alarm) {
                 self.end(cx);
             }
-        } else if idle.can_grant(&self.keys, &cx.etcd.leases, alarm.now()) {
+        } else if Some(now) < until && is_covered {
             self.take_next_call(&mut cx.sidecar);
             cx.sidecar.outbox.report(Report::HandedOff);
             self.grant(None, cx);
         } else {
             self.end(cx);
+        }
+    }
+
+    /// Has rivals looked out for, from the first hold for as long as another may follow.
+    pub(super) fn keep_turn(&mut self, etcd: &mut EtcdState, now: Instant) {
+        let (has_ended, keys) = (self.has_ended(), &self.keys);
+        let Some(turn) = &mut self.turn else { return };
+        let (ticket, queued_at) = (keys.ticket(), turn.take_beginning());
+        // A label with the time of a grant names that hold as the last, for a later process.
+        if has_ended || keys.label().granted_at.is_some() {
+            turn.seal();
+            etcd.rivals.end_turn(&keys.queues()[0], ticket, &mut etcd.watches);
+        } else if let Some((alone_at, key)) = queued_at.zip(keys.iter().next().cloned())
+            && keys.terms().ttl <= LONGEST_KEPT_TTL
+        {
+            // Nobody was behind it when it joined.
+            let kept = Kept { ticket, key, created: keys.known_position().created, alone_at };
+            etcd.rivals.begin_turn(kept, &mut etcd.watches, now);
         }
     }
 

@@ -11,6 +11,8 @@ use crate::engine::format::{Digest, offset::tokens_after};
 const LENGTH: Duration = Duration::from_millis(50);
 /// It also ends if nobody wants the lock for this long.
 const LONGEST_IDLE: Duration = Duration::from_millis(10);
+/// While it is known to have no rival, it ends only after this long unused.
+const LONGEST_IDLE_ALONE: Duration = Duration::from_secs(1);
 
 pub struct Turn {
     /// Random, so that no `request_id` leads a later process to the key.
@@ -19,6 +21,8 @@ pub struct Turn {
     latest: Option<i64>,
     is_unlocked: bool,
     progress: Progress,
+    /// When its ticket was made. Taken at its first hold.
+    queued_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,12 +38,14 @@ enum Progress {
 }
 
 impl Turn {
-    pub fn new(secret: Digest) -> Self {
-        Self { secret, latest: None, is_unlocked: false, progress: Progress::Queuing }
+    pub fn new(secret: Digest, now: Instant) -> Self {
+        let progress = Progress::Queuing;
+        Self { secret, latest: None, is_unlocked: false, progress, queued_at: Some(now) }
     }
 
     pub fn adopted(secret: Digest, token: i64) -> Self {
-        Self { latest: Some(token), progress: Progress::Adopted, ..Self::new(secret) }
+        let progress = Progress::Adopted;
+        Self { secret, latest: Some(token), is_unlocked: false, progress, queued_at: None }
     }
 
     pub fn secret(&self) -> Digest {
@@ -56,15 +62,26 @@ impl Turn {
         *self.latest.insert(self.latest.unwrap_or(own) + 1)
     }
 
+    /// When it queued, once, as soon as it has begun.
+    pub fn take_beginning(&mut self) -> Option<Instant> {
+        self.queued_at.take_if(|_| self.latest.is_some())
+    }
+
     pub fn note_unlock(&mut self) {
         self.is_unlocked = true;
     }
 
-    /// `None` unless it has time and a token left for another hold.
-    pub fn idles_until(&self, own: i64, now: Instant) -> Option<Instant> {
-        let has_time = matches!(self.progress, Progress::Running { until } if now < until);
-        let has_token = self.latest < Some(*tokens_after(own).end());
-        (has_time && has_token).then(|| now + LONGEST_IDLE)
+    /// Until when another hold may follow one that was unlocked at `since`, if one may.
+    pub fn idles_until(
+        &self,
+        own: i64,
+        since: Instant,
+        alone_until: Option<Instant>,
+    ) -> Option<Instant> {
+        let Progress::Running { until } = self.progress else { return None };
+        let briefly = (since < until).then(|| since + LONGEST_IDLE);
+        let alone = alone_until.map(|alone| alone.min(since + LONGEST_IDLE_ALONE));
+        briefly.max(alone).filter(|_| self.latest < Some(*tokens_after(own).end()))
     }
 
     /// Makes the latest hold the last.
@@ -90,10 +107,11 @@ mod tests {
 
     #[test]
     fn a_turn_ends_with_the_last_token_of_its_revision() {
-        let (mut turn, now) = (Turn::new(Digest([0; 16])), Instant::now());
+        let now = Instant::now();
+        let mut turn = Turn::new(Digest([0; 16]), now);
         for (token, goes_on) in [(7998, true), (7999, false)] {
             assert_eq!(turn.begin_hold(7997, now), token);
-            assert_eq!(turn.idles_until(7997, now).is_some(), goes_on);
+            assert_eq!(turn.idles_until(7997, now, Some(now + LENGTH)).is_some(), goes_on);
         }
     }
 }
