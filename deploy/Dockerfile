@@ -33,6 +33,7 @@ USER 65532:65532
 
 FROM scratch
 LABEL org.opencontainers.image.title=sidelock \
+      org.opencontainers.image.source=https://git.invalid/sidelock \
       org.opencontainers.image.licenses=Apache-2.0
 COPY --from=rootfs / /
 ENV PATH=/usr/local/bin

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, and attaches binaries, wheels and the clients' packages.
+# A tag such as v0.1.0 publishes everything. CONTRIBUTING.md lists the secrets.
 name: Release
 
 on:
@@ -9,6 +9,23 @@ permissions:
   contents: read
 
 jobs:
+  # No registry takes a version back, so nothing is published until all of it has installed.
+  rehearse:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: 17
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: sudo apt-get update
+      - name: Allow the user namespaces that buildah makes
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/rehearse
+
   binary:
     strategy:
       matrix:
@@ -29,6 +46,10 @@ jobs:
           sidelock serve --dev &
           sidelock run --wait 10s release -- true
           kill $!
+      - name: Resolve names on another Linux
+        run: |
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+          tests/release/other-linux rootfs/usr/local/bin/sidelock
       - run: tar -czf "sidelock-$GITHUB_REF_NAME-linux-$ARCH.tar.gz" LICENSE -C rootfs/usr/local/bin sidelock
       # As an archive, because artifacts lose their files' modes.
       - run: tar -cf "rootfs-$ARCH.tar" -C rootfs .
@@ -58,7 +79,7 @@ jobs:
       - if: runner.os == 'macOS'
         run: brew install protobuf
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: pip install maturin==1.16.0
+      - run: pip install maturin==1.16.0 wheel==0.48.0
       - run: deploy/build-wheel dist --release --target ${{ matrix.target }}
       - name: Install it, check the version, and take a lock
         run: |
@@ -92,32 +113,88 @@ jobs:
           name: clients
           path: dist
 
+  # A job for each registry, so that one that fails can be run again alone.
   publish:
-    needs: [binary, wheel, clients]
+    needs: [rehearse, binary, wheel, clients]
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [image, chart, go, python, node, java, rust]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
-    env:
-      GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-          path: dist
-      - name: Publish the image
+          path: ${{ runner.temp }}/dist
+
+      - if: matrix.part == 'image' || matrix.part == 'chart'
+        env:
+          PART: ${{ matrix.part }}
+          USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+          GITHUB_TOKEN: ${{ github.token }}
         run: |
-          image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
-          for arch in amd64 arm64; do
-            mkdir "$arch" && tar -xf "dist/rootfs-$arch.tar" -C "$arch"
-            buildah build --file deploy/Dockerfile --platform "linux/$arch" \
-              --build-context "rootfs=$arch" --manifest "$image" .
-          done
-          buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
-          buildah manifest push --all "$image" "docker://$image"
-      - name: Publish the files
-        working-directory: dist
+          registry=$(scripts/names | sed -n 's|^image=\([^/]*\).*|\1|p')
+          [[ $registry != ghcr.io ]] || PASSWORD=${PASSWORD:-$GITHUB_TOKEN}
+          # Both buildah and Helm read Docker's logins.
+          docker login --username "$USERNAME" --password-stdin "$registry" <<<"$PASSWORD"
+          deploy/publish "$PART" "$RUNNER_TEMP/dist"
+
+      - if: matrix.part == 'go'
+        run: deploy/publish go "$RUNNER_TEMP/dist"
+
+      - if: matrix.part == 'python'
+        env:
+          TWINE_PASSWORD: ${{ secrets.PYPI_TOKEN }}
+        run: pipx install twine==7.0.0 && deploy/publish python "$RUNNER_TEMP/dist" --skip-existing
+
+      - if: matrix.part == 'node'
+        env:
+          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
         run: |
-          sha256sum sidelock* >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes sidelock* SHA256SUMS
+          npm config set "$(npm config get registry | sed 's/^https://'):_authToken" "$NPM_TOKEN"
+          deploy/publish node "$RUNNER_TEMP/dist"
+
+      - if: matrix.part == 'java'
+        uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: 17
+          server-id: central
+          server-username: MAVEN_USERNAME
+          server-password: MAVEN_PASSWORD
+      - if: matrix.part == 'java'
+        env:
+          MAVEN_USERNAME: ${{ secrets.MAVEN_USERNAME }}
+          MAVEN_PASSWORD: ${{ secrets.MAVEN_PASSWORD }}
+          MAVEN_GPG_KEY: ${{ secrets.MAVEN_GPG_KEY }}
+          MAVEN_GPG_PASSPHRASE: ${{ secrets.MAVEN_GPG_PASSPHRASE }}
+        run: deploy/publish java "$RUNNER_TEMP/dist"
+
+      - if: matrix.part == 'rust'
+        env:
+          CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
+        run: |
+          rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+          deploy/publish rust "$RUNNER_TEMP/dist"
+
+  announce:
+    needs: publish
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+      GH_REPO: ${{ github.repository }}
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - run: |
+          rm rootfs-*.tar
+          sha256sum -- * >"$RUNNER_TEMP/SHA256SUMS"
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes ./* "$RUNNER_TEMP/SHA256SUMS"

@@ -5,12 +5,24 @@
   <groupId>sidelock</groupId>
   <artifactId>sidelock</artifactId>
   <version>0.1.0</version>
+  <name>${project.artifactId}</name>
   <description>Fair, fenced distributed locks and leader election through a sidelock sidecar</description>
   <licenses>
     <license>
       <name>Apache-2.0</name>
     </license>
   </licenses>
+  <url>https://git.invalid/sidelock</url>
+  <scm>
+    <url>https://git.invalid/sidelock</url>
+    <connection>scm:git:https://git.invalid/sidelock</connection>
+  </scm>
+  <developers>
+    <developer>
+      <name>The sidelock project</name>
+      <url>https://git.invalid/sidelock</url>
+    </developer>
+  </developers>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
@@ -68,7 +80,7 @@
         <configuration>
           <protocVersion>${protoc.version}</protocVersion>
           <sourceDirectories>
-            <sourceDirectory>${project.basedir}/../../proto</sourceDirectory>
+            <sourceDirectory>${project.basedir}/src/main/proto</sourceDirectory>
           </sourceDirectories>
           <embedSourcesInClassOutputs>false</embedSourcesInClassOutputs>
           <binaryMavenPlugins>

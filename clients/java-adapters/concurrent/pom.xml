@@ -8,5 +8,6 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>sidelock-concurrent</artifactId>
+  <name>${project.artifactId}</name>
   <description>java.util.concurrent's Lock and ReadWriteLock on sidelock</description>
 </project>

@@ -8,6 +8,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>sidelock-shedlock</artifactId>
+  <name>${project.artifactId}</name>
   <description>A ShedLock LockProvider on sidelock</description>
 
   <dependencies>

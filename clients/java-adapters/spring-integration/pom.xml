@@ -8,6 +8,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>sidelock-spring-integration</artifactId>
+  <name>${project.artifactId}</name>
   <description>A Spring Integration LockRegistry on sidelock</description>
 
   <dependencies>

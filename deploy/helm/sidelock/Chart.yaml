@@ -1,6 +1,6 @@
 apiVersion: v2
 name: sidelock
+version: 0.1.0
 description: Templates that add the sidelock sidecar to your chart's pods
 type: library
-version: 0.1.0
-appVersion: 0.1.0
+sources: [https://git.invalid/sidelock]
