@@ -1,11 +1,15 @@
 //! The Rust client's driver. `tests/conformance/README.md` has the protocol.
 
-use std::{collections::HashMap, io, thread, time::Duration};
+use std::{collections::HashMap, io, pin::pin, thread, time::Duration};
 
 use sidelock::client::{
-    Candidate, Client, Election, Error, Guard, Leadership, Lock, Queued, testing::FakeSidecar,
+    Candidate, Client, Election, Error, Group, Guard, Leadership, Lock, Partition, Queued,
+    testing::FakeSidecar,
 };
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{
+    broadcast,
+    mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+};
 
 type Args = HashMap<String, String>;
 
@@ -85,6 +89,8 @@ impl Conversation {
                     self.report(lead.resign().await);
                 }
             }
+            "partitions" => self.partitions(&client, args).await?,
+            "once" => self.once(&client, args).await?,
             "check_token" => {
                 let held = client.check(name, args["token"].parse().expect("a token")).await?;
                 self.say(if held { "held" } else { "not_held" });
@@ -98,6 +104,60 @@ impl Conversation {
                     self.state(election?);
                 }
             }
+        }
+        Ok(())
+    }
+
+    async fn partitions(&mut self, client: &Client, args: &Args) -> Result<(), Error> {
+        let group =
+            args.iter().fold(Group::new(&args["name"]), |group, (key, value)| match &**key {
+                "ttl" => group.ttl(millis(value)),
+                "on_queued" => group.on_queued(say_queued(&self.id)),
+                _ => group,
+            });
+        let (orders, is_slow) = (broadcast::Sender::new(1024), args.contains_key("slow"));
+        let (id, relay) = (self.id.clone(), orders.clone());
+        let work = move |partition| {
+            let task = tokio::spawn(work(id.clone(), partition, relay.subscribe(), is_slow));
+            async { assert!(task.await.expect("it does not panic"), "the work has failed") }
+        };
+        let count = args["count"].parse().expect("a count");
+        let mut worker = Some(Box::pin(client.partitions(group, count, work)));
+        loop {
+            tokio::select! {
+                Err(error) = async { worker.as_mut().expect("it is set").await }, if worker.is_some() => {
+                    return Err(error);
+                }
+                Some(command) = self.commands.recv() => match command.as_str() {
+                    "cancel" => worker = None,
+                    _ => drop(orders.send(command)),
+                },
+                // Each piece of work has a receiver.
+                () = orders.closed(), if worker.is_none() => {
+                    self.say("cancelled");
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    async fn once(&mut self, client: &Client, args: &Args) -> Result<(), Error> {
+        let (id, commands) = (&self.id, &mut self.commands);
+        let work = |token| async move {
+            println!("{id} running {token}");
+            match commands.recv().await.unwrap_or_default().split_once(' ') {
+                Some(("return", text)) => Ok(text.into()),
+                Some((_, count)) => Ok(vec![b'x'; count.parse().expect("a count")]),
+                None => Err(None),
+            }
+        };
+        match client.once(lock(id, args), millis(&args["keep"]), work).await {
+            Ok(once) => {
+                let result = String::from_utf8_lossy(&once.result);
+                self.say(&format!("{} {result}", if once.ran { "ran" } else { "done" }));
+            }
+            Err(None) => self.say("failed"),
+            Err(Some(error)) => return Err(error),
         }
         Ok(())
     }
@@ -179,6 +239,31 @@ impl Conversation {
     fn say(&self, answer: &str) {
         println!("{} {answer}", self.id);
     }
+}
+
+/// Says whether it has succeeded.
+async fn work(
+    id: String,
+    partition: Partition,
+    mut orders: broadcast::Receiver<String>,
+    is_slow: bool,
+) -> bool {
+    let number = partition.number().to_string();
+    println!("{id} start {number} {}", partition.token());
+    let mut ending = pin!(async {
+        loop {
+            match orders.recv().await.as_deref().map(|order| order.split_once(' ')) {
+                Ok(Some((verb, which))) if which == number => return verb == "end",
+                Ok(_) => {}
+                Err(_) => return true,
+            }
+        }
+    });
+    tokio::select! {
+        has_succeeded = &mut ending => return has_succeeded,
+        () = partition.stopped() => println!("{id} stop {number}"),
+    }
+    !is_slow || ending.await
 }
 
 fn steer(fake: &FakeSidecar, args: &Args) -> &'static str {

@@ -16,7 +16,7 @@ pub struct Connection {
     #[arg(long, env = "SIDELOCK_ADDR", default_value = DEFAULT_ADDRESS, value_hint = ValueHint::Url)]
     addr: String,
 
-    /// How long to keep trying a sidecar that is down [default: 30s for run and elect, else 1s]
+    /// How long to keep trying a sidecar that is down [default: 30s to take a lock, else 1s]
     #[arg(long, env = "SIDELOCK_CONNECT_TIMEOUT", value_name = "DURATION")]
     connect_timeout: Option<humantime::Duration>,
 }

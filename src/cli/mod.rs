@@ -12,6 +12,8 @@ mod inspect;
 mod leader;
 mod locks;
 pub(crate) mod output;
+mod partitions;
+mod record;
 mod release;
 mod run;
 mod serve;
@@ -44,6 +46,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Stand for election, and run a command while leading
     Elect(elect::Args),
+    /// Share partitions with other workers, and run a command for each
+    Partitions(partitions::Args),
     /// Name the leader of an election
     Leader(leader::Args),
     /// List the locks that are held
@@ -62,6 +66,8 @@ enum Command {
     Check(check::Args),
     /// Free one hold, by asking its holder or by force
     Release(release::Args),
+    /// Show or forget the record of work that was done once
+    Record(record::Args),
     /// Check the sidecar and its etcd, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Print a shell's completion script
@@ -89,6 +95,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(*args).await,
         Command::Run(args) => run::run(*args).await,
         Command::Elect(args) => elect::run(args).await,
+        Command::Partitions(args) => partitions::run(args).await,
         Command::Leader(args) => leader::run(args).await,
         Command::Locks(args) => locks::run(args).await,
         Command::Inspect(args) => inspect::run(args).await,
@@ -98,6 +105,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Ui(args) => ui::run(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Release(args) => release::run(args).await,
+        Command::Record(args) => record::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Completions(args) => completions::run(&args),
     }

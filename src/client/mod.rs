@@ -1,4 +1,4 @@
-//! The Rust client: locks and elections through a sidelock sidecar, on tokio.
+//! The Rust client: locks, elections, partitions and once through a sidelock sidecar, on tokio.
 //!
 //! ```no_run
 //! use sidelock::client::{Client, Error};
@@ -15,7 +15,9 @@ mod election;
 mod error;
 mod guard;
 pub(crate) mod moment;
+pub(crate) mod once;
 mod owner;
+mod partitions;
 mod request;
 mod session;
 pub(crate) mod sidecar;
@@ -29,6 +31,8 @@ pub use self::{
     election::{Election, Leader, Leadership, Observer},
     error::Error,
     guard::{EtcdGuard, Guard},
+    once::Once,
+    partitions::{Group, Partition},
     request::{Candidate, Lock, Queued},
 };
 use self::{request::Goal, sidecar::Sidecar};

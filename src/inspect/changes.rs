@@ -132,7 +132,9 @@ impl Relay {
         match event {
             WatchEvent::Started { .. } => {
                 *batch = Batch { restart: true, ..Batch::default() };
-                self.stage = Stage::Listing(Range::prefixed(&self.root, PAGE_SIZE));
+                let start = self.inspector.layout.past_records().max(self.root.clone());
+                self.stage =
+                    Stage::Listing(Range { start, ..Range::prefixed(&self.root, PAGE_SIZE) });
             }
             WatchEvent::Deleted { key, .. } => batch.changes.extend(self.change(key, None)),
             WatchEvent::Written { key, revision, created, lease, value } => {

@@ -39,7 +39,7 @@ impl Inspector {
         let mut locks = Vec::new();
         let mut page_size = PAGE_SIZE;
         loop {
-            let start: Key = [&cursor.key[..], &[0]].concat().into();
+            let start = self.layout.past_records().max([&cursor.key[..], &[0]].concat().into());
             let range = Range { start: start.clone(), ..Range::prefixed(&root, page_size) };
             let (page, _) = self.page(range).await?;
             // After a page that had to shrink, the next grows back by steps.

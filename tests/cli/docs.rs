@@ -55,6 +55,47 @@ async fn a_nightly_job_runs_once_even_if_the_winners_sidecar_exits_at_once() {
 }
 
 #[tokio::test]
+async fn the_invoices_are_sent_once_though_the_first_attempt_fails() {
+    let sidecar = Sidecar::dev().await;
+    let script = "sleep 0.2; [ -e tried ] && echo sent >>runs || { touch tried; exit 3; }";
+    let app = App::with("send-invoices.sh", script);
+    // Or a run at midnight would be another day's.
+    let command = examples(GUIDE, "Once")[0].replace("$(date -u +%F)", "2031-03-01");
+
+    let replicas = (0..4).map(|_| finish(app.shell(&command, &sidecar)));
+    let finished = replicas.collect::<JoinSet<_>>().join_all().await;
+
+    assert_eq!(finished.iter().map(|it| it.code).sum::<i32>(), 3, "{finished:#?}");
+    assert_eq!(app.read("runs"), "sent\n");
+}
+
+#[tokio::test]
+async fn the_welcome_is_sent_once_over_http() {
+    let sidecar = Sidecar::dev().await;
+    let app = App::with("send-welcome.sh", "sleep 0.2; echo sent >>runs");
+    let script = examples(include_str!("../../docs/api.md"), "Once")[0];
+    let script = script.replace("localhost:7420", &sidecar.address());
+
+    all_succeed((0..3).map(|_| app.shell(&script, &sidecar))).await;
+
+    assert_eq!(app.read("runs"), "sent\n");
+    assert_eq!(queue(&sidecar, "welcome/42").await, []);
+}
+
+#[tokio::test]
+async fn a_lone_replica_serves_all_tenants() {
+    let sidecar = Sidecar::dev().await;
+    let app = App::with("serve.sh", "echo serving=$SIDELOCK_PARTITION; exec sleep 600");
+    let mut replica = Process::spawn(app.recipe("Partitions", &sidecar));
+
+    eventually("all are served", async || numbers(&replica.logs(), "serving=").len() == 32).await;
+
+    replica.terminate();
+    assert_eq!(exit_code(&mut replica).await, 0);
+    assert_eq!(numbers(&replica.logs(), "serving=").iter().sum::<i64>(), (0..32).sum::<i64>());
+}
+
+#[tokio::test]
 async fn a_singleton_worker_hands_over_to_the_standby() {
     let sidecar = Sidecar::dev().await;
     let app = App::with("worker.sh", WORKER);

@@ -13,6 +13,7 @@ mod elections;
 mod harness;
 mod history;
 mod inspection;
+mod layers;
 mod nesting;
 mod owners;
 mod recalls;

@@ -4,7 +4,9 @@ use std::{io, process::Stdio};
 
 use crate::{harness::*, support::Sidecar};
 
-const COMMANDS: [&str; 13] = [
+const COMMANDS: [&str; 15] = [
+    "partitions",
+    "record",
     "run",
     "elect",
     "leader",
@@ -63,6 +65,11 @@ async fn bad_input_exits_2_and_names_the_cause() {
         ("run --grace 5s job true", "at least 15s"),
         ("run --shared --semaphore 2 job true", "--semaphore"),
         ("run --free-on-failure job true", "--min-hold"),
+        ("run --once 1ms job true", "`keep`"),
+        ("run --once 1h --shared job true", "--shared"),
+        ("partitions job true", "--count"),
+        ("partitions --count 0 job true", "`partitions`"),
+        ("partitions --count 16385 job true", "16384"),
         ("top --interval 0", "100ms"),
         ("run --semaphore 0 job true", "`limit`"),
         ("run --also job job true", "`extra_names`"),

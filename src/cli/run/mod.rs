@@ -7,12 +7,12 @@ use std::{ffi::OsString, path::Path, process::ExitCode, time::Duration};
 use self::nesting::{Hold, Mode, Nest};
 use super::{
     connection::Connection,
-    exit,
+    exit, output, record,
     signals::Signals,
     supervise::{Holding, Job, Timing},
     waiting::Reporter,
 };
-use crate::client::{Error, Lock};
+use crate::client::{Error, Lock, once::Turn};
 
 const EXAMPLES: &str = "\
 The command gets SIDELOCK_NAME and SIDELOCK_FENCING_TOKEN. If the lock is in danger, the command \
@@ -23,7 +23,7 @@ or etcd cannot be reached.
 
 Examples:
   sidelock run migrate -- ./migrate.sh
-  sidelock run --skip-if-busy --min-hold 1h nightly -- ./report.sh
+  sidelock run --once 1h nightly -- ./report.sh
   sidelock run --semaphore 5 vendor -- ./call-vendor.sh
   sidelock run account/1 --also account/2 -- ./transfer.sh";
 
@@ -52,6 +52,15 @@ pub struct Args {
     /// Exit with 0 and say nothing if the lock is busy; tries once unless --wait is given
     #[arg(long, env = "SIDELOCK_SKIP_IF_BUSY")]
     skip_if_busy: bool,
+
+    /// Exit with 0 without running if the command has succeeded within this time, on any replica
+    #[arg(long, env = "SIDELOCK_ONCE", value_name = "KEEP")]
+    #[arg(conflicts_with_all = ["shared", "semaphore", "min_hold"])]
+    once: Option<humantime::Duration>,
+
+    /// Do not stop what the command leaves running when it exits, such as a daemon
+    #[arg(long, env = "SIDELOCK_LEAVE_RUNNING")]
+    leave_running: bool,
 
     /// Hold the lock together with other shared holders
     #[arg(long, env = "SIDELOCK_SHARED")]
@@ -95,6 +104,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut nest = Nest::from_env()?;
     let wanted = args.hold(&nest);
     let hold = nest.enter(wanted.clone())?;
+    if args.once.is_some() && hold.names[0] != args.name {
+        let problem =
+            "--once needs its name to be the first that the enclosing `sidelock run` holds";
+        return Err(Error::Invalid(problem.into()).into());
+    }
     let longest_validity = hold.ttl.min(hold.max_hold.unwrap_or(Duration::MAX));
     let timing = Timing::new(longest_validity, args.holding.grace.map(Into::into))?;
     let reporter = Reporter::new(args.holding.quiet || args.skip_if_busy);
@@ -105,13 +119,28 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The `min_hold` of an enclosing run is not this one's to give up.
     job.free_on_failure = args.free_on_failure && hold.reentry_key == wanted.reentry_key;
     job.release_after_loss = hold.lock_delay.is_none();
+    (job.keep, job.leave_running) = (args.once.map(Into::into), args.leave_running);
+    let keep = job.keep;
+    let turn = async {
+        match keep {
+            Some(keep) => client.turn(lock, keep).await,
+            None => client.lock(lock).await.map(Turn::Yours),
+        }
+    };
 
     let mut signals = Signals::catch()?;
     let code = tokio::select! {
         biased;
-        guard = reporter.during(&client, &hold.names, client.lock(lock)) => match guard {
+        turn = reporter.during(&client, &hold.names, turn) => match turn {
+            Ok(Turn::Yours(guard)) => job.run(guard, &mut signals).await?,
+            Ok(Turn::Done(record)) => {
+                if !(args.holding.quiet || args.skip_if_busy) {
+                    output::say(record::summary(&args.name, &record));
+                }
+                0
+            }
             Err(Error::Busy(_)) if args.skip_if_busy => 0,
-            guard => job.run(guard?, &mut signals).await?,
+            Err(error) => return Err(error.into()),
         },
         signal = signals.next() => exit::by_signal(signal.number),
     };
@@ -133,7 +162,7 @@ impl Args {
             max_hold: self.max_hold.map(Into::into),
             min_hold: self.min_hold.map(Into::into),
             lock_delay: self.lock_delay.map(Into::into),
-            guard: self.guard,
+            guard: self.guard || self.once.is_some(),
             reentry_key: uuid::Uuid::new_v4().to_string(),
             owner: self.owner.clone().unwrap_or_else(|| nest.owner(own)),
         }

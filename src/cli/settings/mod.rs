@@ -16,7 +16,7 @@ pub use origins::Origins;
 use super::{exit, output};
 
 /// A setting that these miss could let two holders in.
-const TAKERS_OF_LOCKS: [&str; 3] = ["serve", "run", "elect"];
+const TAKERS_OF_LOCKS: [&str; 4] = ["serve", "run", "elect", "partitions"];
 
 /// Like `T::parse`, and also says which variables were read.
 ///

@@ -13,6 +13,7 @@
 mod danger;
 mod family;
 mod link;
+mod partition;
 mod timing;
 pub mod warden;
 
@@ -20,15 +21,17 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     os::{fd::AsRawFd as _, unix::process::ExitStatusExt as _},
+    pin::pin,
     time::{Duration, Instant},
 };
 
 use anyhow::Context as _;
 use clap::CommandFactory as _;
+use futures_util::{Stream, StreamExt as _, stream};
 use tokio::process::{Child, Command};
 
 use self::link::{Order, Report, Tether};
-pub use self::timing::Timing;
+pub use self::{partition::Outcome, timing::Timing};
 use super::{exit, output, signals::Signals};
 use crate::client::{Client, Error, Guard};
 
@@ -61,6 +64,10 @@ pub struct Job {
     pub max_hold: Option<Duration>,
     /// Whether a command that fails gives up the rest of its `min_hold`.
     pub free_on_failure: bool,
+    /// For how long a success is recorded as done.
+    pub keep: Option<Duration>,
+    /// Whether what the command has started may outlive it, and so the lock.
+    pub leave_running: bool,
     name: String,
     client: Client,
     command: Vec<OsString>,
@@ -72,6 +79,7 @@ struct Ending {
     code: u8,
     /// Whether the command had to be stopped for the lock's sake.
     cut_short: bool,
+    has_started: bool,
 }
 
 impl Job {
@@ -97,6 +105,8 @@ impl Job {
             release_after_loss: true,
             max_hold: None,
             free_on_failure: false,
+            keep: None,
+            leave_running: false,
             name,
             client,
             command,
@@ -111,9 +121,17 @@ impl Job {
 
     /// Runs the command to its end, then releases the lock. Returns the exit code.
     pub async fn run(mut self, guard: Guard, signals: &mut Signals) -> anyhow::Result<u8> {
-        let ending = self.supervise(&guard, signals).await;
+        let ending = self.supervise(&guard, passed_on(signals)).await;
         let cut_short = ending.as_ref().is_ok_and(|ending| ending.cut_short);
-        let has_failed = !matches!(ending, Ok(Ending { code: 0, cut_short: false }));
+        let has_failed = !matches!(ending, Ok(Ending { code: 0, cut_short: false, .. }));
+        if let (Some(keep), false) = (self.keep, has_failed) {
+            let recorded = guard.finish(keep, &[]).await;
+            // Once the work is recorded, what becomes of its lock does not matter.
+            let _ = guard.unlock().await;
+            let warning =
+                "the command succeeded, but may not be recorded as done, and so run again";
+            return recorded.map(|()| 0).context(warning);
+        }
         if self.free_on_failure
             && has_failed
             && let Err(error) = guard.set_min_hold(Duration::ZERO).await
@@ -144,7 +162,12 @@ impl Job {
         Ok(code)
     }
 
-    async fn supervise(&mut self, guard: &Guard, signals: &mut Signals) -> anyhow::Result<Ending> {
+    async fn supervise(
+        &mut self,
+        guard: &Guard,
+        orders: impl Stream<Item = Order>,
+    ) -> anyhow::Result<Ending> {
+        let mut orders = pin!(orders.fuse());
         let granted_at = Instant::now();
         let mut renewals = guard.validity.subscribe();
         // A grant made while etcd is in trouble can be too short to start on.
@@ -153,18 +176,24 @@ impl Job {
         }
         let (mut warden, mut link) = self.start_warden(guard).context("cannot start the warden")?;
         link.send(&Order::new(guard)).await;
-        let mut cut_short = false;
+        let (mut cut_short, mut has_started, mut was_asked) = (false, true, false);
         loop {
             tokio::select! {
                 biased;
-                signal = signals.next() => {
-                    if !signal.typed {
-                        link.send(&Order::Signal(signal.number)).await;
-                    }
+                Some(order) = orders.next() => {
+                    was_asked |= matches!(order, Order::Stop);
+                    link.send(&order).await;
                 }
                 report = link.receive() => match report {
-                    Some(Report::CannotStart(why)) => output::say(why),
-                    Some(Report::Leftovers) => output::say("stopping what the command left running"),
+                    Some(Report::CannotStart(why)) => {
+                        has_started = false;
+                        output::say(why);
+                    }
+                    Some(Report::Leftovers) => output::say(
+                        "stopping what the command left running; to start a daemon, use \
+                         `sidelock run --leave-running`",
+                    ),
+                    Some(Report::Stopping) if was_asked => cut_short = true,
                     Some(Report::Stopping) => {
                         cut_short = true;
                         let why = self.danger(guard, granted_at).await;
@@ -172,9 +201,12 @@ impl Job {
                     }
                     Some(Report::Ended(code)) => {
                         warden.wait().await?;
-                        return Ok(Ending { code, cut_short });
+                        return Ok(Ending { code, cut_short, has_started });
                     }
-                    None => return Ok(Ending { code: stand_in_for(warden).await?, cut_short }),
+                    None => {
+                        let code = stand_in_for(warden).await?;
+                        return Ok(Ending { code, cut_short, has_started });
+                    }
                 },
                 _ = renewals.changed() => link.send(&Order::new(guard)).await,
             }
@@ -189,14 +221,23 @@ impl Job {
             self.env("SIDELOCK_GUARD_REVISION", etcd.create_revision.to_string());
         }
         let (link, far_end) = Tether::pair()?;
-        self.warden.args(warden::arguments(far_end.as_raw_fd(), self.timing)).args(&self.command);
+        self.warden
+            .args(warden::arguments(far_end.as_raw_fd(), self.timing, self.leave_running))
+            .args(&self.command);
         Ok((self.warden.spawn()?, link))
     }
 }
 
+/// The command has a typed one already.
+fn passed_on(signals: &mut Signals) -> impl Stream<Item = Order> {
+    let caught = stream::unfold(signals, async |signals| Some((signals.next().await, signals)));
+    caught.filter_map(async |signal| (!signal.typed).then_some(Order::Signal(signal.number)))
+}
+
 fn flag_variables() -> Vec<OsString> {
     let cli = super::Command::command();
-    let commands = cli.get_subcommands().filter(|it| ["run", "elect"].contains(&it.get_name()));
+    let commands =
+        cli.get_subcommands().filter(|it| ["run", "elect", "partitions"].contains(&it.get_name()));
     commands
         .flat_map(clap::Command::get_arguments)
         .filter(|flag| !INHERITED_FLAGS.contains(&flag.get_id().as_str()))
@@ -206,8 +247,10 @@ fn flag_variables() -> Vec<OsString> {
 
 /// The warden was killed, and its orphans are ours now.
 async fn stand_in_for(mut warden: Child) -> anyhow::Result<u8> {
-    let status = warden.wait().await?;
+    // Among several commands, another's stand-in may have taken this warden's status.
+    let status = warden.wait().await;
     family::kill_all().await;
+    let status = status.context("killed the command, because a warden died")?;
     output::say(format_args!("killed the command, because its warden died ({status})"));
     Ok(status.signal().map_or(1, exit::by_signal))
 }

@@ -39,6 +39,8 @@ struct Args {
     link: RawFd,
     grace: humantime::Duration,
     margin: humantime::Duration,
+    #[arg(action = clap::ArgAction::Set)]
+    leave_running: bool,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
@@ -46,6 +48,7 @@ struct Args {
 struct Warden<'a> {
     link: &'a mut Tether<Report, Order>,
     timing: Timing,
+    leave_running: bool,
     until: Moment,
     child_ended: unix::Signal,
     state: State,
@@ -62,8 +65,9 @@ pub fn is_this_process() -> bool {
 }
 
 /// What comes before the command.
-pub fn arguments(link: RawFd, timing: Timing) -> [String; 4] {
-    [link.to_string(), output::exact(timing.grace), output::exact(timing.margin), "--".to_owned()]
+pub fn arguments(link: RawFd, timing: Timing, leave_running: bool) -> [String; 5] {
+    let (grace, margin) = (output::exact(timing.grace), output::exact(timing.margin));
+    [link.to_string(), grace, margin, leave_running.to_string(), "--".to_owned()]
 }
 
 pub async fn run() -> anyhow::Result<ExitCode> {
@@ -90,8 +94,10 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     } else if let Some(until) = until.filter(|&until| Moment::now() + timing.margin < until) {
         match start(&args.command) {
             Ok(pid) => {
-                let state = State::Running(pid);
-                Warden { link: &mut link, timing, until, child_ended, state }.guard().await
+                let (state, leave_running) = (State::Running(pid), args.leave_running);
+                Warden { link: &mut link, timing, leave_running, until, child_ended, state }
+                    .guard()
+                    .await
             }
             Err(error) => {
                 let why = format!("cannot run {:?}: {error}", args.command[0]);
@@ -127,10 +133,10 @@ fn start(words: &[OsString]) -> io::Result<Pid> {
 }
 
 impl Warden<'_> {
-    /// Returns the command's exit code once no descendant is left.
+    /// Returns the command's exit code once no descendant is left that has to be stopped.
     async fn guard(mut self) -> u8 {
         self.let_work().await;
-        if self.any_left() {
+        if self.has_charges() {
             self.stop().await;
         } else if Moment::now() >= self.until {
             // We were paused too, so the command may have worked past the end.
@@ -143,7 +149,7 @@ impl Warden<'_> {
     }
 
     async fn let_work(&mut self) {
-        while self.any_left() {
+        while self.has_charges() {
             let mut stop_at = self.until - self.timing.warning();
             if let State::Ended { at, .. } = self.state {
                 stop_at = stop_at.min(at + LEFTOVER_PAUSE);
@@ -197,6 +203,12 @@ impl Warden<'_> {
             (family, State::Running(command)) if family.is_empty() => vec![command],
             (family, _) => family,
         }
+    }
+
+    /// A command that was killed has had no say in what it leaves, so that is never let go.
+    fn has_charges(&mut self) -> bool {
+        self.any_left()
+            && !(self.leave_running && matches!(self.state, State::Ended { code: ..128, .. }))
     }
 
     fn any_left(&mut self) -> bool {

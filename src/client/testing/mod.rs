@@ -22,6 +22,7 @@
 //! # }
 //! ```
 
+mod layers;
 mod queues;
 mod refusals;
 mod service;

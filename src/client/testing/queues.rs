@@ -1,11 +1,16 @@
 //! The locks of a fake sidecar, and its clock.
 
-use std::{collections::HashSet, task::Waker, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    task::Waker,
+    time::Duration,
+};
 
 use tokio::time::Instant;
 use tonic::Code;
 
 use super::{
+    layers::{self, FakeRecord},
     refusals::{self, Verdict, loss, refuse_if},
     ticket::{Caller, Events, State, Ticket},
 };
@@ -24,9 +29,10 @@ pub struct FakeQueues {
     pub advanced: Duration,
     started: Instant,
     /// All that was due until then has happened.
-    now: Duration,
+    pub now: Duration,
     /// Oldest first.
-    tickets: Vec<Ticket>,
+    pub tickets: Vec<Ticket>,
+    pub records: HashMap<String, FakeRecord>,
     last_token: i64,
     /// The open streams, to be woken by the next change.
     streams: Vec<Waker>,
@@ -34,9 +40,9 @@ pub struct FakeQueues {
 
 impl Default for FakeQueues {
     fn default() -> Self {
-        let (is_unavailable, busy, advanced, now, tickets, streams) = Default::default();
+        let (is_unavailable, busy, advanced, now, tickets, records, streams) = Default::default();
         let (started, last_token) = (Instant::now(), TOKEN_BASE);
-        Self { is_unavailable, busy, advanced, started, now, tickets, last_token, streams }
+        Self { is_unavailable, busy, advanced, started, now, tickets, records, last_token, streams }
     }
 }
 
@@ -89,6 +95,7 @@ impl FakeQueues {
 
     pub fn enqueue(&mut self, mut ticket: Ticket) -> Verdict {
         refusals::lock(&ticket.request)?;
+        layers::join(&mut ticket.request)?;
         refusals::value(ticket.value.as_deref().unwrap_or_default())?;
         if self.reenter(&ticket)? {
             return Ok(());

@@ -66,6 +66,10 @@ pub fn extension(request: &ExtendRequest) -> Verdict {
     within("min_hold", request.min_hold, Duration::ZERO..=MONTH)
 }
 
+pub fn keep(keep: Option<prost_types::Duration>) -> Verdict {
+    within("keep", keep, SHORTEST..=DAY * 366)
+}
+
 pub fn name(field: &str, text: &str) -> Verdict {
     refuse_if(text.is_empty(), field, "must not be empty")?;
     at_most(field, text.len(), 512, "bytes")?;

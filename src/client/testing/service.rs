@@ -21,13 +21,14 @@ use tonic_types::{ErrorDetails, StatusExt as _};
 
 use super::{
     FakeSidecar,
+    layers::{FakeShares, finish, get_record},
     queues::FakeQueues,
     refusals::{self, outage, refuse_if},
     session::FakeSession,
 };
 use crate::proto::{
     CheckTokenRequest, CheckTokenResponse, ElectionState, Failure, LeaderRequest, LeaderResponse,
-    ObserveRequest, ObserveResponse, ProclaimRequest, ProclaimResponse,
+    ObserveRequest, ObserveResponse, ProclaimRequest, ProclaimResponse, WatchShareRequest,
 };
 
 /// On the wire, a single message is a stream of one.
@@ -50,6 +51,9 @@ impl FakeSidecar {
             Some("Leader") => respond(call, |request| self.answer(request, leader)).await,
             Some("Proclaim") => respond(call, |request| self.answer(request, proclaim)).await,
             Some("CheckToken") => respond(call, |request| self.answer(request, check)).await,
+            Some("WatchShare") => respond(call, |request| self.watch_share(request)).await,
+            Some("GetRecord") => respond(call, |request| self.answer(request, get_record)).await,
+            Some("Finish") => respond(call, |request| self.answer(request, finish)).await,
             _ => Status::unimplemented("the fake does not serve this call").into_http(),
         }
     }
@@ -65,6 +69,14 @@ impl FakeSidecar {
             false => method(queues, request),
         });
         Ok(once(answer.map_err(status)))
+    }
+
+    async fn watch_share(
+        self,
+        mut call: Streaming<WatchShareRequest>,
+    ) -> Result<FakeShares, Status> {
+        let WatchShareRequest { handle } = call.message().await?.unwrap_or_default();
+        Ok(FakeShares { fake: self, handle, last: None })
     }
 
     async fn observe(self, mut request: Streaming<ObserveRequest>) -> Result<FakeObserver, Status> {
@@ -149,7 +161,7 @@ where
         .await
 }
 
-fn status(Failure { code, reason, message, metadata }: Failure) -> Status {
+pub fn status(Failure { code, reason, message, metadata }: Failure) -> Status {
     let details = ErrorDetails::with_error_info(reason, "sidelock", metadata);
     Status::with_error_details(code.into(), message, details)
 }

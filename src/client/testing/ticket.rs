@@ -30,6 +30,8 @@ pub struct Ticket {
     /// Set for a candidate.
     pub value: Option<Vec<u8>>,
     pub owner: String,
+    /// The partitions of a worker.
+    pub share: Vec<u32>,
     /// A re-entry has that of the outer hold.
     pub token: i64,
     pub state: State,

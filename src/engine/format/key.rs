@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use super::{Label, LockName};
-use crate::store::{Key, LeaseId, probe_key};
+use crate::store::{Key, LeaseId, prefix_end, probe_key};
 
 /// Where a sidecar's keys live: `<prefix><name>/<lease hex>-<slot>`.
 ///
@@ -49,6 +49,16 @@ impl Layout {
     /// Holds the current [`Block`](super::offset::Block). With no slash, it is in no queue.
     pub fn offset(&self) -> Key {
         [&self.prefix, "offset"].concat().into()
+    }
+
+    /// What the keys of all records of `once` start with. No name has a control character, so they
+    /// come before every queue, and a listing can start past them.
+    pub fn records(&self) -> String {
+        [&self.prefix, "\x01done."].concat()
+    }
+
+    pub fn past_records(&self) -> Key {
+        prefix_end(self.records().as_bytes())
     }
 
     /// A candidate's label goes in its key, because observers read its value unchanged.

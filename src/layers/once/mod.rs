@@ -26,7 +26,7 @@ use room::Room;
 
 pub struct Records {
     etcd: Inspector,
-    /// What every record's key starts with. It has no slash, so they are in no queue.
+    /// What every record's key starts with.
     prefix: String,
     leases: Mutex<Leases>,
     room: Room,
@@ -34,7 +34,7 @@ pub struct Records {
 
 impl Records {
     pub fn new(etcd: Inspector, max_records: u32) -> Self {
-        let prefix = format!("{}done.", etcd.layout().prefix());
+        let prefix = etcd.layout().records();
         Self { etcd, prefix, leases: Mutex::default(), room: Room::new(max_records) }
     }
 

@@ -199,10 +199,12 @@ impl Etcd {
         .await
     }
 
-    /// Whatever sidecars have left under the default prefix, but for the one key that is to stay.
+    /// Whatever sidecars have left under the default prefix, but for the keys that are to stay.
     pub async fn tickets(&self) -> Vec<KeyValue> {
         let mut records = self.records("sidelock/").await;
-        records.retain(|record| record.key() != b"sidelock/offset");
+        records.retain(|record| {
+            record.key() != b"sidelock/offset" && !record.key().starts_with(b"sidelock/\x01")
+        });
         records
     }
 
