@@ -40,7 +40,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         })
     };
-    let record = args.asking.client()?.sidecar.call(|channel| ask(channel)).await?;
+    let record = args.asking.client()?.sidecar.call(ask).await?;
     let is_done = record.is_some();
     match record {
         record if args.asking.json => {
