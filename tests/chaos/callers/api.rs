@@ -209,5 +209,6 @@ fn lock_request(plan: &Plan, request_id: &str) -> proto::LockRequest {
         lock_delay: ask.lock_delay.map(span),
         guard: ask.guard,
         unfair: ask.unfair,
+        partitions: 0,
     }
 }
