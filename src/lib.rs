@@ -23,6 +23,8 @@ mod inspect;
 mod layers;
 mod proto;
 #[cfg(feature = "server")]
+mod queueing;
+#[cfg(feature = "server")]
 mod session;
 #[cfg(feature = "server")]
 mod store;

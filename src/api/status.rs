@@ -9,6 +9,7 @@ use super::parse::{MAX_ID_BYTES, MAX_NOTE_BYTES};
 use crate::{
     engine::{Blocker, Error, format::MAX_OWNER_BYTES},
     inspect, layers,
+    queueing::State,
     time::UnixMillis,
 };
 
@@ -180,6 +181,8 @@ fn busy(blocker: &Blocker) -> Status {
         ("holder_request_time", time(holder.map(|label| label.asked_at))),
         ("holder_grant_time", time(holder.and_then(|label| label.granted_at))),
         ("linger_end_time", time(holder.filter(|label| label.ended).and_then(|label| label.until))),
+        ("holder_state", (blocker.state != State::Holding).then(|| blocker.state.word().into())),
+        ("holder_waits_for", blocker.waits_for.first().cloned()),
         ("other_limit", blocker.other_limit.map(|limit| limit.to_string())),
     ];
     metadata.extend(if_known.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));

@@ -13,6 +13,7 @@ use crate::{
 
 /// The sidecar reads every ticket of the cluster.
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
+const MAX_ROWS: usize = 20;
 const HEADER: [&str; 8] =
     ["OWNER", "SIDECAR", "WANTS", "MODE", "TOKEN", "WAITED", "BEHIND TOKEN", "OF OWNER"];
 
@@ -44,6 +45,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
              it, or end its wait with `sidelock release`.",
         )?;
     }
+    if reply.unfair_locks > 0 && !args.asking.json {
+        output::line(format_args!(
+            "Unfair calls wait inside their sidecars, so a deadlock through one is not found. Locks \
+             that have some now: {}.",
+            reply.unfair_locks
+        ))?;
+    }
     Ok(code)
 }
 
@@ -54,7 +62,11 @@ pub async fn find(client: &Client) -> Result<FindDeadlocksResponse, Error> {
 
 fn show(Deadlock { waits }: Deadlock, number: usize) -> io::Result<()> {
     output::line(format_args!("Deadlock {number}:"))?;
-    output::table(HEADER, waits.into_iter().map(row))?;
+    let hidden = waits.len().saturating_sub(MAX_ROWS);
+    output::table(HEADER, waits.into_iter().take(MAX_ROWS).map(row))?;
+    if hidden > 0 {
+        output::line(format_args!("and {hidden} more, which --json lists"))?;
+    }
     output::line("")
 }
 

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     client::{Client, Error, sidecar::RETRY_PAUSE},
     proto::{GetQueueRequest, Queue, Ticket, WatchQueueRequest, WatchQueueResponse},
+    queueing::tickets::rank,
 };
 
 const HEADER: [&str; 10] =
@@ -55,7 +56,7 @@ async fn read_queue(client: &Client, name: &str) -> Result<Queue, Error> {
     let mut queue = page_after(0).await?;
     while let Some(last) = queue.tickets.last().filter(|_| unlisted(&queue) > 0) {
         let mut page = page_after(last.fencing_token).await?;
-        page.tickets.retain(|it| ticket::rank(it) > ticket::rank(last));
+        page.tickets.retain(|it| rank(it) > rank(last));
         if page.tickets.is_empty() {
             break;
         }
@@ -121,6 +122,11 @@ fn show(queue: Option<Queue>, args: &Args) -> anyhow::Result<()> {
     output::table(HEADER, queue.tickets.iter().map(row))?;
     if let more @ 1.. = unlisted(&queue) {
         output::line(format_args!("and {more} more"))?;
+    }
+    if queue.tickets.iter().any(|ticket| ticket.unfair) {
+        output::line(
+            "An unfair ticket stands for any number of calls, which wait in its sidecar.",
+        )?;
     }
     if queue.limits_disagree {
         output::line(

@@ -6,7 +6,7 @@ use super::{
     asking::{Asking, ask},
     output, ticket,
 };
-use crate::proto::{ListLocksRequest, LockSummary};
+use crate::proto::{ListLocksRequest, LockSummary, Ticket};
 
 const PAGE_SIZE: u32 = 1000;
 const HEADER: [&str; 11] = [
@@ -56,18 +56,22 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn row(lock: LockSummary) -> [String; HEADER.len()] {
-    let holder = lock.holder.unwrap_or_default();
+    let holder = lock.holder.as_ref();
+    // A name that nobody holds is reserved by a call that waits for another.
+    let front = holder.or(lock.first_waiter.as_ref());
+    let cell =
+        |ticket: Option<&Ticket>, show: fn(&Ticket) -> String| output::or_dash(ticket.map(show));
     [
         lock.name,
-        ticket::state(&holder),
-        ticket::mode(&holder),
-        ticket::sidecar(&holder.sidecar),
-        ticket::owner(&holder),
-        holder.fencing_token.to_string(),
-        ticket::held(&holder),
-        ticket::waited(&holder),
+        cell(front, ticket::state),
+        cell(front, ticket::mode),
+        cell(holder, |it| ticket::sidecar(&it.sidecar)),
+        cell(holder, ticket::owner),
+        cell(holder, |it| it.fencing_token.to_string()),
+        cell(holder, ticket::held),
+        cell(front, ticket::waited),
         lock.holders.to_string(),
         lock.waiters.to_string(),
-        holder.note,
+        holder.map(|it| it.note.clone()).unwrap_or_default(),
     ]
 }

@@ -28,13 +28,14 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::supervise::warden;
-use crate::viewers::{history, top, ui};
+use crate::viewers::{history, top, ui, why};
 
 const EXAMPLES: &str = "\
 Examples:
   sidelock serve --endpoints etcd:2379    Run the sidecar
   sidelock run migrate -- ./migrate.sh    Run a command under the lock `migrate`
   sidelock locks                          See who holds what
+  sidelock why migrate                    See who is in the way
   sidelock doctor                         Find out what is wrong";
 
 #[derive(Parser)]
@@ -54,6 +55,8 @@ enum Command {
     Locks(locks::Args),
     /// Show the whole queue of a lock
     Inspect(inspect::Args),
+    /// Say who is in the way of a lock, and what would free it
+    Why(why::Args),
     /// Show live which locks are waited for the most
     Top(top::Args),
     /// Name the owners who wait for each other in a cycle
@@ -99,6 +102,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Leader(args) => leader::run(args).await,
         Command::Locks(args) => locks::run(args).await,
         Command::Inspect(args) => inspect::run(args).await,
+        Command::Why(args) => why::run(args).await,
         Command::Top(args) => top::run(args).await,
         Command::Deadlocks(args) => deadlocks::run(args).await,
         Command::History(args) => history::run(&args),

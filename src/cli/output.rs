@@ -47,13 +47,34 @@ pub fn json(value: &serde_json::Value) -> io::Result<()> {
 
 /// Prints a `sidelock.v1` message in protobuf's JSON mapping, as the HTTP API does.
 pub fn message(type_name: &str, message: &impl prost::Message) -> anyhow::Result<()> {
+    Ok(json(&to_json(type_name, message)?)?)
+}
+
+pub fn to_json(
+    type_name: &str,
+    message: &impl prost::Message,
+) -> anyhow::Result<serde_json::Value> {
     static POOL: LazyLock<DescriptorPool> =
         LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).expect("protoc wrote these"));
     let descriptor = POOL.get_message_by_name(&format!("sidelock.v1.{type_name}"));
     let mut dynamic = DynamicMessage::new(descriptor.expect("the type is in the protos"));
     dynamic.transcode_from(message)?;
     let options = SerializeOptions::new().skip_default_fields(false);
-    Ok(json(&dynamic.serialize_with_options(serde_json::value::Serializer, &options)?)?)
+    Ok(dynamic.serialize_with_options(serde_json::value::Serializer, &options)?)
+}
+
+/// A command that a shell reads back as these words. It has nothing in it that needs escaping.
+pub fn shell(words: &[String]) -> String {
+    let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_./:,@+".contains(it);
+    let spell = |hazard: char| {
+        let bytes: String = hazard.to_string().bytes().map(|it| format!("\\{it:03o}")).collect();
+        format!("'\"$(printf '{bytes}')\"'")
+    };
+    let quote = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.clone(),
+        false => format!("'{}'", escape(&word.replace('\'', r"'\''"), spell)),
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
 /// To the second, or to the millisecond if it is less than one.

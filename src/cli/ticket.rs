@@ -1,11 +1,11 @@
-//! A ticket of the API in words, and the rules of the stored formats as they apply to it.
+//! A ticket of the API in words.
 
 use std::time::{Duration, SystemTime};
 
 use super::output;
 use crate::{
-    engine::format::{self, admits, eldest_of, offset::tokens_after},
     proto::{Mode, Ticket, TicketState},
+    queueing::State,
 };
 
 /// Who has a ticket. Each part may be empty.
@@ -27,17 +27,50 @@ pub fn owner(ticket: &Ticket) -> String {
     output::or_dash(Some(ticket.owner.clone()))
 }
 
-pub fn state(ticket: &Ticket) -> String {
-    match (ticket.state(), time(ticket.linger_end_time)) {
-        (TicketState::Lingering, Some(end)) => {
-            format!("lingering until {}", humantime::format_rfc3339_seconds(end))
-        }
-        (TicketState::Lingering, None) => "lingering".to_owned(),
-        _ if ticket.recalled => "recalled".to_owned(),
-        (TicketState::Holding, _) => "holding".to_owned(),
-        (TicketState::Waiting, _) => "waiting".to_owned(),
-        (TicketState::Unspecified, _) => "unknown".to_owned(),
+/// `waiting`, `holding`, `recalled`, `stopping`, `lingering` or `unknown`.
+pub fn state_word(ticket: &Ticket) -> &'static str {
+    match State::from(ticket) {
+        State::Stopping if ticket.recalled => "recalled",
+        state => state.word(),
     }
+}
+
+/// The word, with what the ticket waits for or how long it has left.
+pub fn state(ticket: &Ticket) -> String {
+    let detail = match (State::from(ticket), time(ticket.linger_end_time)) {
+        (State::Lingering, Some(end)) => {
+            format!(" until {}", humantime::format_rfc3339_seconds(end))
+        }
+        (State::Stopping, _) if ticket.recalled => {
+            let left = time_left(ticket).map(|left| format!(", {} left", output::elapsed(left)));
+            format!(", not acknowledged{}", left.unwrap_or_default())
+        }
+        (State::Waiting, _) => match &ticket.waits_for[..] {
+            [] => String::new(),
+            [name] => format!(" for {name:?}"),
+            [name, others @ ..] => format!(" for {name:?} and {} more", others.len()),
+        },
+        _ => String::new(),
+    };
+    state_word(ticket).to_owned() + &detail
+}
+
+/// For how long the holder of a recalled ticket may still work, once its sidecar has said so.
+pub fn time_left(ticket: &Ticket) -> Option<Duration> {
+    Some(time(ticket.stop_time)?.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+/// The words of the command that ends the ticket.
+pub fn release_command(name: &str, ticket: &Ticket, is_forced: bool) -> Vec<String> {
+    let token = ticket.fencing_token.to_string();
+    let mut words = vec!["sidelock", "release", "--token", &token];
+    words.extend(is_forced.then_some("--force"));
+    if name.starts_with('-') {
+        words.extend(["--", name]);
+    } else {
+        words.insert(2, name);
+    }
+    words.into_iter().map(str::to_owned).collect()
 }
 
 pub fn mode(ticket: &Ticket) -> String {
@@ -50,34 +83,6 @@ pub fn mode(ticket: &Ticket) -> String {
     }
 }
 
-/// Where a ticket stands in its queue.
-pub type Rank = (i64, i64);
-
-pub fn rank(ticket: &Ticket) -> Rank {
-    (ticket.create_revision, ticket.fencing_token)
-}
-
-/// Whether `ticket` holds too, if all that is ahead of it are `holders` tickets like `front`.
-pub fn may_join(front: &Ticket, holders: usize, ticket: &Ticket) -> bool {
-    let mode = |ticket: &Ticket| match ticket.mode() {
-        Mode::Unspecified | Mode::Exclusive => format::Mode::Exclusive,
-        Mode::Shared => format::Mode::Shared,
-        Mode::Semaphore => format::Mode::Semaphore { limit: ticket.limit },
-    };
-    admits(mode(front), holders, mode(ticket))
-}
-
-/// The same for an owner and for those that it has started.
-pub fn family(Ticket { sidecar, owner, .. }: &Ticket) -> (&str, &str) {
-    (sidecar, eldest_of(owner))
-}
-
-/// The holds of an unfair ticket have the tokens after its own.
-pub fn last_token(ticket: &Ticket) -> i64 {
-    let own = ticket.fencing_token;
-    if ticket.unfair { *tokens_after(own).end() } else { own }
-}
-
 pub fn time(timestamp: Option<prost_types::Timestamp>) -> Option<SystemTime> {
     timestamp?.try_into().ok()
 }
@@ -85,14 +90,15 @@ pub fn time(timestamp: Option<prost_types::Timestamp>) -> Option<SystemTime> {
 /// When a ticket that no longer waits was granted, if its label shows that.
 pub fn granted(ticket: &Ticket) -> Option<SystemTime> {
     // A sidecar stamps every hold that waited, but no leader.
-    time(ticket.grant_time.or(ticket.request_time.filter(|_| !ticket.candidate)))
+    let is_dated = !ticket.candidate && State::from(ticket) != State::Unknown;
+    time(ticket.grant_time.or(ticket.request_time.filter(|_| is_dated)))
 }
 
 pub fn held(ticket: &Ticket) -> String {
     let since = |time: SystemTime| output::elapsed(time.elapsed().unwrap_or_default());
     let at_most = || Some(format!("<={}", since(time(ticket.request_time)?)));
     let held = granted(ticket).map(since).or_else(at_most);
-    output::or_dash(held.filter(|_| ticket.state() == TicketState::Holding))
+    output::or_dash(held.filter(|_| State::from(ticket).is_held()))
 }
 
 pub fn waited(ticket: &Ticket) -> String {

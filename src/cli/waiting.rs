@@ -12,6 +12,7 @@ use super::{asking::inspector, output, ticket};
 use crate::{
     client::{Client, Error, Queued},
     proto::{GetQueueRequest, Queue, TicketState},
+    queueing::tickets::rank,
 };
 
 /// Reports thin out, so that an hour's wait does not flood a log.
@@ -44,7 +45,7 @@ impl Reporter {
             if !quiet {
                 spoke.get_or_init(|| ());
                 let holder = ticket::who(&holder, &holder_note, &holder_owner);
-                output::say(format_args!("waiting for {name:?}, held by {holder}; {ahead} ahead"));
+                output::say(format_args!("waiting for {name:?}, behind {holder}; {ahead} ahead"));
                 blocker.send_replace(Some(holder));
                 if let Some(limit) = other_limit {
                     output::say(format_args!(
@@ -84,7 +85,8 @@ impl Reporter {
                     let (front, holder) = (&tickets[0], ticket::whose(&tickets[0]));
                     let how = match front.state() {
                         TicketState::Lingering => format!("{} after", ticket::state(front)),
-                        _ => "held by".to_owned(),
+                        TicketState::Holding | TicketState::Stopping => "held by".to_owned(),
+                        TicketState::Waiting | TicketState::Unspecified => "behind".to_owned(),
                     };
                     format!("{name:?}, {how} {holder}; {length} in the queue")
                 }
@@ -122,5 +124,5 @@ async fn oldest_queue(client: &Client, names: &[String]) -> Result<Option<Queue>
         let reply = client.sidecar.answer_within(READ_LIMIT, read).await?.into_inner();
         queues.extend(reply.queue.filter(|queue| !queue.tickets.is_empty()));
     }
-    Ok(queues.into_iter().min_by_key(|queue| super::ticket::rank(&queue.tickets[0])))
+    Ok(queues.into_iter().min_by_key(|queue| rank(&queue.tickets[0])))
 }

@@ -5,9 +5,13 @@ use super::{
     context::Sidecar,
     format::{Mode, Position},
     messages::Report,
-    queues::{Occupant, Queues, View},
-    ticket::{Blocked, Keys, Notice},
+    queues::{Occupant, Queues, Standing, View},
+    ticket::{Blocked, Keys, Notice, Ticket},
     tickets::Tickets,
+};
+use crate::{
+    queueing::{Facts, OtherKey, State, state},
+    store::Key,
 };
 
 /// How many tickets at the front of a queue are searched for another `limit`.
@@ -28,21 +32,40 @@ pub fn send(
         sidecar.outbox.report(Report::LimitsDisagree { name, asked, found });
     }
     let Some(reply) = blocked.reply else { return };
-    let holder = view.entries().front().and_then(|front| match &front.occupant {
-        Occupant::Own(own) => Some(tickets.get(own.ticket)?.keys().label()),
-        Occupant::Peer(peer) => Some(&peer.label),
-        Occupant::Unknown => None,
-    });
+    let (holder, (state, waits_for)) = match view.entries().front().map(|it| &it.occupant) {
+        Some(Occupant::Own(own)) if let Some(ticket) = tickets.get(own.ticket) => {
+            (Some(ticket.keys().label()), own_state(ticket, &blocked.queue, queues, sidecar))
+        }
+        // Its other queues may never have been read here.
+        Some(Occupant::Peer(peer)) => (Some(&peer.label), state(peer.label.facts(), true, &[])),
+        _ => (None, (State::Holding, Vec::new())),
+    };
     let blocker = Blocker {
         name: sidecar.name_of(&blocked.queue),
         ahead: view.estimate_ahead_of(position) + usize::from(blocked.waits_locally),
         holder: holder.cloned().map(Box::new),
+        state,
+        waits_for,
         other_limit: limits.map(|(_, found)| found),
     };
     match reply {
         Notice::Queued(call) => sidecar.outbox.answer(call, Answer::Queued(blocker)),
         Notice::Busy(call) => sidecar.outbox.fail(call, Error::Busy(Box::new(blocker))),
     }
+}
+
+/// Of a ticket of this sidecar that is at the front of `queue`.
+fn own_state(
+    ticket: &Ticket,
+    queue: &Key,
+    queues: &Queues,
+    sidecar: &Sidecar,
+) -> (State, Vec<String>) {
+    let (keys, waits) = (ticket.keys(), ticket.waiter().is_some());
+    let blocked_in = waits.then(|| keys.first_queue_that_is(Standing::Blocked, queues)).flatten();
+    let name = blocked_in.filter(|other| *other != queue).map(|other| sidecar.name_of(other));
+    let other = name.as_deref().map(|name| OtherKey { name, is_admitted: false });
+    state(Facts { was_granted: !waits, ..keys.label().facts() }, true, other.as_slice())
 }
 
 /// The call's own `limit`, and another one ahead of it.

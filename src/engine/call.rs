@@ -12,6 +12,7 @@ use bytes::Bytes;
 
 pub use super::format::MAX_NAMES;
 use super::format::{Handle, Label, LockName, Terms};
+use crate::queueing::State;
 use crate::{
     store::{Key, Revision},
     time::UnixMillis,
@@ -131,6 +132,9 @@ pub struct Blocker {
     pub ahead: usize,
     /// The ticket at the front of the queue. `None` for another etcd client.
     pub holder: Option<Box<Label>>,
+    /// Of that ticket, which does not hold the lock if it waits for other names.
+    pub state: State,
+    pub waits_for: Vec<String>,
     /// The `limit` of a semaphore ticket ahead, if the call has another.
     pub other_limit: Option<u32>,
 }
@@ -285,8 +289,13 @@ impl Blocker {
 impl std::fmt::Display for Blocker {
     /// Quotes every text, because another client may have written it.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let lingers = self.holder.as_ref().is_some_and(|holder| holder.ended);
-        write!(formatter, "{:?} {} held by ", self.name, if lingers { "was" } else { "is" })?;
+        let verb = match self.state {
+            State::Holding | State::Stopping => "is held",
+            State::Lingering => "was held",
+            State::Waiting => "is reserved",
+            State::Unknown => "is held or reserved",
+        };
+        write!(formatter, "{:?} {verb} by ", self.name)?;
         let Some(holder) = &self.holder else { return write!(formatter, "another etcd client") };
         write!(formatter, "{:?}", holder.sidecar)?;
         if !holder.note.is_empty() {
@@ -295,13 +304,18 @@ impl std::fmt::Display for Blocker {
         if !holder.owner.is_empty() {
             write!(formatter, ", owner {:?}", holder.owner)?;
         }
-        match (lingers, holder.until, holder.granted_at) {
-            (true, Some(until), _) => {
-                write!(formatter, ", and lingers until {}", UnixMillis(until))
+        let time = if holder.ended { holder.until } else { holder.granted_at };
+        match (self.state, time.map(UnixMillis)) {
+            (State::Holding, Some(granted)) => write!(formatter, ", since {granted}"),
+            (State::Lingering, Some(until)) if holder.ended => {
+                write!(formatter, ", and lingers until {until}")
             }
-            (true, None, _) => write!(formatter, ", and lingers for its min_hold or lock_delay"),
-            (false, _, Some(granted)) => write!(formatter, ", since {}", UnixMillis(granted)),
-            (false, _, None) => Ok(()),
+            (State::Holding | State::Lingering, _) => Ok(()),
+            (State::Stopping, _) => write!(formatter, ", which has to stop"),
+            (State::Waiting, _) => write!(formatter, ", which waits for {:?}", self.waits_for[0]),
+            (State::Unknown, _) => {
+                write!(formatter, ", which may wait for another name; `sidelock why` tells")
+            }
         }?;
         self.other_limit
             .map_or(Ok(()), |limit| write!(formatter, "; a call ahead has limit {limit}"))

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use prost::Message;
 
-use super::{Error, Inspector, Queue};
+use super::{Error, Inspector, Queue, Ticket, other_keys::OtherKeys};
 use crate::{
     engine::{PAGE_SIZE, format::queue_of},
+    queueing::State,
     store::{Key, Range, Record, prefix_end},
 };
 
@@ -25,14 +26,52 @@ struct Cursor {
     listed: Vec<u64>,
 }
 
+/// A lock at a glance.
+pub struct Summary {
+    pub name: String,
+    pub holder: Option<Ticket>,
+    pub first_waiter: Option<Ticket>,
+    pub holders: usize,
+    pub waiters: usize,
+}
+
 impl Inspector {
-    /// The `view` of up to `limit` locks whose names start with `prefix`, and the next page's token.
-    pub async fn list<T>(
+    /// Up to `limit` locks whose names start with `prefix`, and the next page's token.
+    pub async fn summaries(
         &self,
         prefix: &str,
         limit: usize,
         page_token: &str,
-        mut view: impl FnMut(&Queue) -> T,
+    ) -> Result<(Vec<Summary>, Option<String>), Error> {
+        let mut known = OtherKeys::default();
+        // The rest of a queue waits, whatever other queues show.
+        let front = |mut queue: Queue| {
+            known.note(&queue);
+            let length = queue.tickets.len();
+            queue.tickets.truncate(queue.tickets.partition_point(|it| it.is_admitted) + 1);
+            queue.tickets.shrink_to_fit();
+            (queue, length)
+        };
+        let (locks, next) = self.list(prefix, limit, page_token, front).await?;
+        let (mut fronts, lengths): (Vec<Queue>, Vec<usize>) = locks.into_iter().unzip();
+        self.settle(&mut fronts, known).await?;
+        let summary = |(Queue { name, tickets }, length): (Queue, usize)| {
+            let (waiting, others): (Vec<_>, Vec<_>) =
+                tickets.into_iter().partition(|ticket| ticket.state == State::Waiting);
+            let (holders, waiters) = (others.len(), length - others.len());
+            let [holder, first_waiter] = [others, waiting].map(|it| it.into_iter().next());
+            Summary { name, holder, first_waiter, holders, waiters }
+        };
+        Ok((fronts.into_iter().zip(lengths).map(summary).collect(), next))
+    }
+
+    /// As [`Self::summaries`], with a `view` of each whole queue.
+    pub(super) async fn list<T>(
+        &self,
+        prefix: &str,
+        limit: usize,
+        page_token: &str,
+        mut view: impl FnMut(Queue) -> T,
     ) -> Result<(Vec<T>, Option<String>), Error> {
         let root = [self.layout.prefix(), prefix].concat().into_bytes();
         let mut cursor = Cursor::parse(page_token, &root).ok_or(Error::PageToken)?;
@@ -64,7 +103,7 @@ impl Inspector {
                     self.named(&queue, queues.remove(&queue).unwrap_or_default())
                 };
                 if !whole.tickets.is_empty() {
-                    locks.push(view(&whole));
+                    locks.push(view(whole));
                 }
             }
             if cut_at.is_none() {

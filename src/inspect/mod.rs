@@ -4,6 +4,7 @@ mod changes;
 mod deadlock;
 mod follow;
 mod list;
+mod other_keys;
 mod queue;
 mod read;
 mod release;
@@ -18,7 +19,8 @@ use tokio::{
 
 pub use changes::{Batch, Change};
 pub use deadlock::{Deadlock, Lookout, Wait};
-pub use queue::{Leader, Queue, State, Ticket};
+pub use list::Summary;
+pub use queue::{Leader, Queue, Ticket};
 pub use read::Extent;
 
 use crate::{
@@ -119,7 +121,7 @@ impl Inspector {
             let Some(ticket) = subject.ticket_in(&queue)?.filter(is_granted) else {
                 return Ok(false);
             };
-            let held = ticket.state == State::Holding;
+            let held = ticket.state.is_held();
             if held || !queue.may_be_handing_off_to(ticket) || Instant::now() >= deadline {
                 return Ok(held);
             }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use crate::{
     engine::format::{Label, Mode, Position, admits, offset},
+    queueing::{self, Facts, OtherKey, State},
     store::{Record, Revision},
 };
 
@@ -18,14 +19,10 @@ pub struct Ticket {
     pub record: Record,
     /// `None` for another etcd client's key.
     pub label: Option<Label>,
+    /// Nothing ahead in this queue blocks it.
+    pub is_admitted: bool,
     pub state: State,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Holding,
-    Waiting,
-    Lingering,
+    pub waits_for: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -37,16 +34,15 @@ pub struct Leader {
 }
 
 impl Queue {
+    /// Calls with several names may be left [`State::Unknown`].
     pub fn new(name: String, records: Vec<Record>) -> Self {
         let mut tickets: Vec<Ticket> = records.into_iter().map(Ticket::new).collect();
         tickets.sort_by_key(Ticket::position);
         let held = tickets.first().map(Ticket::mode).unwrap_or_default();
-        let mut blocked = false;
-        for (ahead, ticket) in tickets.iter_mut().enumerate() {
-            blocked |= !admits(held, ahead, ticket.mode());
-            if ticket.state == State::Waiting && !blocked {
-                ticket.state = State::Holding;
-            }
+        let front = tickets.iter_mut().enumerate();
+        for (_, ticket) in front.take_while(|(ahead, it)| admits(held, *ahead, it.mode())) {
+            ticket.is_admitted = true;
+            ticket.decide(&[]);
         }
         Self { name, tickets }
     }
@@ -93,18 +89,33 @@ impl Queue {
     pub fn may_be_handing_off_to(&self, ticket: &Ticket) -> bool {
         let ahead = self.tickets.iter().take_while(|other| other.position() < ticket.position());
         let mut others = ahead.filter(|other| other.sidecar() != ticket.sidecar()).zip(1..);
-        ticket.state == State::Waiting
+        !ticket.is_admitted
             && ticket.label.is_some()
             && others.all(|(other, count)| admits(other.mode(), count, ticket.mode()))
     }
 }
 
 impl Ticket {
-    /// Unless it lingers, it counts as waiting until its queue says otherwise.
+    /// It counts as blocked until its queue says otherwise.
     pub fn new(record: Record) -> Self {
         let label = Label::of(&record);
-        let lingers = label.as_ref().is_some_and(|label| label.ended);
-        Self { record, label, state: if lingers { State::Lingering } else { State::Waiting } }
+        let mut ticket = Self {
+            record,
+            label,
+            is_admitted: false,
+            state: State::Unknown,
+            waits_for: Vec::new(),
+        };
+        ticket.decide(&[]);
+        ticket
+    }
+
+    pub fn facts(&self) -> Facts {
+        self.label.as_ref().map(Label::facts).unwrap_or_default()
+    }
+
+    pub fn decide(&mut self, others: &[OtherKey]) {
+        (self.state, self.waits_for) = queueing::state(self.facts(), self.is_admitted, others);
     }
 
     pub fn token(&self) -> i64 {
@@ -127,7 +138,7 @@ impl Ticket {
     /// What the ticket says about itself: a lock's note, or else its key's value.
     pub fn value(&self) -> Bytes {
         match &self.label {
-            Some(label) if !label.candidate => label.note.clone().into(),
+            Some(label) if !label.candidate || label.recalled => label.note.clone().into(),
             _ => self.record.value.clone(),
         }
     }

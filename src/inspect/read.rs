@@ -1,13 +1,16 @@
 //! Reads as much of a queue as a question needs, in pages of bounded size.
 
+use std::slice;
+
 use bytes::Bytes;
 
-use super::{Error, Inspector, Queue, Ticket};
+use super::{Error, Inspector, Queue, Ticket, other_keys::OtherKeys};
 use crate::{
     engine::{
         PAGE_SIZE, Scan,
-        format::{Label, LockName, is_child, offset},
+        format::{Label, LockName, Position, is_child, offset},
     },
+    queueing::State,
     store::{
         Key, MAX_EVENT_VALUE_BYTES, Order, Outcome, Page, Range, Record, Request, Revision,
         StoreError,
@@ -29,29 +32,40 @@ pub enum Extent {
 
 impl Inspector {
     pub async fn queue(&self, name: &LockName, extent: Extent) -> Result<Queue, Error> {
-        match extent {
-            Extent::Front => self.enough(name, |front| !front.tickets.is_empty()).await,
-            Extent::Whole => self.whole(self.layout.queue(name)).await,
-        }
+        let queue = self.layout.queue(name);
+        let queue = match extent {
+            Extent::Front => self.enough(queue, |front| !front.tickets.is_empty()).await?,
+            Extent::Whole => self.whole(queue).await?,
+        };
+        self.settled(queue).await
     }
 
     /// The ticket with `token` if there is one, and all that are ahead of it.
     pub(super) async fn up_to(&self, name: &LockName, token: i64) -> Result<Queue, Error> {
         // Tokens with an offset rise along the queue.
         let is_passed = |it: &Ticket| (offset::LOWEST_TOKEN..it.token()).contains(&token);
-        self.enough(name, |front| {
-            front.find(token).is_some() || front.tickets.iter().any(is_passed)
-        })
-        .await
+        let is_enough =
+            |front: &Queue| front.find(token).is_some() || front.tickets.iter().any(is_passed);
+        let queue = self.enough(self.layout.queue(name), is_enough).await?;
+        match queue.find(token) {
+            Some(Ticket { state: State::Unknown, .. }) => self.settled(queue).await,
+            _ => Ok(queue),
+        }
+    }
+
+    /// The tickets up to `position` at least.
+    pub(super) async fn through(&self, queue: Key, position: Position) -> Result<Queue, Error> {
+        self.enough(queue, |front| front.tickets.last().map(Ticket::position) >= Some(position))
+            .await
+    }
+
+    async fn settled(&self, mut queue: Queue) -> Result<Queue, Error> {
+        self.settle(slice::from_mut(&mut queue), OtherKeys::default()).await?;
+        Ok(queue)
     }
 
     /// The oldest tickets if those are enough, and otherwise all.
-    async fn enough(
-        &self,
-        name: &LockName,
-        is_enough: impl Fn(&Queue) -> bool,
-    ) -> Result<Queue, Error> {
-        let queue = self.layout.queue(name);
+    async fn enough(&self, queue: Key, is_enough: impl Fn(&Queue) -> bool) -> Result<Queue, Error> {
         let oldest = Range { order: Order::OldestFirst, ..Range::prefixed(&queue, GLANCE) };
         let (mut page, _) = self.fitting_page(oldest).await?;
         // The page may have cut through the tickets of its last revision.

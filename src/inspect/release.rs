@@ -3,7 +3,11 @@
 use bytes::Bytes;
 
 use super::{Error, Inspector, Subject, Ticket};
-use crate::store::{Outcome, Record, Request, Write, Written};
+use crate::{
+    engine::format::Label,
+    queueing::State,
+    store::{Outcome, Record, Request, Write, Written},
+};
 
 impl Inspector {
     /// Removes exactly the subject's ticket, and returns it if it was there.
@@ -50,6 +54,9 @@ impl Inspector {
         })?;
         tracing::warn!(?name, token, ?sidecar, state = ?ticket.state, "recalled");
         ticket.label.iter_mut().for_each(|label| label.recalled = true);
+        if ticket.state == State::Holding {
+            ticket.state = State::Stopping;
+        }
         Ok(Some(ticket))
     }
 
@@ -82,16 +89,15 @@ impl Inspector {
 
 /// Edits the label as JSON, so that the fields of a later release stay.
 fn mark(record: &Record) -> Result<Write, Error> {
-    match Ticket::new(record.clone()).label {
+    let json = match Label::of(record) {
         None => Err("belongs to another etcd client"),
-        Some(label) if label.candidate => Err("is a candidate in an election"),
-        Some(label) if !label.recallable => Err("belongs to a sidecar that is too old for that"),
-        Some(_) => Ok(()),
+        Some(label) if !label.recallable => Err("was written by a sidecar that cannot recall it"),
+        Some(label) if label.candidate => Ok(label.to_value()),
+        Some(_) => Ok(record.value.clone()),
     }
     .map_err(Error::NotRecallable)?;
     let mut label: serde_json::Map<String, serde_json::Value> =
-        serde_json::from_slice(&record.value)
-            .map_err(|_| Error::NotRecallable("has an odd label"))?;
+        serde_json::from_slice(&json).map_err(|_| Error::NotRecallable("has an odd label"))?;
     label.insert("recalled".into(), true.into());
     Ok(Write::Replace {
         key: record.key.clone(),

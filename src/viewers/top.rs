@@ -1,27 +1,42 @@
 //! `sidelock top`.
 
-use std::{cmp::Reverse, io, num::NonZero, pin::pin, process::ExitCode, time::Duration};
+use std::{
+    cmp::Reverse, collections::HashSet, io, num::NonZero, pin::pin, process::ExitCode,
+    time::Duration,
+};
 
 use futures_util::StreamExt as _;
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::live::{Board, Line, Load, Stay, feed};
+use super::live::{Behind, Board, Line, Load, Stay, Waits, feed};
 use crate::{
     cli::{asking::Asking, output, ticket},
     client::Error,
     proto::WatchTicketsResponse,
+    queueing::{State, tickets::rank},
     time::UnixMillis,
 };
 
 /// How long the first picture waits for the tickets that are already there.
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);
-const HEADER: [&str; 9] =
-    ["NAME", "WAITED", "GRANTS/S", "HOLDERS", "WAITERS", "OLDEST WAIT", "HELD", "HOLDER", "OWNER"];
+const HEADER: [&str; 10] = [
+    "NAME",
+    "BLOCKS",
+    "WAITED",
+    "GRANTS/S",
+    "HOLDERS",
+    "WAITERS",
+    "OLDEST WAIT",
+    "HELD",
+    "HOLDER",
+    "OWNER",
+];
 
 const EXAMPLES: &str = "\
-Follows every ticket of every sidecar, so a burst between two pictures counts too. WAITED is the \
-time that all of a lock's waiters spent together within the window.
+Follows every ticket of every sidecar, so a burst between two pictures counts too. Root \
+blockers come first: BLOCKS is how many calls wait behind one in all. WAITED is the time \
+that all of a lock's waiters spent together within the window.
 
 Examples:
   sidelock top
@@ -63,34 +78,31 @@ struct Picture<'a> {
     holders: usize,
     waiters: usize,
     rate: f64,
+    has_unfair: bool,
 }
 
 struct Row<'a> {
     name: &'a str,
     line: &'a Line,
     load: Load,
+    behind: Behind,
+    /// The other lock that its waits lead to.
+    root: Option<&'a str>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut feed = pin!(feed(args.asking.client()?, args.prefix.unwrap_or_default()));
-    let mut board = Board::new(args.window);
-    let first_listing = async {
-        while let Some(item) = feed.next().await {
-            let is_over = item.as_ref().ok().is_none_or(|message| message.current);
-            apply(&mut board, item)?;
-            if is_over {
-                break;
-            }
-        }
-        Ok::<_, Error>(())
-    };
-    timeout(LISTING_PATIENCE, first_listing).await.unwrap_or(Ok(()))?;
+    // A lock under the prefix may wait for any other.
+    let mut feed = pin!(feed(args.asking.client()?, String::new()));
+    let (mut board, prefix) = (Board::new(args.window), args.prefix.unwrap_or_default());
+    if let Err(error) = board.fill(feed.as_mut(), LISTING_PATIENCE).await {
+        apply(&mut board, Err(error))?;
+    }
     for _ in 0..args.count.map_or(u64::MAX, NonZero::get) {
         let mut items = pin!(feed.by_ref().take_until(sleep(args.interval)));
         while let Some(item) = items.next().await {
             apply(&mut board, item)?;
         }
-        let picture = Picture::of(&board, args.rows);
+        let picture = Picture::of(&board, &prefix, args.rows);
         if args.asking.json { output::json(&picture.as_json()) } else { picture.show() }?;
     }
     board
@@ -114,22 +126,50 @@ fn period(text: &str) -> Result<Duration, String> {
 }
 
 impl<'a> Picture<'a> {
-    fn of(board: &'a Board, limit: usize) -> Self {
+    fn of(board: &'a Board, prefix: &str, limit: usize) -> Self {
+        let waits = Waits::of(board);
+        let row = |(name, line)| Row {
+            name,
+            line,
+            load: board.load(line),
+            behind: waits.behind(name),
+            root: waits.root_of(name).filter(|root| *root != name),
+        };
         let mut rows: Vec<Row> =
-            board.lines().map(|(name, line)| Row { name, line, load: board.load(line) }).collect();
+            board.lines().filter(|(name, _)| name.starts_with(prefix)).map(row).collect();
         let holders = rows.iter().map(|row| row.line.holders()).sum();
-        let waiters = rows.iter().map(|row| row.line.waiters()).sum();
+        let waiters = Self::count_calls(&rows);
         let rate = rows.iter().fold(0.0, |sum, row| sum + row.load.rate);
-        rows.sort_unstable_by_key(|row| (Reverse((row.load.waited, row.load.grants)), row.name));
+        let has_unfair = rows.iter().any(|row| row.line.has_had_unfair());
+        rows.sort_unstable_by_key(|Row { name, load, behind, .. }| {
+            (Reverse((behind.stalled, load.waited, load.grants)), *name)
+        });
         rows.truncate(limit);
-        Self { board, rows, holders, waiters, rate }
+        Self { board, rows, holders, waiters, rate, has_unfair }
+    }
+
+    /// One with several names waits in several rows.
+    fn count_calls(rows: &[Row]) -> usize {
+        let waiters = rows.iter().flat_map(|row| row.line.stays()).filter(|stay| stay.waits());
+        waiters.map(|stay| rank(&stay.ticket)).collect::<HashSet<_>>().len()
     }
 
     fn show(&self) -> io::Result<()> {
-        let Self { board, rows, holders, waiters, rate } = self;
+        let Self { board, rows, holders, waiters, rate, has_unfair } = self;
         output::new_frame()?;
         if let Some(why) = board.staleness() {
             output::line(format_args!("STALE: {why}"))?;
+        }
+        if let Some(gap) = board.gap() {
+            let gap = humantime::format_rfc3339_seconds(gap);
+            output::line(format_args!(
+                "INCOMPLETE: changes before {gap} were missed or late, so WAITED and GRANTS/S are off"
+            ))?;
+        }
+        if *has_unfair {
+            output::line(
+                "Unfair calls wait inside their sidecars: a whole turn counts as one call.",
+            )?;
         }
         let span = output::elapsed(board.span());
         output::line(format_args!(
@@ -138,20 +178,25 @@ impl<'a> Picture<'a> {
         output::table(HEADER, rows.iter().map(|row| self.cells(row)))
     }
 
-    fn cells(&self, Row { name, line, load }: &Row) -> [String; HEADER.len()] {
-        let holder = line.stays().next();
+    fn cells(&self, Row { name, line, load, behind, root }: &Row) -> [String; HEADER.len()] {
+        let holder = line.holder();
+        let blocks = match (root, behind.calls) {
+            (Some(root), _) => Some(format!("via {root}")),
+            (None, calls) => (calls > 0).then(|| calls.to_string()),
+        };
         let held = |stay: &Stay| match stay.held(self.board.now()) {
-            Some(held) => output::elapsed(held),
-            None => ticket::state(&stay.ticket),
+            Some(held) if stay.state() == State::Holding => output::elapsed(held),
+            _ => ticket::state(&stay.ticket),
         };
         [
             (*name).to_owned(),
+            output::or_dash(blocks),
             output::elapsed(load.waited),
             format!("{:.1}", load.rate),
             line.holders().to_string(),
             line.waiters().to_string(),
             output::or_dash(line.oldest_wait(self.board.now()).map(output::elapsed)),
-            output::or_dash(holder.map(held)),
+            output::or_dash(holder.or(line.stays().next()).map(held)),
             output::or_dash(holder.map(|stay| ticket::sidecar(&stay.ticket.sidecar))),
             output::or_dash(holder.map(|stay| stay.ticket.owner.clone())),
         ]
@@ -168,21 +213,25 @@ impl<'a> Picture<'a> {
                 "heldSeconds": stay.held(self.board.now()).map(|held| held.as_secs_f64()),
             })
         };
-        let lock = |Row { name, line, load }: &Row| {
+        let lock = |Row { name, line, load, behind, root }: &Row| {
             json!({
                 "name": name,
+                "blocks": behind.calls,
+                "root": root,
+                "unfair": line.has_had_unfair(),
                 "waitedSeconds": load.waited.as_secs_f64(),
                 "grants": load.grants,
                 "grantsPerSecond": load.rate,
                 "holders": line.holders(),
                 "waiters": line.waiters(),
                 "oldestWaitSeconds": line.oldest_wait(self.board.now()).map(|wait| wait.as_secs_f64()),
-                "holder": line.stays().next().map(holder),
+                "holder": line.holder().map(holder),
             })
         };
         json!({
             "time": UnixMillis::from(self.board.now()).to_string(),
             "stale": self.board.staleness(),
+            "incompleteUntil": self.board.gap().map(|gap| UnixMillis::from(gap).to_string()),
             "windowSeconds": self.board.span().as_secs_f64(),
             "holders": self.holders,
             "waiters": self.waiters,

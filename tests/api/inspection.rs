@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use etcd_client::{Txn, TxnOp};
+use etcd_client::{DeleteOptions, Txn, TxnOp};
 use futures_util::{StreamExt, stream};
 use tonic::Code;
 
@@ -81,6 +81,30 @@ async fn huge_foreign_values_are_read_in_bounded_memory() {
 
     let growth = peak_megabytes(sidecar.pid()).unwrap() - before;
     assert!(growth < f64::from(MEGABYTES / 2), "it grew by {growth} MB");
+}
+
+#[tokio::test]
+async fn a_reader_that_stalls_misses_no_change() {
+    const KEYS: usize = 1000;
+    let etcd = Etcd::start().await;
+    let (sidecar, mut foreigner) = tokio::join!(Sidecar::start(&etcd), etcd.client());
+    let feed = sidecar.inspect().watch_tickets(WatchTicketsRequest::default()).await;
+    let mut feed = feed.unwrap().into_inner();
+    while !next(&mut feed).await.current {}
+    // As when it catches up with a slow reader, etcd has more for one reply than a sidecar takes.
+    let long = |number| format!("sidelock/b/{number}{}", "k".repeat(8000));
+    for index in 0..KEYS / 100 {
+        let puts = (0..100).map(|number| TxnOp::put(long(100 * index + number), "", None));
+        foreigner.txn(Txn::new().and_then(Vec::from_iter(puts))).await.unwrap();
+    }
+    foreigner.delete("sidelock/b/", Some(DeleteOptions::new().with_prefix())).await.unwrap();
+
+    let mut changes = 0;
+    while changes < 2 * KEYS {
+        let message = next(&mut feed).await;
+        assert!(!message.restart, "it started again after {changes} changes");
+        changes += message.changes.len();
+    }
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use etcd_client::{Txn, TxnOp};
+use serde_json::{Value, json};
 use sidelock::client::{Guard, Lock};
 use tokio::task::JoinHandle;
 
@@ -134,6 +135,35 @@ async fn a_semaphore_blocks_only_once_every_permit_is_stuck_and_namesakes_are_tw
     namesake.waits(lock("x")).await;
 
     assert_eq!(cycles(one).await, ["b x, a pool".to_owned()].into());
+}
+
+#[tokio::test]
+async fn a_cycle_of_thousands_is_found_and_shown_in_few_lines() {
+    const OWNERS: usize = 2000;
+    let etcd = Etcd::start().await;
+    let (sidecar, mut writer) = tokio::join!(Sidecar::start(&etcd), etcd.client());
+    // Each owner holds its own lock, and waits for the next. The live one closes the ring.
+    let live = Worker(&sidecar, "live");
+    let _held = live.holds(lock(&format!("n{OWNERS}"))).await;
+    for (step, proof) in ["x3GNv1DtLYyPm0B0bC4V8Q", "GzWIr3PdYECIf9KToAdlPA"].iter().enumerate() {
+        let put = |owner: usize| {
+            let label = json!({
+                "sidelock": 1, "id": "pod", "proof": proof, "at": 0, "ttl": 1000,
+                "owner": owner.to_string(),
+            });
+            TxnOp::put(format!("sidelock/n{}/1-{step}", owner + step), label.to_string(), None)
+        };
+        for puts in Vec::from_iter((0..OWNERS).map(put)).chunks(128) {
+            writer.txn(Txn::new().and_then(puts)).await.unwrap();
+        }
+    }
+    live.waits(lock("n0")).await;
+
+    let report = finish(cli(&sidecar, "deadlocks")).await.stdout;
+
+    assert!(report.contains("and 1981 more") && report.lines().count() < 30, "{report}");
+    sidecar.wait_for_log("calls=2001").await;
+    assert!(sidecar.logs().lines().all(|line| line.len() < 2000));
 }
 
 #[tokio::test]

@@ -87,6 +87,8 @@ async fn hostile_names_and_notes_stay_text() {
         ("inspect foreign", 2),
         ("inspect ours --json", 1),
         ("top --count 1 --interval 100ms", 6),
+        ("why ours", 4),
+        ("why foreign --json", 1),
         ("leader boss", 1),
         ("leader boss --json", 1),
         ("run --wait 0 ours true", 1),

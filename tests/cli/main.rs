@@ -23,3 +23,4 @@ mod run_faults;
 mod terminal;
 mod top;
 mod usage;
+mod why;

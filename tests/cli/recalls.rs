@@ -9,7 +9,7 @@ use sidelock::{
 
 use crate::{
     harness::*,
-    support::{Etcd, Process, Sidecar, eventually, in_time},
+    support::{Etcd, Process, Sidecar, eventually, eventually_some, in_time},
 };
 
 /// The holder's sidecar, and the operator's.
@@ -48,6 +48,7 @@ async fn recall_a_command(flags: &str, seconds_to_stop: f64) {
     let said = finish(recall(&operator, "job", token)).await.success();
 
     assert!(said.contains(&format!("released token {token}")), "{said}");
+    assert!(said.ends_with(" has stopped\n"), "{said}");
     assert_eq!(exit_code(&mut successor).await, 0);
     assert_eq!(exit_code(&mut holder).await, 76);
     assert!(holder.logs().contains("an operator asked for it"), "{}", holder.logs());
@@ -80,6 +81,58 @@ async fn a_holder_who_does_not_unlock_keeps_the_name_for_all_the_validity_it_was
     assert!(asked.elapsed() >= Duration::try_from(grant.valid_for.unwrap()).unwrap());
     assert!(refusal.message().contains("an operator asked for it"), "{refusal}");
     assert_eq!(exit_code(&mut release).await, 0);
+    release.wait_for_log("it ran out").await;
+    assert!(!release.logs().contains("released"), "{}", release.logs());
+}
+
+#[tokio::test]
+async fn a_hung_job_shows_as_recalled_with_its_time_left_until_it_has_stopped() {
+    let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
+    let job = Lock::new("job").ttl(600 * SECOND).min_hold(60 * SECOND);
+    let hung = client(&sidecar).lock(job).await.unwrap();
+    let (token, says) = (hung.token(), async |words: &str| finish(cli(&sidecar, words)).await);
+    let briefly = format!("release job --token {token} --wait 0 --json");
+
+    let is_told = async || Some(says(&briefly).await).filter(|it| it.stderr.contains("was told"));
+    let pending = eventually_some("its sidecar answers", is_told).await;
+
+    assert!(pending.stdout.contains(r#""outcome":"pending","secondsLeft":5"#), "{pending:#?}");
+    pending.failure(75, "has not stopped, and has 9m");
+    let state = &table(cli(&sidecar, "locks")).await[0]["STATE"];
+    assert!(state.starts_with("recalled, not acknowledged, 9m"), "{state}");
+    assert!(says("why job").await.success().contains("was told to stop, and has not"));
+    says(&format!("check job {token}")).await.success();
+    says("run --wait 0 job true").await.failure(75, "is held by");
+
+    let mut release = Process::spawn(cli(&sidecar, &format!("release job --token {token} --json")));
+    release.wait_for_log("was told").await;
+    hung.unlock().await.unwrap_err();
+    assert_eq!(exit_code(&mut release).await, 0);
+    release.wait_for_log(r#""outcome":"stopped""#).await;
+}
+
+#[tokio::test]
+async fn a_recalled_leader_steps_down_before_the_next_leads() {
+    let etcd = Etcd::start().await;
+    let (pod, operator) = sidecars(&etcd).await;
+    let lead =
+        client(&pod).campaign(Candidate::new("boss", "old").ttl(600 * SECOND)).await.unwrap();
+    let standby = client(&operator);
+    let next = tokio::spawn(async move { standby.campaign(Candidate::new("boss", "new")).await });
+    wait_for_queue(&operator, "boss", 2).await;
+
+    let mut release = Process::spawn(recall(&operator, "boss", lead.token()));
+
+    let loss = in_time("the leader is told", lead.lost()).await;
+    assert!(matches!(&loss, Error::Lost { cause, .. } if cause == "recalled"), "{loss}");
+    release.wait_for_log("was told").await;
+    assert_eq!(finish(cli(&operator, "leader boss")).await.code, 1);
+    assert!(!next.is_finished());
+    drop(lead);
+    let _next = in_time("the next leads", next).await.unwrap().unwrap();
+    assert_eq!(exit_code(&mut release).await, 0);
+    release.wait_for_log("has stopped").await;
+    assert_eq!(finish(cli(&operator, "leader boss")).await.success(), "new\n");
 }
 
 #[tokio::test]
@@ -91,7 +144,8 @@ async fn a_recalled_waiter_leaves_and_a_recalled_holder_keeps_no_min_hold() {
     wait_for_queue(&sidecar, "job", 2).await;
 
     let waiting = queue(&sidecar, "job").await[1].fencing_token;
-    finish(cli(&sidecar, &format!("release job --graceful --token {waiting}"))).await.success();
+    let left = finish(cli(&sidecar, &format!("release job --graceful --token {waiting}"))).await;
+    assert!(left.success().contains("was only waiting"));
     let loss = in_time("the waiter is told", waiter).await.unwrap().unwrap_err();
     assert!(matches!(&loss, Error::Lost { cause, .. } if cause == "recalled"), "{loss}");
 
@@ -128,21 +182,18 @@ async fn a_lingering_name_is_freed_by_its_sidecar_or_else_said_to_need_force() {
 async fn a_ticket_that_nobody_would_tell_stays_until_it_is_forced() {
     let etcd = Etcd::start().await;
     let (pod, operator) = sidecars(&etcd).await;
-    let _lead = client(&pod).campaign(Candidate::new("boss", "me")).await.unwrap();
-    let mut foreigner = etcd.client().await;
-    foreigner.put("sidelock/foreign/1", "", None).await.unwrap();
+    etcd.client().await.put("sidelock/foreign/1", "", None).await.unwrap();
+    let before = queue(&operator, "foreign").await;
+    let token = before[0].fencing_token;
 
-    for (name, why) in [("boss", "is a candidate"), ("foreign", "another etcd client")] {
-        let before = queue(&operator, name).await;
-        let token = before[0].fencing_token;
-        let refused = finish(recall(&operator, name, token)).await;
-        assert!(refused.stderr.contains(why), "{refused:#?}");
-        refused.failure(77, "--force");
-        assert_eq!(queue(&operator, name).await, before);
+    let refused = finish(recall(&operator, "foreign", token)).await;
+    assert!(refused.stderr.contains("another etcd client"), "{refused:#?}");
+    refused.failure(77, "--force");
+    assert_eq!(queue(&operator, "foreign").await, before);
 
-        finish(cli(&operator, &format!("release {name} --force --token {token}"))).await.success();
-        assert_eq!(queue(&operator, name).await, []);
-    }
+    let forced = finish(cli(&operator, &format!("release foreign --force --token {token}"))).await;
+    assert!(forced.success().contains("may still be working"));
+    assert_eq!(queue(&operator, "foreign").await, []);
     let forbidden = finish(recall(&pod, "boss", 1000)).await;
     assert!(!forbidden.stderr.contains("--force"), "{forbidden:#?}");
     forbidden.failure(77, "--allow-release");

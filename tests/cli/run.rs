@@ -116,7 +116,7 @@ async fn on_a_slow_etcd_a_run_says_so_and_does_not_take_itself_for_the_holder() 
     let run = Process::spawn(cli(&sidecar, "run --ttl 1h job true"));
 
     run.wait_for_log("for etcd to grant \"job\"").await;
-    assert!(!run.logs().contains("held by"), "{}", run.logs());
+    assert!(!run.logs().contains("held by") && !run.logs().contains("behind"), "{}", run.logs());
 }
 
 #[tokio::test]

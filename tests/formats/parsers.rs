@@ -61,7 +61,7 @@ prop_compose! {
         (ttl, min_hold, lock_delay) in (millis(100), millis(0), millis(0)),
         max_hold in option::of(millis(100)),
         (owner, granted_at, until) in any::<(String, Option<u64>, Option<u64>)>(),
-        [recallable, recalled, unfair] in any::<[bool; 3]>(),
+        ([recallable, recalled, unfair, stopped], stop_by) in any::<([bool; 4], Option<u64>)>(),
         (machine, offset) in (any::<Option<u32>>(), option::of(0..i64::MAX)),
         handles in option::of(vec(digest().prop_map(|it| Tag::of(it, None)), 0..4)),
     ) -> Label {
@@ -70,7 +70,8 @@ prop_compose! {
         Label {
             sidecar: sidecar.into(),
             place, proof, asked_at, terms, note, other_names, reentrant, ended, candidate,
-            owner, granted_at, until, recallable, recalled, machine, offset, handles,
+            owner, granted_at, until, recallable, recalled, machine, offset, handles, stop_by,
+            stopped,
         }
     }
 }

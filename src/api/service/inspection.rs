@@ -13,8 +13,9 @@ use crate::{
         TokenQuery,
         format::{MAX_NAME_BYTES, Mode},
     },
-    inspect::{Batch, Change, Deadlock, Extent, Queue, State, Subject, Ticket, Wait},
+    inspect::{Batch, Change, Deadlock, Extent, Queue, Subject, Summary, Ticket, Wait},
     proto::{self, inspect_service_server::InspectService},
+    queueing::State,
     store::{Finding, Severity},
     time::UnixMillis,
 };
@@ -37,7 +38,8 @@ impl InspectService for Services {
             0 => DEFAULT_PAGE_SIZE,
             size => size.min(MAX_PAGE_SIZE),
         };
-        let (locks, next) = self.inspector.list(&prefix, page_size, &page_token, summary).await?;
+        let (locks, next) = self.inspector.summaries(&prefix, page_size, &page_token).await?;
+        let locks = locks.into_iter().map(Into::into).collect();
         let next_page_token = next.unwrap_or_default();
         Ok(Response::new(proto::ListLocksResponse { locks, next_page_token }))
     }
@@ -75,9 +77,10 @@ impl InspectService for Services {
         &self,
         _: Request<proto::FindDeadlocksRequest>,
     ) -> Served<proto::FindDeadlocksResponse> {
-        let deadlocks = self.inspector.find_deadlocks().await?.deadlocks;
-        let deadlocks = deadlocks.into_iter().map(Into::into).collect();
-        Ok(Response::new(proto::FindDeadlocksResponse { deadlocks }))
+        let search = self.inspector.find_deadlocks().await?;
+        let deadlocks = search.deadlocks.into_iter().map(Into::into).collect();
+        let unfair_locks = search.unfair_locks as u32;
+        Ok(Response::new(proto::FindDeadlocksResponse { deadlocks, unfair_locks }))
     }
 
     async fn check_token(
@@ -140,16 +143,6 @@ fn check_prefix(prefix: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn summary(queue: &Queue) -> proto::LockSummary {
-    let waiters = queue.tickets.iter().filter(|ticket| ticket.state == State::Waiting).count();
-    proto::LockSummary {
-        name: queue.name.clone(),
-        holder: queue.tickets.first().map(Into::into),
-        holders: (queue.tickets.len() - waiters) as u32,
-        waiters: waiters as u32,
-    }
-}
-
 fn page(queue: &Queue, after_token: i64) -> proto::Queue {
     proto::Queue {
         name: queue.name.clone(),
@@ -159,13 +152,15 @@ fn page(queue: &Queue, after_token: i64) -> proto::Queue {
     }
 }
 
+impl From<Summary> for proto::LockSummary {
+    fn from(Summary { name, holder, first_waiter, holders, waiters }: Summary) -> Self {
+        let [holder, first_waiter] = [holder, first_waiter].map(|it| it.as_ref().map(Into::into));
+        Self { name, holder, first_waiter, holders: holders as u32, waiters: waiters as u32 }
+    }
+}
+
 impl From<&Ticket> for proto::Ticket {
     fn from(ticket: &Ticket) -> Self {
-        let state = match ticket.state {
-            State::Holding => proto::TicketState::Holding,
-            State::Waiting => proto::TicketState::Waiting,
-            State::Lingering => proto::TicketState::Lingering,
-        };
         let (mode, limit) = match ticket.mode() {
             Mode::Exclusive => (proto::Mode::Exclusive, 0),
             Mode::Shared => (proto::Mode::Shared, 0),
@@ -174,7 +169,8 @@ impl From<&Ticket> for proto::Ticket {
         let foreign = Self {
             fencing_token: ticket.token(),
             create_revision: ticket.record.created,
-            state: state.into(),
+            state: proto::TicketState::from(ticket.state).into(),
+            waits_for: ticket.waits_for.clone(),
             // Clipped, so that a full page fits the 4 MiB that gRPC clients accept.
             note: clip(&String::from_utf8_lossy(&ticket.value()), parse::MAX_NOTE_BYTES).to_owned(),
             key: String::from_utf8_lossy(&ticket.record.key).into_owned(),
@@ -192,6 +188,8 @@ impl From<&Ticket> for proto::Ticket {
             linger_end_time: label.until.filter(|_| label.ended).map(timestamp),
             recallable: label.recallable,
             recalled: label.recalled,
+            stop_time: label.stop_by.map(timestamp),
+            stopped: label.stopped,
             ttl: unless_zero(label.terms.ttl),
             max_hold: label.terms.max_hold.and_then(unless_zero),
             min_hold: unless_zero(label.terms.min_hold),
@@ -216,7 +214,7 @@ impl From<Batch> for proto::WatchTicketsResponse {
 impl From<Change> for proto::TicketChange {
     fn from(Change { name, key, ticket, at }: Change) -> Self {
         let ticket = ticket.as_ref().map(proto::Ticket::from).map(|mut ticket| {
-            if ticket.state() != proto::TicketState::Lingering {
+            if !matches!(State::from(&ticket), State::Lingering | State::Stopping) {
                 ticket.set_state(proto::TicketState::Unspecified);
             }
             ticket

@@ -8,9 +8,13 @@ use super::{
     Digest, Tag,
     offset::{PLACES_PER_REVISION, token},
 };
-use crate::store::{Record, Revision};
+use crate::{
+    queueing::{Facts, Mode},
+    store::{Record, Revision},
+};
 
 const VERSION: u32 = 1;
+pub const MAX_OWNER_BYTES: usize = 256;
 
 /// Who is asking and for what: the value of a lock's key, or the end of a candidate's key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +50,10 @@ pub struct Label {
     pub recallable: bool,
     /// An operator has asked its sidecar to end the hold.
     pub recalled: bool,
+    /// In Unix milliseconds: until when the holder of a recalled key may work.
+    pub stop_by: Option<u64>,
+    /// Every holder of a recalled key has unlocked, or it had none.
+    pub stopped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,34 +68,12 @@ pub struct Terms {
     pub unfair: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Mode {
-    #[default]
-    Exclusive,
-    Shared,
-    Semaphore {
-        limit: u32,
-    },
-}
-
 /// A ticket's rank in every queue that it stands in. Its token is no rank, because other clients'
 /// keys have no offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub created: Revision,
     pub place: u16,
-}
-
-/// The one rule for all modes: whether a ticket may join `holders` tickets of the mode `held`,
-/// when those are all that is ahead of it.
-pub fn admits(held: Mode, holders: usize, joining: Mode) -> bool {
-    holders == 0
-        || held == joining
-            && match joining {
-                Mode::Exclusive => false,
-                Mode::Shared => true,
-                Mode::Semaphore { limit } => holders < limit as usize,
-            }
 }
 
 impl Position {
@@ -124,7 +110,8 @@ impl Label {
     pub fn of(record: &Record) -> Option<Self> {
         let suffix = record.key.rsplit(|byte| *byte == b'/').next()?;
         match suffix.iter().position(|byte| *byte == b'.') {
-            Some(dot) => Self::parse(&URL_SAFE_NO_PAD.decode(&suffix[dot + 1..]).ok()?, true),
+            Some(dot) => Self::parse(&URL_SAFE_NO_PAD.decode(&suffix[dot + 1..]).ok()?, true)
+                .map(|label| label.with_recall_in(&record.value)),
             // Without our suffix it is another client's key, whatever its value looks like.
             None if suffix.contains(&b'-') => Self::parse(&record.value, false),
             None => None,
@@ -145,6 +132,16 @@ impl Label {
         self.handles.clone().or_else(|| (!is_silent).then(|| vec![Tag::of(secret, None)]))
     }
 
+    /// What it shows of its call's state.
+    pub fn facts(&self) -> Facts {
+        Facts {
+            other_names: self.other_names.into(),
+            was_granted: self.granted_at.is_some() || self.stop_by.is_some() || self.ended,
+            has_to_stop: self.recalled || self.ended,
+            is_over: self.stopped || self.ended && self.until.is_some(),
+        }
+    }
+
     pub fn to_value(&self) -> Bytes {
         let json = serde_json::to_vec(&Stored::from(self)).expect("a label has no map keys");
         json.into_boxed_slice().into()
@@ -152,6 +149,16 @@ impl Label {
 
     pub(super) fn to_key_suffix(&self) -> String {
         format!(".{}", URL_SAFE_NO_PAD.encode(self.to_value()))
+    }
+
+    /// A candidate's key cannot change, so a recall puts a marked label in place of its proposal.
+    fn with_recall_in(self, value: &[u8]) -> Self {
+        match Self::parse(value, true) {
+            Some(Self { recalled: true, proof, stop_by, stopped, .. }) if proof == self.proof => {
+                Self { recalled: true, stop_by, stopped, ..self }
+            }
+            _ => self,
+        }
     }
 
     fn parse(json: &[u8], candidate: bool) -> Option<Self> {
@@ -192,6 +199,8 @@ impl Label {
             until: stored.until,
             recallable: stored.recallable,
             recalled: stored.recalled,
+            stop_by: stored.stop_by,
+            stopped: stored.stopped,
         })
     }
 }
@@ -244,6 +253,10 @@ struct Stored {
     handles: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     machine: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    stop_by: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    stopped: bool,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -293,6 +306,8 @@ impl From<&Label> for Stored {
             offset: label.offset.map(i64::unsigned_abs),
             handles: label.handles.as_deref().map(Tag::list_to_text),
             machine: label.machine,
+            stop_by: label.stop_by,
+            stopped: label.stopped,
         }
     }
 }

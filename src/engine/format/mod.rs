@@ -7,12 +7,12 @@ mod key;
 mod label;
 mod name;
 pub mod offset;
-mod owner;
 mod secret;
 
 pub use handle::Handle;
 pub use key::{Layout, is_child, queue_of};
-pub use label::{Label, Mode, Position, Terms, admits};
+pub use label::{Label, MAX_OWNER_BYTES, Position, Terms};
 pub use name::{LockName, MAX_NAME_BYTES, MAX_NAMES};
-pub use owner::{CHILD_OF, MAX_OWNER_BYTES, eldest_of};
 pub use secret::{Digest, Hasher, Tag, proof};
+
+pub use crate::queueing::{CHILD_OF, Mode, admits, eldest_of};

@@ -8,9 +8,9 @@ use std::{ops::RangeInclusive, str};
 
 use bytes::Bytes;
 
+pub use crate::queueing::{PLACES_PER_REVISION, tokens_after};
 use crate::store::Revision;
 
-pub const PLACES_PER_REVISION: u16 = 1000;
 /// Two seconds of the clock.
 pub const BLOCK_SIZE: i64 = 2000 * NUMBERS_PER_MILLISECOND;
 
@@ -40,12 +40,6 @@ pub struct Block {
 pub fn token(created: Revision, offset: i64, place: u16) -> i64 {
     let number = created.saturating_add(offset);
     number.saturating_mul(PLACES_PER_REVISION.into()).saturating_add(place.into())
-}
-
-/// The tokens that an unfair ticket gives its holds: the rest of its own token's thousand.
-pub fn tokens_after(own: i64) -> RangeInclusive<i64> {
-    let places = i64::from(PLACES_PER_REVISION);
-    own.saturating_add(1)..=(own - own.rem_euclid(places)).saturating_add(places - 1)
 }
 
 pub fn is_plausible(unix_millis: u64) -> bool {

@@ -1,9 +1,9 @@
 //! A ticket that nobody may use any more, until its keys are gone.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{
-    keys::{Goal, Keys},
+    keys::{Goal, Keys, Version},
     linger::Linger,
 };
 use crate::engine::{
@@ -14,11 +14,16 @@ use crate::engine::{
     timers::Alarm,
 };
 
+/// How long the delete of a recalled key waits for the write which says that its holder has stopped.
+const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub struct Ending {
     linger: Linger,
     unlocks: Vec<Unlock>,
     offers_hand_off: bool,
+    /// The contents which say that a recalled holder has stopped, and until when to wait for them.
+    report: Option<(Version, Instant)>,
 }
 
 struct Unlock {
@@ -39,7 +44,8 @@ impl Ending {
     }
 
     pub fn goal(&self, keys: &Keys, now: Instant) -> Goal {
-        if self.until(keys).is_some_and(|until| now < until) { Goal::Stay } else { Goal::Delete }
+        let until = self.until(keys).max(self.reporting_until(keys));
+        if until.is_some_and(|until| now < until) { Goal::Stay } else { Goal::Delete }
     }
 
     /// For the `Unlock` that has ended the hold.
@@ -69,6 +75,9 @@ impl Ending {
         sidecar: &mut Sidecar,
         alarm: &mut Alarm,
     ) {
+        if keys.label().recalled {
+            self.answer_recall(keys, sidecar, alarm);
+        }
         let until = self.until(keys).filter(|until| !alarm.wait_for(*until));
         if let Some(until) = until.filter(|_| keys.terms().lingers()) {
             self.mark_as_ended(until, keys, sidecar, alarm);
@@ -96,6 +105,29 @@ impl Ending {
                 is_due.then(|| sidecar.unix_millis + (until - sidecar.now).as_millis() as u64);
             keys.edit(|label| (label.ended, label.until) = (true, due));
         }
+    }
+
+    /// A delete looks the same whether the holder stopped or ran out, so the label tells the operator.
+    fn answer_recall(&mut self, keys: &mut Keys, sidecar: &Sidecar, alarm: &mut Alarm) {
+        match self.linger.promised_until(keys.terms().lock_delay) {
+            Some(promised) if keys.label().stop_by.is_none() => {
+                let left = promised.saturating_duration_since(sidecar.now).as_millis() as u64;
+                keys.edit(|label| label.stop_by = Some(sidecar.unix_millis + left));
+            }
+            None if !keys.label().stopped => {
+                keys.edit(|label| label.stopped = true);
+                self.report = Some((keys.contents().version(), sidecar.now + REPORT_PATIENCE));
+            }
+            _ => {}
+        }
+        if let Some(deadline) = self.reporting_until(keys) {
+            alarm.wait_for(deadline);
+        }
+    }
+
+    fn reporting_until(&self, keys: &Keys) -> Option<Instant> {
+        let (version, deadline) = self.report?;
+        (!keys.contents().has_stored(version)).then_some(deadline)
     }
 
     fn until(&self, keys: &Keys) -> Option<Instant> {

@@ -150,9 +150,10 @@ impl Ticket {
             granted_at: sidecar.unix_millis,
             was_handed_off: keys.queues().iter().any(has_passed_keys),
         });
-        // An unfair ticket's label tells of the call that queued it.
-        let is_misdated = waiter.was_blocked() || self.turn.is_some();
-        let history = History::new(waited, is_misdated && !keys.label().candidate, keys, sidecar);
+        // An unfair ticket's label tells of the call that queued it. And one queue cannot show that
+        // a call with several names holds them all.
+        let needs_stamp = waiter.was_blocked() || self.turn.is_some() || keys.queues().len() > 1;
+        let history = History::new(waited, needs_stamp && !keys.label().candidate, keys, sidecar);
         let mut hold = Hold::new(identity, waiter.take_inheritance(), history, keys, sidecar);
         hold.attach(caller, keys, sidecar);
         keys.stop_waiting(&mut etcd.queues);
@@ -229,9 +230,10 @@ impl Ticket {
             candidate: request.value.is_some(),
             granted_at: None,
             until: None,
-            // A candidate's label is part of its key, so nobody can mark it.
-            recallable: request.value.is_none(),
+            recallable: true,
             recalled: false,
+            stop_by: None,
+            stopped: false,
         };
         let id = ids.next_serial();
         caller.lead_to(id, directory);

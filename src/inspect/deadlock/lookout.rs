@@ -16,6 +16,8 @@ const SUSPICIOUS_WAIT: Duration = Duration::from_secs(1);
 const LEAST_PAUSE: Duration = Duration::from_secs(2);
 /// What the checks of all sidecars together may read, on average.
 const TICKETS_PER_SECOND: f64 = 5000.0;
+/// Of a longer cycle, the log has the start.
+const LOGGED_WAITS: usize = 5;
 
 pub struct Lookout {
     inspector: Inspector,
@@ -64,8 +66,9 @@ impl Lookout {
             let tokens: Vec<i64> = waits.iter().map(|wait| wait.waiter.token()).collect();
             if !earlier.contains(&tokens) {
                 self.found.inc();
-                let cycle = waits.iter().map(Wait::to_string).collect::<Vec<_>>().join("; ");
-                tracing::error!(%cycle, "deadlock: these calls wait until one of them gives up");
+                let shown = waits.iter().take(LOGGED_WAITS).map(Wait::to_string);
+                let (cycle, calls) = (shown.collect::<Vec<_>>().join("; "), waits.len());
+                tracing::error!(calls, %cycle, "deadlock: these calls wait until one of them gives up");
             }
             self.known.insert(tokens);
         }

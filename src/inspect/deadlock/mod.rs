@@ -16,9 +16,10 @@ use tokio::time::sleep;
 
 pub use lookout::Lookout;
 
-use super::{Error, Inspector, Queue, State, Ticket};
+use super::{Error, Inspector, Queue, Ticket, other_keys::OtherKeys};
 use crate::{
-    engine::format::{CHILD_OF, Mode, Position, queue_of},
+    engine::format::{Mode, Position},
+    queueing::{State, ancestors_of},
     store::Key,
 };
 use cycles::{Claim, Standstill};
@@ -38,8 +39,10 @@ pub struct Wait {
 
 pub struct Search {
     pub deadlocks: Vec<Deadlock>,
-    /// How many tickets there were to read.
+    /// How many tickets were read.
     pub tickets: usize,
+    /// How many locks have calls that no search can see.
+    pub unfair_locks: usize,
     /// How many sidecars have an owner who waits.
     pub waiting_sidecars: usize,
 }
@@ -57,46 +60,57 @@ enum Identity {
 }
 
 impl Inspector {
-    /// Reads every ticket, and then again the queues in which someone seemed stuck.
+    /// Reads every ticket, and once more if someone seemed stuck.
     pub async fn find_deadlocks(&self) -> Result<Search, Error> {
         let _one_at_a_time = self.searching.lock().await;
         let mut owners = Owners::default();
-        let (mut keys, mut first_read) = (Vec::new(), Vec::new());
-        let (mut tickets, mut waiting_sidecars) = (0, HashSet::new());
-        let note = |queue: &Queue| {
+        let (mut names, mut first_read) = (Vec::new(), Vec::new());
+        let (mut tickets, mut unfair_locks, mut waiting_sidecars) = (0, 0, HashSet::new());
+        let note = |queue: Queue| {
             tickets += queue.tickets.len();
+            unfair_locks += usize::from(queue.tickets.iter().any(Ticket::is_unfair));
             let waiters = queue.tickets.iter().filter(|ticket| ticket.state == State::Waiting);
             if waiters.clone().next().is_some() {
                 let owned = waiters.flat_map(|it| &it.label).filter(|it| !it.owner.is_empty());
                 waiting_sidecars.extend(owned.map(|label| label.sidecar.clone()));
-                keys.push(queue_of(&queue.tickets[0].record.key));
-                first_read.push(owners.claims(&lasting(queue)));
+                first_read.push(owners.claims(&lasting(&queue)));
+                names.push(queue.name);
             }
         };
         self.list("", usize::MAX, "", note).await?;
 
         first_read.extend(owners.family_ties());
         let standstill = Standstill::of(&first_read);
-        let suspects = keys.into_iter().zip(&first_read).enumerate();
-        let suspects = suspects.filter_map(|(index, it)| standstill.is_stuck(index).then_some(it));
-        let deadlocks = self.confirm(suspects.collect()).await?;
-        Ok(Search { deadlocks, tickets, waiting_sidecars: waiting_sidecars.len() })
+        let suspects = names.into_iter().zip(&first_read).enumerate();
+        let suspects: HashMap<_, _> =
+            suspects.filter_map(|(index, it)| standstill.is_stuck(index).then_some(it)).collect();
+        let (deadlocks, tickets) = match suspects.is_empty() {
+            true => (Vec::new(), tickets),
+            false => (self.confirm(suspects).await?, 2 * tickets),
+        };
+        Ok(Search { deadlocks, tickets, unfair_locks, waiting_sidecars: waiting_sidecars.len() })
     }
 
     /// Queues are read at different moments. But tickets that both reads show all existed at once,
     /// between the two, and no further ticket can undo a deadlock among those.
-    async fn confirm(&self, suspects: Vec<(Key, &Vec<Claim>)>) -> Result<Vec<Deadlock>, Error> {
-        if !suspects.is_empty() {
-            sleep(SETTLING).await;
-        }
-        let mut queues = Vec::new();
-        for (key, earlier) in suspects {
-            let mut queue = self.whole(key).await?;
-            queue.tickets.retain(|ticket| {
-                earlier.binary_search_by_key(&ticket.position(), |claim| claim.position).is_ok()
-            });
-            queues.push(queue);
-        }
+    async fn confirm(
+        &self,
+        suspects: HashMap<String, &Vec<Claim>>,
+    ) -> Result<Vec<Deadlock>, Error> {
+        sleep(SETTLING).await;
+        let (mut queues, mut other_keys) = (Vec::new(), OtherKeys::default());
+        // One read for each suspect would take far longer when there are thousands.
+        let keep = |mut queue: Queue| {
+            other_keys.note(&queue);
+            if let Some(earlier) = suspects.get(&queue.name) {
+                queue.tickets.retain(|ticket| {
+                    earlier.binary_search_by_key(&ticket.position(), |it| it.position).is_ok()
+                });
+                queues.push(queue);
+            }
+        };
+        self.list("", usize::MAX, "", keep).await?;
+        queues.iter_mut().for_each(|queue| other_keys.apply_to(queue));
         let mut owners = Owners::default();
         let tickets: Vec<Vec<&Ticket>> = queues.iter().map(lasting).collect();
         let mut claims: Vec<Vec<Claim>> =
@@ -151,8 +165,8 @@ impl Owners {
         let mut ties = Vec::new();
         for ((sidecar, identity), &child) in &self.0 {
             let Identity::Named(name) = identity else { continue };
-            let parent = name.rmatch_indices(CHILD_OF).find_map(|(end, _)| {
-                self.0.get(&(sidecar.clone(), Identity::Named(name[..end].to_owned())))
+            let parent = ancestors_of(name).find_map(|ancestor| {
+                self.0.get(&(sidecar.clone(), Identity::Named(ancestor.to_owned())))
             });
             ties.extend(parent.map(|&parent| vec![claim(child), claim(parent)]));
         }

@@ -77,6 +77,8 @@ impl World {
             until: None,
             recallable: true,
             recalled: false,
+            stop_by: None,
+            stopped: false,
         };
         let key = Layout::key(&queue, self.random.i64(1..), self.calls, None);
         self.write(Write::Put { key: key.clone(), value: label.to_value(), lease: 0 });

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{WORKERS, deal::Claim};
 use crate::{
     engine::format::{Label, Position},
-    inspect::{Queue, State},
+    inspect::Queue,
     store::{Key, Record, Revision, WatchEvent},
 };
 
@@ -81,7 +81,7 @@ impl View {
     /// The tokens of those who have been admitted, oldest first.
     pub fn workers(&self) -> Vec<i64> {
         let queue = Queue::new(String::new(), self.workers.values().cloned().collect());
-        let admitted = queue.tickets.iter().filter(|ticket| ticket.state == State::Holding);
+        let admitted = queue.tickets.iter().filter(|ticket| ticket.state.is_held());
         admitted.map(|ticket| ticket.token()).collect()
     }
 

@@ -8,20 +8,36 @@ mod feed;
 mod line;
 #[cfg(test)]
 mod tests;
+mod waits;
+mod why;
 
 use std::{
     collections::HashMap,
+    ops::Range,
+    pin::Pin,
     time::{Duration, SystemTime},
 };
 
+use futures_util::{Stream, StreamExt as _};
+use tokio::time::timeout;
+
 pub use feed::feed;
 pub use line::{Line, Stay};
+pub use waits::{Behind, Waits};
 
 use crate::{
-    cli::ticket::{Rank, rank, time},
+    cli::ticket::time,
     client::Error,
     proto::{TicketChange, WatchTicketsResponse},
+    queueing::{
+        OtherKey,
+        tickets::{Rank, rank},
+    },
 };
+use line::Heard;
+
+/// The sidecar sends every second, so after this long its changes have waited for their reader.
+const LATE: Duration = Duration::from_secs(5);
 
 pub struct Board {
     window: Duration,
@@ -29,6 +45,8 @@ pub struct Board {
     lines: HashMap<String, Line>,
     /// Of the ticket at each key.
     ranks: HashMap<String, Rank>,
+    /// The names in which each call with several has a key.
+    names: HashMap<Rank, Vec<String>>,
     /// When the copy was first whole.
     since: Option<SystemTime>,
     now: SystemTime,
@@ -36,6 +54,8 @@ pub struct Board {
     /// While the tickets are being listed, a new one is not news.
     is_listing: bool,
     staleness: Option<String>,
+    /// Until when changes were last missed, or heard of late.
+    gap: Option<SystemTime>,
 }
 
 /// What happened to one lock within the window.
@@ -61,12 +81,33 @@ impl Board {
             window,
             lines: HashMap::new(),
             ranks: HashMap::new(),
+            names: HashMap::new(),
             since: None,
+            gap: None,
             now: SystemTime::UNIX_EPOCH,
             swept: SystemTime::UNIX_EPOCH,
             is_listing: true,
             staleness: Some("the sidecar has not answered yet".to_owned()),
         }
+    }
+
+    /// Takes in the feed until the copy is whole, the feed fails or `patience` is over.
+    pub async fn fill(
+        &mut self,
+        mut feed: Pin<&mut impl Stream<Item = Result<WatchTicketsResponse, Error>>>,
+        patience: Duration,
+    ) -> Result<(), Error> {
+        let listing = async {
+            let mut empty_messages = 0;
+            // A sidecar that cannot reach etcd sends one empty message after another.
+            while self.is_listing && empty_messages < 4 {
+                let Some(message) = feed.next().await.transpose()? else { break };
+                empty_messages = if message.changes.is_empty() { empty_messages + 1 } else { 0 };
+                self.apply(Ok(message));
+            }
+            Ok(())
+        };
+        timeout(patience, listing).await.unwrap_or(Ok(()))
     }
 
     /// Takes in an item of the [`feed`].
@@ -81,10 +122,15 @@ impl Board {
         if message.restart {
             self.lines.values_mut().for_each(|line| line.forget_tickets(self.now));
             self.ranks.clear();
+            self.names.clear();
             self.is_listing = true;
         }
         let departures = message.changes.into_iter().filter_map(|it| self.change(it)).collect();
-        self.now = time(message.send_time).unwrap_or(self.now);
+        let now = time(message.send_time).unwrap_or(self.now);
+        if self.since.is_some() && (self.is_listing || now > self.now + LATE) {
+            self.gap = Some(now);
+        }
+        self.now = now;
         if message.current {
             self.is_listing = false;
             self.since.get_or_insert(self.now);
@@ -101,6 +147,12 @@ impl Board {
     /// Why the copy may be wrong, if it may.
     pub fn staleness(&self) -> Option<&str> {
         self.staleness.as_deref()
+    }
+
+    /// The end of the last time of which changes were missed or came late, if it is in the window.
+    /// The queues are right again, but no [`Load`] is.
+    pub fn gap(&self) -> Option<SystemTime> {
+        self.gap.filter(|gap| self.now < *gap + self.window)
     }
 
     /// The time of the last message.
@@ -136,14 +188,53 @@ impl Board {
             Some(rank) => self.ranks.insert(key.clone(), rank),
             None => self.ranks.remove(&key),
         };
-        let line = self.lines.entry(name.clone()).or_insert_with(|| Line::new(self.window, at));
-        let is_news = !self.is_listing;
+        let heard = Heard { at, is_news: !self.is_listing };
         let gone = former.filter(|_| former != rank);
-        let stay = gone.and_then(|rank| line.remove(rank, &key, at, is_news));
-        if let Some(ticket) = ticket {
-            line.put(key, ticket, at, is_news);
+        let stay = gone.and_then(|rank| self.remove(&name, rank, &key, heard));
+        if let Some((ticket, call)) = ticket.zip(rank) {
+            if ticket.other_names > 0 && former != rank {
+                self.names.entry(call).or_default().push(name.clone());
+            }
+            let line = self.lines.entry(name.clone()).or_insert_with(|| Line::new(self.window, at));
+            let changed = line.put(key, ticket, heard);
+            self.decide(&name, changed, heard);
         }
         Some(Departure { name, stay: stay?, at })
+    }
+
+    fn remove(&mut self, name: &str, call: Rank, key: &str, heard: Heard) -> Option<Stay> {
+        let (stay, admitted) = self.lines.get_mut(name)?.remove(call, key, heard.at)?;
+        if let Some(mut names) = self.names.remove(&call) {
+            names.retain(|other| other != name);
+            self.names.extend((!names.is_empty()).then_some((call, names)));
+            self.decide_call(call, heard);
+        }
+        self.decide(name, admitted, heard);
+        Some(stay)
+    }
+
+    fn decide(&mut self, name: &str, indexes: Range<usize>, heard: Heard) {
+        for index in indexes {
+            let line = self.lines.get_mut(name).expect("it has just changed");
+            match line.rank_at(index) {
+                call if self.names.contains_key(&call) => self.decide_call(call, heard),
+                _ => line.decide(index, &[], heard),
+            }
+        }
+    }
+
+    /// Decides every ticket of a call with several names.
+    fn decide_call(&mut self, call: Rank, heard: Heard) {
+        let mut places = Vec::new();
+        for name in self.names.get(&call).into_iter().flatten() {
+            let (index, is_admitted) = self.lines[name].place_of(call);
+            places.push((index, OtherKey { name, is_admitted }));
+        }
+        for (index, own) in &places {
+            let others = places.iter().map(|(_, key)| *key).filter(|key| key.name != own.name);
+            let line = self.lines.get_mut(own.name).expect("it has a key there");
+            line.decide(*index, &Vec::from_iter(others), heard);
+        }
     }
 
     fn sweep(&mut self) {

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::reading::{length, millis};
 use crate::{
-    cli::ticket::last_token,
     proto::{Ticket, TicketState},
+    queueing::tickets::last_token,
     viewers::{
         history::{self, Archive, Hold, RECORD_DELAY, Summary},
         live::{Departure, Stay},
@@ -170,7 +170,7 @@ pub fn state(ticket: &Ticket) -> &'static str {
     match ticket.state() {
         TicketState::Waiting => "waiting",
         TicketState::Lingering => "lingering",
-        TicketState::Holding | TicketState::Unspecified => "holding",
+        TicketState::Holding | TicketState::Stopping | TicketState::Unspecified => "holding",
     }
 }
 

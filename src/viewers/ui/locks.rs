@@ -16,6 +16,7 @@ use super::{
 use crate::{
     cli::ticket,
     proto::{Mode, Ticket},
+    queueing::tickets::last_token,
     viewers::live::{Board, Line, Load},
 };
 
@@ -138,7 +139,7 @@ impl<'a> Row<'a> {
             || tickets.any(|it| {
                 search.matches(
                     &[self.name, &it.owner, &it.sidecar, &it.note],
-                    Some(it.fencing_token..=ticket::last_token(it)),
+                    Some(it.fencing_token..=last_token(it)),
                 )
             })
     }

@@ -12,9 +12,9 @@ use super::{
     reading::{LEEWAY, Reading, millis},
 };
 use crate::{
-    cli::ticket::family,
     client::Error,
     proto::{TicketState, WatchTicketsResponse},
+    queueing::tickets::family,
     viewers::live::{Board, Departure, Stay},
 };
 

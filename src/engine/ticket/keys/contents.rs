@@ -12,7 +12,7 @@ pub type Version = u32;
 #[derive(Clone)]
 pub struct Contents {
     label: Label,
-    /// What a candidate stores in place of its label.
+    /// What a candidate stores in place of its label, unless it is recalled.
     proposal: Option<Bytes>,
     version: Version,
     stored_version: Version,
@@ -29,7 +29,8 @@ impl Contents {
     }
 
     pub fn value(&self) -> Bytes {
-        self.proposal.clone().unwrap_or_else(|| self.label.to_value())
+        let proposal = self.proposal.clone().filter(|_| !self.label.recalled);
+        proposal.unwrap_or_else(|| self.label.to_value())
     }
 
     pub fn version(&self) -> Version {
