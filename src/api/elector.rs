@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Handler, browser, json::json_response};
 use crate::{
     driver::{HoldEvent, HoldStream, Locks},
-    engine::{Grant, LockRequest, format::Handle},
+    engine::{Error, Grant, LockRequest, Loss, format::Handle},
     hosts::Hosts,
     inspect::{Extent, Inspector, Leader, Queue},
     time,
@@ -73,8 +73,9 @@ impl Elector {
         while !draining.is_cancelled() {
             // Dropping the stream gives up the place in the queue, or a lead not yet heard of.
             let mut events = locks.hold(LockRequest::clone(&self.candidate));
-            draining.run_until_cancelled(self.stand(&mut events)).await;
-            let lead = self.own_lead.send_replace(None).filter(|_| draining.is_cancelled());
+            let end = draining.run_until_cancelled(self.stand(&mut events)).await.flatten();
+            let resigns = draining.is_cancelled() || end == Some(Error::Lost(Loss::Recalled));
+            let lead = self.own_lead.send_replace(None).filter(|_| resigns);
             if let Some(handle) = lead.and_then(|lead| lead.grant.handle.parse().ok()) {
                 sleep(self.pause).await;
                 match locks.unlock(handle).await {
@@ -87,7 +88,7 @@ impl Elector {
         }
     }
 
-    async fn stand(&self, events: &mut HoldStream) {
+    async fn stand(&self, events: &mut HoldStream) -> Option<Error> {
         let name = self.candidate.names[0].as_str();
         let mut since = Instant::now();
         while let Some(event) = events.next().await {
@@ -99,10 +100,14 @@ impl Elector {
                     grant
                 }
                 Ok(HoldEvent::Renewed(grant)) => grant,
-                Err(error) => return tracing::warn!(?name, %error, "campaigning again"),
+                Err(error) => {
+                    tracing::warn!(?name, %error, "campaigning again");
+                    return Some(error);
+                }
             };
             self.own_lead.send_replace(Some(Lead { since, grant }));
         }
+        None
     }
 
     /// The app compares this with its own name, so only a valid grant may put that name here.

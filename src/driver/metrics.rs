@@ -24,6 +24,7 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
     holds: Gauge,
+    stopping_holds: Gauge,
     waiters: Gauge,
     watches: Gauge,
     longest_queue: Gauge,
@@ -53,6 +54,12 @@ impl Metrics {
                 registry,
                 "holds",
                 "Locks that are held through this sidecar",
+                Gauge::default(),
+            ),
+            stopping_holds: add(
+                registry,
+                "stopping_holds",
+                "Holds that were recalled or lost, and whose holders may still be working",
                 Gauge::default(),
             ),
             waiters: add(
@@ -160,6 +167,7 @@ impl Metrics {
 
     /// Sets the gauges that take a walk over the queues or the leases.
     pub fn survey(&self, engine: &Engine) {
+        self.stopping_holds.set(engine.stopping_holds() as i64);
         self.longest_queue.set(engine.longest_queue() as i64);
         self.oldest_wait.set(engine.oldest_wait().as_secs_f64());
         self.lease_margin.set(engine.lease_margin().unwrap_or(0.0));

@@ -167,6 +167,10 @@ impl Engine {
         self.tickets.counts().holds
     }
 
+    pub fn stopping_holds(&self) -> usize {
+        self.tickets.iter().filter(|ticket| ticket.is_stopping(self.cx.sidecar.now)).count()
+    }
+
     pub fn waiters(&self) -> usize {
         self.tickets.counts().waiters
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use sidelock::client::Client;
+use sidelock::{client::Client, internals::proto::RecallRequest};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -104,6 +104,25 @@ async fn a_leader_that_is_stopped_or_killed_leaves_its_app_time_to_poll() {
 
     let mut pod = Pod::start(etcd.endpoints(), "killed", "2s").await;
     pod.expect_pause(|it| it.kill(), take_the_name(&other)).await;
+}
+
+#[tokio::test]
+async fn a_recalled_pod_steps_down_and_leaves_its_app_time_to_poll() {
+    let etcd = Etcd::start().await;
+    let operator = Sidecar::builder().endpoints(etcd.endpoints()).arg("--allow-release");
+    let (operator, mut pod) =
+        tokio::join!(operator.start(), Pod::start(etcd.endpoints(), "a", "1h"));
+    pod.until_it_names("a").await;
+    let fencing_token = queue(&operator, "boss").await.tickets[0].fencing_token;
+
+    let recall_and_succeed = async {
+        tokio::join!(take_the_name(&operator), async {
+            until_queue_has(&operator, "boss", 2).await;
+            let request = RecallRequest { name: "boss".into(), fencing_token };
+            operator.inspect().recall(request).await.unwrap();
+        })
+    };
+    pod.expect_pause(|_| (), recall_and_succeed).await;
 }
 
 #[tokio::test]

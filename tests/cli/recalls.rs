@@ -102,6 +102,8 @@ async fn a_hung_job_shows_as_recalled_with_its_time_left_until_it_has_stopped() 
     assert!(state.starts_with("recalled, not acknowledged, 9m"), "{state}");
     assert!(says("why job").await.success().contains("was told to stop, and has not"));
     says(&format!("check job {token}")).await.success();
+    let is_counted = async || sidecar.metrics().await.value("sidelock_stopping_holds") == 1.0;
+    eventually("the metrics count it", is_counted).await;
     says("run --wait 0 job true").await.failure(75, "is held by");
 
     let mut release = Process::spawn(cli(&sidecar, &format!("release job --token {token} --json")));

@@ -22,7 +22,7 @@ use crate::{
         request::{Goal, Waiting},
         validity::Validity,
     },
-    proto::{self, ExtendRequest, Grant, release::Target},
+    proto::{self, Candidate, ExtendRequest, Grant, LockRequest, release::Target},
 };
 
 pub struct Call {
@@ -106,7 +106,13 @@ impl Call {
         };
         let deadline = wait.deadline;
         let validity = Validity::new(deadline);
-        entry.state = State::Held { handle: grant.handle.clone(), validity: validity.clone() };
+        let (Goal::Lock(LockRequest { name, .. }) | Goal::Lead(Candidate { name, .. })) =
+            &wait.goal;
+        entry.state = State::Held {
+            name: name.clone(),
+            handle: grant.handle.clone(),
+            validity: validity.clone(),
+        };
         table.wake_by(deadline);
         self.handle = Some(grant.handle.clone());
         Poll::Ready(Ok(News::Granted(grant, validity)))

@@ -32,6 +32,7 @@ pub struct Entry {
 pub enum State {
     Waiting(Box<Wait>),
     Held {
+        name: String,
         handle: String,
         validity: Validity,
     },
@@ -108,7 +109,7 @@ impl Entry {
                 owner.clone_from(&wait.owner);
                 wait.goal.action(wait.ends_at.map(Moment::left))
             }
-            State::Held { handle, validity } if validity.is_live() => {
+            State::Held { handle, validity, .. } if validity.is_live() => {
                 Action::Resume(handle.clone())
             }
             State::Extending { request, validity, .. } if validity.is_live() => {
@@ -187,7 +188,10 @@ impl Entry {
                 wait.caller.wake_by_ref();
                 return Next::Nothing;
             }
-            (State::Held { validity, .. }, Err(error)) => {
+            (State::Held { name, validity, .. }, Err(error)) => {
+                if matches!(error, Error::Lost { cause, .. } if cause == "recalled") {
+                    tracing::warn!("an operator has recalled {name:?}: stop the work and unlock");
+                }
                 validity.lose(error.clone().into_loss());
                 None
             }

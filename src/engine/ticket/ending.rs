@@ -43,6 +43,11 @@ impl Ending {
         self.offers_hand_off
     }
 
+    /// Whether a holder that has not unlocked has validity left.
+    pub fn is_stopping(&self, keys: &Keys, now: Instant) -> bool {
+        self.linger.promised_until(keys.terms().lock_delay) > Some(now)
+    }
+
     pub fn goal(&self, keys: &Keys, now: Instant) -> Goal {
         let until = self.until(keys).max(self.reporting_until(keys));
         if until.is_some_and(|until| now < until) { Goal::Stay } else { Goal::Delete }

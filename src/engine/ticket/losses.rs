@@ -1,5 +1,7 @@
 //! What a ticket makes of news from etcd, most of which is bad.
 
+use std::time::Instant;
+
 use super::{
     Phase, Ticket, Waiter,
     keys::{Finding, KeyLoss},
@@ -63,6 +65,11 @@ impl Ticket {
                 }
             }
         }
+    }
+
+    /// Whether its hold was lost, and work may still be running under it.
+    pub fn is_stopping(&self, now: Instant) -> bool {
+        matches!(&self.phase, Phase::Ended(ending) if ending.is_stopping(&self.keys, now))
     }
 
     /// Ends it, and tells whoever relies on its keys.
