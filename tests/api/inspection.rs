@@ -84,11 +84,12 @@ async fn huge_foreign_values_are_read_in_bounded_memory() {
 }
 
 #[tokio::test]
-async fn a_reader_that_stalls_misses_no_change() {
+async fn no_change_is_missed_when_etcd_has_megabytes_of_them_at_once() {
     const KEYS: usize = 1000;
     let etcd = Etcd::start().await;
     let (sidecar, mut foreigner) = tokio::join!(Sidecar::start(&etcd), etcd.client());
-    let feed = sidecar.inspect().watch_tickets(WatchTicketsRequest::default()).await;
+    let mut inspect = sidecar.inspect().max_decoding_message_size(usize::MAX);
+    let feed = inspect.watch_tickets(WatchTicketsRequest::default()).await;
     let mut feed = feed.unwrap().into_inner();
     while !next(&mut feed).await.current {}
     // As when it catches up with a slow reader, etcd has more for one reply than a sidecar takes.
