@@ -28,14 +28,16 @@ const (
 type TicketState int32
 
 const (
-	// Never sent.
+	// Unknown: its call has `other_names`, and some of those keys are gone.
 	TicketState_TICKET_STATE_UNSPECIFIED TicketState = 0
-	// Nothing ahead blocks it. With `other_names`, it may still wait for those.
+	// Nothing blocks it, under any of its names.
 	TicketState_TICKET_STATE_HOLDING TicketState = 1
-	// It waits for tickets ahead.
+	// It waits for tickets ahead, here or under the names in `waits_for`.
 	TicketState_TICKET_STATE_WAITING TicketState = 2
 	// Its hold is over, and `min_hold` or `lock_delay` keeps the name taken.
 	TicketState_TICKET_STATE_LINGERING TicketState = 3
+	// Its hold was recalled or lost, and its holder may still be working.
+	TicketState_TICKET_STATE_STOPPING TicketState = 4
 )
 
 // Enum value maps for TicketState.
@@ -45,12 +47,14 @@ var (
 		1: "TICKET_STATE_HOLDING",
 		2: "TICKET_STATE_WAITING",
 		3: "TICKET_STATE_LINGERING",
+		4: "TICKET_STATE_STOPPING",
 	}
 	TicketState_value = map[string]int32{
 		"TICKET_STATE_UNSPECIFIED": 0,
 		"TICKET_STATE_HOLDING":     1,
 		"TICKET_STATE_WAITING":     2,
 		"TICKET_STATE_LINGERING":   3,
+		"TICKET_STATE_STOPPING":    4,
 	}
 )
 
@@ -195,8 +199,17 @@ type Ticket struct {
 	// The create revision of its key. A queue is ordered by this, and then by
 	// `fencing_token`. Tokens alone do not order it: another client's are lower.
 	CreateRevision int64 `protobuf:"varint,24,opt,name=create_revision,json=createRevision,proto3" json:"create_revision,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// For a waiting ticket that nothing blocks in this queue: other names of its
+	// call that it waits for.
+	WaitsFor []string `protobuf:"bytes,25,rep,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
+	// Until when the holder of a recalled ticket may work, by its sidecar's clock.
+	// Unset until that sidecar has heard of the recall.
+	StopTime *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=stop_time,json=stopTime,proto3" json:"stop_time,omitempty"`
+	// Whether the holder of a recalled ticket has unlocked, or it had none. The
+	// ticket goes right afterwards, so only `WatchTickets` is sure to show this.
+	Stopped       bool `protobuf:"varint,27,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ticket) Reset() {
@@ -397,6 +410,27 @@ func (x *Ticket) GetCreateRevision() int64 {
 	return 0
 }
 
+func (x *Ticket) GetWaitsFor() []string {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return nil
+}
+
+func (x *Ticket) GetStopTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StopTime
+	}
+	return nil
+}
+
+func (x *Ticket) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
 // Which locks to list.
 type ListLocksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -521,12 +555,14 @@ type LockSummary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The oldest ticket.
+	// The oldest ticket that does not wait. Unset if all do.
 	Holder *Ticket `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
-	// How many tickets are holding or lingering.
+	// How many tickets are not waiting.
 	Holders uint32 `protobuf:"varint,3,opt,name=holders,proto3" json:"holders,omitempty"`
 	// How many tickets are waiting.
-	Waiters       uint32 `protobuf:"varint,4,opt,name=waiters,proto3" json:"waiters,omitempty"`
+	Waiters uint32 `protobuf:"varint,4,opt,name=waiters,proto3" json:"waiters,omitempty"`
+	// The oldest ticket that waits, if any.
+	FirstWaiter   *Ticket `protobuf:"bytes,5,opt,name=first_waiter,json=firstWaiter,proto3" json:"first_waiter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,6 +623,13 @@ func (x *LockSummary) GetWaiters() uint32 {
 		return x.Waiters
 	}
 	return 0
+}
+
+func (x *LockSummary) GetFirstWaiter() *Ticket {
+	if x != nil {
+		return x.FirstWaiter
+	}
+	return nil
 }
 
 // The tickets of one name.
@@ -983,8 +1026,8 @@ type TicketChange struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The etcd key. Once it is gone, a later ticket may use it.
 	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	// Unset if the key is gone. Holding and waiting depend on the rest of the
-	// queue, so `state` is unset unless the ticket is lingering.
+	// Unset if the key is gone. Holding and waiting depend on other keys, so
+	// `state` is unset unless this one shows that it is lingering or stopping.
 	Ticket *Ticket `protobuf:"bytes,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// When the answering sidecar heard of it, by its clock.
 	ChangeTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=change_time,json=changeTime,proto3" json:"change_time,omitempty"`
@@ -1091,7 +1134,10 @@ func (*FindDeadlocksRequest) Descriptor() ([]byte, []int) {
 type FindDeadlocksResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 100.
-	Deadlocks     []*Deadlock `protobuf:"bytes,1,rep,name=deadlocks,proto3" json:"deadlocks,omitempty"`
+	Deadlocks []*Deadlock `protobuf:"bytes,1,rep,name=deadlocks,proto3" json:"deadlocks,omitempty"`
+	// How many locks have an unfair ticket. etcd knows neither the owners nor the
+	// number of its calls, so a deadlock through one of them is not found.
+	UnfairLocks   uint32 `protobuf:"varint,2,opt,name=unfair_locks,json=unfairLocks,proto3" json:"unfair_locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1131,6 +1177,13 @@ func (x *FindDeadlocksResponse) GetDeadlocks() []*Deadlock {
 		return x.Deadlocks
 	}
 	return nil
+}
+
+func (x *FindDeadlocksResponse) GetUnfairLocks() uint32 {
+	if x != nil {
+		return x.UnfairLocks
+	}
+	return 0
 }
 
 // A cycle of owners, none of whom can go on until one gives up.
@@ -1302,7 +1355,7 @@ func (x *CheckTokenRequest) GetFencingToken() int64 {
 // The answer to `CheckToken`.
 type CheckTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Whether that token's ticket was holding when etcd was read.
+	// Whether that token's ticket was holding or stopping when etcd was read.
 	Held          bool `protobuf:"varint,1,opt,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1707,7 +1760,7 @@ var File_sidelock_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\x87\a\n" +
+	"\x19sidelock/v1/inspect.proto\x12\vsidelock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16sidelock/v1/lock.proto\"\xf7\a\n" +
 	"\x06Ticket\x12#\n" +
 	"\rfencing_token\x18\x01 \x01(\x03R\ffencingToken\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.sidelock.v1.TicketStateR\x05state\x12\x18\n" +
@@ -1738,7 +1791,10 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"recallable\x12\x1a\n" +
 	"\brecalled\x18\x16 \x01(\bR\brecalled\x12\x16\n" +
 	"\x06unfair\x18\x17 \x01(\bR\x06unfair\x12'\n" +
-	"\x0fcreate_revision\x18\x18 \x01(\x03R\x0ecreateRevision\"f\n" +
+	"\x0fcreate_revision\x18\x18 \x01(\x03R\x0ecreateRevision\x12\x1b\n" +
+	"\twaits_for\x18\x19 \x03(\tR\bwaitsFor\x127\n" +
+	"\tstop_time\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\bstopTime\x12\x18\n" +
+	"\astopped\x18\x1b \x01(\bR\astopped\"f\n" +
 	"\x10ListLocksRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
@@ -1746,12 +1802,13 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"k\n" +
 	"\x11ListLocksResponse\x12.\n" +
 	"\x05locks\x18\x01 \x03(\v2\x18.sidelock.v1.LockSummaryR\x05locks\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x82\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xba\x01\n" +
 	"\vLockSummary\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x06holder\x18\x02 \x01(\v2\x13.sidelock.v1.TicketR\x06holder\x12\x18\n" +
 	"\aholders\x18\x03 \x01(\rR\aholders\x12\x18\n" +
-	"\awaiters\x18\x04 \x01(\rR\awaiters\"\x8b\x01\n" +
+	"\awaiters\x18\x04 \x01(\rR\awaiters\x126\n" +
+	"\ffirst_waiter\x18\x05 \x01(\v2\x13.sidelock.v1.TicketR\vfirstWaiter\"\x8b\x01\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\atickets\x18\x02 \x03(\v2\x13.sidelock.v1.TicketR\atickets\x12\x16\n" +
@@ -1780,9 +1837,10 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\x06ticket\x18\x03 \x01(\v2\x13.sidelock.v1.TicketR\x06ticket\x12;\n" +
 	"\vchange_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"changeTime\"\x16\n" +
-	"\x14FindDeadlocksRequest\"L\n" +
+	"\x14FindDeadlocksRequest\"o\n" +
 	"\x15FindDeadlocksResponse\x123\n" +
-	"\tdeadlocks\x18\x01 \x03(\v2\x15.sidelock.v1.DeadlockR\tdeadlocks\"3\n" +
+	"\tdeadlocks\x18\x01 \x03(\v2\x15.sidelock.v1.DeadlockR\tdeadlocks\x12!\n" +
+	"\funfair_locks\x18\x02 \x01(\rR\vunfairLocks\"3\n" +
 	"\bDeadlock\x12'\n" +
 	"\x05waits\x18\x01 \x03(\v2\x11.sidelock.v1.WaitR\x05waits\"v\n" +
 	"\x04Wait\x12\x12\n" +
@@ -1811,12 +1869,13 @@ const file_sidelock_v1_inspect_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x121\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x15.sidelock.v1.SeverityR\bseverity\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x10\n" +
-	"\x03fix\x18\x04 \x01(\tR\x03fix*{\n" +
+	"\x03fix\x18\x04 \x01(\tR\x03fix*\x96\x01\n" +
 	"\vTicketState\x12\x1c\n" +
 	"\x18TICKET_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14TICKET_STATE_HOLDING\x10\x01\x12\x18\n" +
 	"\x14TICKET_STATE_WAITING\x10\x02\x12\x1a\n" +
-	"\x16TICKET_STATE_LINGERING\x10\x03*_\n" +
+	"\x16TICKET_STATE_LINGERING\x10\x03\x12\x19\n" +
+	"\x15TICKET_STATE_STOPPING\x10\x04*_\n" +
 	"\bSeverity\x12\x18\n" +
 	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vSEVERITY_OK\x10\x01\x12\x14\n" +
@@ -1892,46 +1951,48 @@ var file_sidelock_v1_inspect_proto_depIdxs = []int32{
 	29, // 6: sidelock.v1.Ticket.lock_delay:type_name -> google.protobuf.Duration
 	27, // 7: sidelock.v1.Ticket.grant_time:type_name -> google.protobuf.Timestamp
 	27, // 8: sidelock.v1.Ticket.linger_end_time:type_name -> google.protobuf.Timestamp
-	5,  // 9: sidelock.v1.ListLocksResponse.locks:type_name -> sidelock.v1.LockSummary
-	2,  // 10: sidelock.v1.LockSummary.holder:type_name -> sidelock.v1.Ticket
-	2,  // 11: sidelock.v1.Queue.tickets:type_name -> sidelock.v1.Ticket
-	6,  // 12: sidelock.v1.GetQueueResponse.queue:type_name -> sidelock.v1.Queue
-	6,  // 13: sidelock.v1.WatchQueueResponse.queue:type_name -> sidelock.v1.Queue
-	13, // 14: sidelock.v1.WatchTicketsResponse.changes:type_name -> sidelock.v1.TicketChange
-	27, // 15: sidelock.v1.WatchTicketsResponse.send_time:type_name -> google.protobuf.Timestamp
-	2,  // 16: sidelock.v1.TicketChange.ticket:type_name -> sidelock.v1.Ticket
-	27, // 17: sidelock.v1.TicketChange.change_time:type_name -> google.protobuf.Timestamp
-	16, // 18: sidelock.v1.FindDeadlocksResponse.deadlocks:type_name -> sidelock.v1.Deadlock
-	17, // 19: sidelock.v1.Deadlock.waits:type_name -> sidelock.v1.Wait
-	2,  // 20: sidelock.v1.Wait.waiter:type_name -> sidelock.v1.Ticket
-	2,  // 21: sidelock.v1.Wait.blocker:type_name -> sidelock.v1.Ticket
-	2,  // 22: sidelock.v1.ReleaseResponse.released:type_name -> sidelock.v1.Ticket
-	2,  // 23: sidelock.v1.RecallResponse.recalled:type_name -> sidelock.v1.Ticket
-	26, // 24: sidelock.v1.DiagnoseResponse.findings:type_name -> sidelock.v1.Finding
-	1,  // 25: sidelock.v1.Finding.severity:type_name -> sidelock.v1.Severity
-	3,  // 26: sidelock.v1.InspectService.ListLocks:input_type -> sidelock.v1.ListLocksRequest
-	7,  // 27: sidelock.v1.InspectService.GetQueue:input_type -> sidelock.v1.GetQueueRequest
-	9,  // 28: sidelock.v1.InspectService.WatchQueue:input_type -> sidelock.v1.WatchQueueRequest
-	11, // 29: sidelock.v1.InspectService.WatchTickets:input_type -> sidelock.v1.WatchTicketsRequest
-	14, // 30: sidelock.v1.InspectService.FindDeadlocks:input_type -> sidelock.v1.FindDeadlocksRequest
-	18, // 31: sidelock.v1.InspectService.CheckToken:input_type -> sidelock.v1.CheckTokenRequest
-	20, // 32: sidelock.v1.InspectService.Release:input_type -> sidelock.v1.ReleaseRequest
-	22, // 33: sidelock.v1.InspectService.Recall:input_type -> sidelock.v1.RecallRequest
-	24, // 34: sidelock.v1.InspectService.Diagnose:input_type -> sidelock.v1.DiagnoseRequest
-	4,  // 35: sidelock.v1.InspectService.ListLocks:output_type -> sidelock.v1.ListLocksResponse
-	8,  // 36: sidelock.v1.InspectService.GetQueue:output_type -> sidelock.v1.GetQueueResponse
-	10, // 37: sidelock.v1.InspectService.WatchQueue:output_type -> sidelock.v1.WatchQueueResponse
-	12, // 38: sidelock.v1.InspectService.WatchTickets:output_type -> sidelock.v1.WatchTicketsResponse
-	15, // 39: sidelock.v1.InspectService.FindDeadlocks:output_type -> sidelock.v1.FindDeadlocksResponse
-	19, // 40: sidelock.v1.InspectService.CheckToken:output_type -> sidelock.v1.CheckTokenResponse
-	21, // 41: sidelock.v1.InspectService.Release:output_type -> sidelock.v1.ReleaseResponse
-	23, // 42: sidelock.v1.InspectService.Recall:output_type -> sidelock.v1.RecallResponse
-	25, // 43: sidelock.v1.InspectService.Diagnose:output_type -> sidelock.v1.DiagnoseResponse
-	35, // [35:44] is the sub-list for method output_type
-	26, // [26:35] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	27, // 9: sidelock.v1.Ticket.stop_time:type_name -> google.protobuf.Timestamp
+	5,  // 10: sidelock.v1.ListLocksResponse.locks:type_name -> sidelock.v1.LockSummary
+	2,  // 11: sidelock.v1.LockSummary.holder:type_name -> sidelock.v1.Ticket
+	2,  // 12: sidelock.v1.LockSummary.first_waiter:type_name -> sidelock.v1.Ticket
+	2,  // 13: sidelock.v1.Queue.tickets:type_name -> sidelock.v1.Ticket
+	6,  // 14: sidelock.v1.GetQueueResponse.queue:type_name -> sidelock.v1.Queue
+	6,  // 15: sidelock.v1.WatchQueueResponse.queue:type_name -> sidelock.v1.Queue
+	13, // 16: sidelock.v1.WatchTicketsResponse.changes:type_name -> sidelock.v1.TicketChange
+	27, // 17: sidelock.v1.WatchTicketsResponse.send_time:type_name -> google.protobuf.Timestamp
+	2,  // 18: sidelock.v1.TicketChange.ticket:type_name -> sidelock.v1.Ticket
+	27, // 19: sidelock.v1.TicketChange.change_time:type_name -> google.protobuf.Timestamp
+	16, // 20: sidelock.v1.FindDeadlocksResponse.deadlocks:type_name -> sidelock.v1.Deadlock
+	17, // 21: sidelock.v1.Deadlock.waits:type_name -> sidelock.v1.Wait
+	2,  // 22: sidelock.v1.Wait.waiter:type_name -> sidelock.v1.Ticket
+	2,  // 23: sidelock.v1.Wait.blocker:type_name -> sidelock.v1.Ticket
+	2,  // 24: sidelock.v1.ReleaseResponse.released:type_name -> sidelock.v1.Ticket
+	2,  // 25: sidelock.v1.RecallResponse.recalled:type_name -> sidelock.v1.Ticket
+	26, // 26: sidelock.v1.DiagnoseResponse.findings:type_name -> sidelock.v1.Finding
+	1,  // 27: sidelock.v1.Finding.severity:type_name -> sidelock.v1.Severity
+	3,  // 28: sidelock.v1.InspectService.ListLocks:input_type -> sidelock.v1.ListLocksRequest
+	7,  // 29: sidelock.v1.InspectService.GetQueue:input_type -> sidelock.v1.GetQueueRequest
+	9,  // 30: sidelock.v1.InspectService.WatchQueue:input_type -> sidelock.v1.WatchQueueRequest
+	11, // 31: sidelock.v1.InspectService.WatchTickets:input_type -> sidelock.v1.WatchTicketsRequest
+	14, // 32: sidelock.v1.InspectService.FindDeadlocks:input_type -> sidelock.v1.FindDeadlocksRequest
+	18, // 33: sidelock.v1.InspectService.CheckToken:input_type -> sidelock.v1.CheckTokenRequest
+	20, // 34: sidelock.v1.InspectService.Release:input_type -> sidelock.v1.ReleaseRequest
+	22, // 35: sidelock.v1.InspectService.Recall:input_type -> sidelock.v1.RecallRequest
+	24, // 36: sidelock.v1.InspectService.Diagnose:input_type -> sidelock.v1.DiagnoseRequest
+	4,  // 37: sidelock.v1.InspectService.ListLocks:output_type -> sidelock.v1.ListLocksResponse
+	8,  // 38: sidelock.v1.InspectService.GetQueue:output_type -> sidelock.v1.GetQueueResponse
+	10, // 39: sidelock.v1.InspectService.WatchQueue:output_type -> sidelock.v1.WatchQueueResponse
+	12, // 40: sidelock.v1.InspectService.WatchTickets:output_type -> sidelock.v1.WatchTicketsResponse
+	15, // 41: sidelock.v1.InspectService.FindDeadlocks:output_type -> sidelock.v1.FindDeadlocksResponse
+	19, // 42: sidelock.v1.InspectService.CheckToken:output_type -> sidelock.v1.CheckTokenResponse
+	21, // 43: sidelock.v1.InspectService.Release:output_type -> sidelock.v1.ReleaseResponse
+	23, // 44: sidelock.v1.InspectService.Recall:output_type -> sidelock.v1.RecallResponse
+	25, // 45: sidelock.v1.InspectService.Diagnose:output_type -> sidelock.v1.DiagnoseResponse
+	37, // [37:46] is the sub-list for method output_type
+	28, // [28:37] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_sidelock_v1_inspect_proto_init() }

@@ -29,25 +29,29 @@ class _TicketState:
 class _TicketStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_TicketState.ValueType], builtins.type):
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     TICKET_STATE_UNSPECIFIED: _TicketState.ValueType  # 0
-    """Never sent."""
+    """Unknown: its call has `other_names`, and some of those keys are gone."""
     TICKET_STATE_HOLDING: _TicketState.ValueType  # 1
-    """Nothing ahead blocks it. With `other_names`, it may still wait for those."""
+    """Nothing blocks it, under any of its names."""
     TICKET_STATE_WAITING: _TicketState.ValueType  # 2
-    """It waits for tickets ahead."""
+    """It waits for tickets ahead, here or under the names in `waits_for`."""
     TICKET_STATE_LINGERING: _TicketState.ValueType  # 3
     """Its hold is over, and `min_hold` or `lock_delay` keeps the name taken."""
+    TICKET_STATE_STOPPING: _TicketState.ValueType  # 4
+    """Its hold was recalled or lost, and its holder may still be working."""
 
 class TicketState(_TicketState, metaclass=_TicketStateEnumTypeWrapper):
     """What a ticket's call is doing."""
 
 TICKET_STATE_UNSPECIFIED: TicketState.ValueType  # 0
-"""Never sent."""
+"""Unknown: its call has `other_names`, and some of those keys are gone."""
 TICKET_STATE_HOLDING: TicketState.ValueType  # 1
-"""Nothing ahead blocks it. With `other_names`, it may still wait for those."""
+"""Nothing blocks it, under any of its names."""
 TICKET_STATE_WAITING: TicketState.ValueType  # 2
-"""It waits for tickets ahead."""
+"""It waits for tickets ahead, here or under the names in `waits_for`."""
 TICKET_STATE_LINGERING: TicketState.ValueType  # 3
 """Its hold is over, and `min_hold` or `lock_delay` keeps the name taken."""
+TICKET_STATE_STOPPING: TicketState.ValueType  # 4
+"""Its hold was recalled or lost, and its holder may still be working."""
 global___TicketState = TicketState
 
 class _Severity:
@@ -108,6 +112,9 @@ class Ticket(google.protobuf.message.Message):
     RECALLED_FIELD_NUMBER: builtins.int
     UNFAIR_FIELD_NUMBER: builtins.int
     CREATE_REVISION_FIELD_NUMBER: builtins.int
+    WAITS_FOR_FIELD_NUMBER: builtins.int
+    STOP_TIME_FIELD_NUMBER: builtins.int
+    STOPPED_FIELD_NUMBER: builtins.int
     fencing_token: builtins.int
     """The token that the call has, or will have."""
     state: global___TicketState.ValueType
@@ -151,6 +158,10 @@ class Ticket(google.protobuf.message.Message):
     """The create revision of its key. A queue is ordered by this, and then by
     `fencing_token`. Tokens alone do not order it: another client's are lower.
     """
+    stopped: builtins.bool
+    """Whether the holder of a recalled ticket has unlocked, or it had none. The
+    ticket goes right afterwards, so only `WatchTickets` is sure to show this.
+    """
     @property
     def request_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When the call was made, by its sidecar's clock. Unset for another client."""
@@ -181,6 +192,18 @@ class Ticket(google.protobuf.message.Message):
     def linger_end_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Until when a lingering ticket keeps the name taken, if its sidecar said so."""
 
+    @property
+    def waits_for(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For a waiting ticket that nothing blocks in this queue: other names of its
+        call that it waits for.
+        """
+
+    @property
+    def stop_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Until when the holder of a recalled ticket may work, by its sidecar's clock.
+        Unset until that sidecar has heard of the recall.
+        """
+
     def __init__(
         self,
         *,
@@ -208,9 +231,12 @@ class Ticket(google.protobuf.message.Message):
         recalled: builtins.bool = ...,
         unfair: builtins.bool = ...,
         create_revision: builtins.int = ...,
+        waits_for: collections.abc.Iterable[builtins.str] | None = ...,
+        stop_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        stopped: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["grant_time", b"grant_time", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "request_time", b"request_time", "ttl", b"ttl"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "create_revision", b"create_revision", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "ttl", b"ttl", "unfair", b"unfair"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["grant_time", b"grant_time", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "request_time", b"request_time", "stop_time", b"stop_time", "ttl", b"ttl"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "create_revision", b"create_revision", "fencing_token", b"fencing_token", "grant_time", b"grant_time", "guard", b"guard", "key", b"key", "lease", b"lease", "limit", b"limit", "linger_end_time", b"linger_end_time", "lock_delay", b"lock_delay", "max_hold", b"max_hold", "min_hold", b"min_hold", "mode", b"mode", "note", b"note", "other_names", b"other_names", "owner", b"owner", "recallable", b"recallable", "recalled", b"recalled", "reentrant", b"reentrant", "request_time", b"request_time", "sidecar", b"sidecar", "state", b"state", "stop_time", b"stop_time", "stopped", b"stopped", "ttl", b"ttl", "unfair", b"unfair", "waits_for", b"waits_for"]) -> None: ...
 
 global___Ticket = Ticket
 
@@ -274,15 +300,20 @@ class LockSummary(google.protobuf.message.Message):
     HOLDER_FIELD_NUMBER: builtins.int
     HOLDERS_FIELD_NUMBER: builtins.int
     WAITERS_FIELD_NUMBER: builtins.int
+    FIRST_WAITER_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Its name."""
     holders: builtins.int
-    """How many tickets are holding or lingering."""
+    """How many tickets are not waiting."""
     waiters: builtins.int
     """How many tickets are waiting."""
     @property
     def holder(self) -> global___Ticket:
-        """The oldest ticket."""
+        """The oldest ticket that does not wait. Unset if all do."""
+
+    @property
+    def first_waiter(self) -> global___Ticket:
+        """The oldest ticket that waits, if any."""
 
     def __init__(
         self,
@@ -291,9 +322,10 @@ class LockSummary(google.protobuf.message.Message):
         holder: global___Ticket | None = ...,
         holders: builtins.int = ...,
         waiters: builtins.int = ...,
+        first_waiter: global___Ticket | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["holder", b"holder"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["holder", b"holder", "holders", b"holders", "name", b"name", "waiters", b"waiters"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["first_waiter", b"first_waiter", "holder", b"holder"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["first_waiter", b"first_waiter", "holder", b"holder", "holders", b"holders", "name", b"name", "waiters", b"waiters"]) -> None: ...
 
 global___LockSummary = LockSummary
 
@@ -484,8 +516,8 @@ class TicketChange(google.protobuf.message.Message):
     """The etcd key. Once it is gone, a later ticket may use it."""
     @property
     def ticket(self) -> global___Ticket:
-        """Unset if the key is gone. Holding and waiting depend on the rest of the
-        queue, so `state` is unset unless the ticket is lingering.
+        """Unset if the key is gone. Holding and waiting depend on other keys, so
+        `state` is unset unless this one shows that it is lingering or stopping.
         """
 
     @property
@@ -524,6 +556,11 @@ class FindDeadlocksResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     DEADLOCKS_FIELD_NUMBER: builtins.int
+    UNFAIR_LOCKS_FIELD_NUMBER: builtins.int
+    unfair_locks: builtins.int
+    """How many locks have an unfair ticket. etcd knows neither the owners nor the
+    number of its calls, so a deadlock through one of them is not found.
+    """
     @property
     def deadlocks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Deadlock]:
         """At most 100."""
@@ -532,8 +569,9 @@ class FindDeadlocksResponse(google.protobuf.message.Message):
         self,
         *,
         deadlocks: collections.abc.Iterable[global___Deadlock] | None = ...,
+        unfair_locks: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["deadlocks", b"deadlocks"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["deadlocks", b"deadlocks", "unfair_locks", b"unfair_locks"]) -> None: ...
 
 global___FindDeadlocksResponse = FindDeadlocksResponse
 
@@ -620,7 +658,7 @@ class CheckTokenResponse(google.protobuf.message.Message):
 
     HELD_FIELD_NUMBER: builtins.int
     held: builtins.bool
-    """Whether that token's ticket was holding when etcd was read."""
+    """Whether that token's ticket was holding or stopping when etcd was read."""
     def __init__(
         self,
         *,

@@ -19,6 +19,7 @@ export enum TicketState {
   TICKET_STATE_HOLDING = 1,
   TICKET_STATE_WAITING = 2,
   TICKET_STATE_LINGERING = 3,
+  TICKET_STATE_STOPPING = 4,
   UNRECOGNIZED = -1,
 }
 
@@ -55,6 +56,9 @@ export interface Ticket {
   recalled: boolean;
   unfair: boolean;
   createRevision: number;
+  waitsFor: string[];
+  stopTime: Date | undefined;
+  stopped: boolean;
 }
 
 export interface ListLocksRequest {
@@ -73,6 +77,7 @@ export interface LockSummary {
   holder: Ticket | undefined;
   holders: number;
   waiters: number;
+  firstWaiter: Ticket | undefined;
 }
 
 export interface Queue {
@@ -122,6 +127,7 @@ export interface FindDeadlocksRequest {
 
 export interface FindDeadlocksResponse {
   deadlocks: Deadlock[];
+  unfairLocks: number;
 }
 
 export interface Deadlock {
@@ -201,6 +207,9 @@ function createBaseTicket(): Ticket {
     recalled: false,
     unfair: false,
     createRevision: 0,
+    waitsFor: [],
+    stopTime: undefined,
+    stopped: false,
   };
 }
 
@@ -277,6 +286,15 @@ export const Ticket: MessageFns<Ticket> = {
     }
     if (message.createRevision !== 0) {
       writer.uint32(192).int64(message.createRevision);
+    }
+    for (const v of message.waitsFor) {
+      writer.uint32(202).string(v!);
+    }
+    if (message.stopTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.stopTime), writer.uint32(210).fork()).join();
+    }
+    if (message.stopped !== false) {
+      writer.uint32(216).bool(message.stopped);
     }
     return writer;
   },
@@ -486,6 +504,30 @@ export const Ticket: MessageFns<Ticket> = {
             message.createRevision = longToNumber(reader.int64());
             continue;
           }
+          case 25: {
+            if (tag !== 202) {
+              break;
+            }
+
+            message.waitsFor.push(reader.string());
+            continue;
+          }
+          case 26: {
+            if (tag !== 210) {
+              break;
+            }
+
+            message.stopTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 27: {
+            if (tag !== 216) {
+              break;
+            }
+
+            message.stopped = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -533,6 +575,9 @@ export const Ticket: MessageFns<Ticket> = {
     message.recalled = object.recalled ?? false;
     message.unfair = object.unfair ?? false;
     message.createRevision = object.createRevision ?? 0;
+    message.waitsFor = object.waitsFor?.map((e) => e) || [];
+    message.stopTime = object.stopTime ?? undefined;
+    message.stopped = object.stopped ?? false;
     return message;
   },
 };
@@ -684,7 +729,7 @@ export const ListLocksResponse: MessageFns<ListLocksResponse> = {
 };
 
 function createBaseLockSummary(): LockSummary {
-  return { name: "", holder: undefined, holders: 0, waiters: 0 };
+  return { name: "", holder: undefined, holders: 0, waiters: 0, firstWaiter: undefined };
 }
 
 export const LockSummary: MessageFns<LockSummary> = {
@@ -700,6 +745,9 @@ export const LockSummary: MessageFns<LockSummary> = {
     }
     if (message.waiters !== 0) {
       writer.uint32(32).uint32(message.waiters);
+    }
+    if (message.firstWaiter !== undefined) {
+      Ticket.encode(message.firstWaiter, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -749,6 +797,14 @@ export const LockSummary: MessageFns<LockSummary> = {
             message.waiters = reader.uint32();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.firstWaiter = Ticket.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -772,6 +828,9 @@ export const LockSummary: MessageFns<LockSummary> = {
       : undefined;
     message.holders = object.holders ?? 0;
     message.waiters = object.waiters ?? 0;
+    message.firstWaiter = (object.firstWaiter !== undefined && object.firstWaiter !== null)
+      ? Ticket.fromPartial(object.firstWaiter)
+      : undefined;
     return message;
   },
 };
@@ -1382,13 +1441,16 @@ export const FindDeadlocksRequest: MessageFns<FindDeadlocksRequest> = {
 };
 
 function createBaseFindDeadlocksResponse(): FindDeadlocksResponse {
-  return { deadlocks: [] };
+  return { deadlocks: [], unfairLocks: 0 };
 }
 
 export const FindDeadlocksResponse: MessageFns<FindDeadlocksResponse> = {
   encode(message: FindDeadlocksResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.deadlocks) {
       Deadlock.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.unfairLocks !== 0) {
+      writer.uint32(16).uint32(message.unfairLocks);
     }
     return writer;
   },
@@ -1414,6 +1476,14 @@ export const FindDeadlocksResponse: MessageFns<FindDeadlocksResponse> = {
             message.deadlocks.push(Deadlock.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.unfairLocks = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1432,6 +1502,7 @@ export const FindDeadlocksResponse: MessageFns<FindDeadlocksResponse> = {
   fromPartial<I extends Exact<DeepPartial<FindDeadlocksResponse>, I>>(object: I): FindDeadlocksResponse {
     const message = createBaseFindDeadlocksResponse();
     message.deadlocks = object.deadlocks?.map((e) => Deadlock.fromPartial(e)) || [];
+    message.unfairLocks = object.unfairLocks ?? 0;
     return message;
   },
 };
