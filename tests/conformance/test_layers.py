@@ -10,13 +10,7 @@ from servers import wait_until
 # The clients that have neither yet.
 NOT_YET = {
     "go",
-    #
-    "python",
-    "python-async",
-    #
     "node",
-    #
-    "java",
 }
 
 MINUTE = 60_000

@@ -1,5 +1,6 @@
 """Runs the programs in docs/clients as written, on the default address, in a network of their own."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -61,8 +62,8 @@ def test_the_documented_programs_run(language, tmp_path):
     page = (PAGES / f"{language}.md").read_text()
     programs = re.findall(rf"^```{fence}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
 
-    # A page has two programs, so each client also meets both networks.
-    for program, network in zip(programs, NETWORKS, strict=True):
+    assert len(programs) >= len(NETWORKS), "each client has to meet both networks"
+    for program, network in zip(programs, itertools.cycle(NETWORKS)):
         source = installed(language) / file
         source.parent.mkdir(exist_ok=True)
         source.write_text(program)

@@ -2,7 +2,17 @@
 
 from ._client import Client, Hold, Leadership
 from ._errors import BusyError, LostError, SidelockError, UnavailableError
-from ._types import CampaignOptions, Guard, Leader, LockOptions, Observation, Queued
+from ._partitions import Partition
+from ._types import (
+    CampaignOptions,
+    Guard,
+    Leader,
+    LockOptions,
+    Observation,
+    OnceOptions,
+    Outcome,
+    Queued,
+)
 
 __all__ = [
     "BusyError",
@@ -15,6 +25,9 @@ __all__ = [
     "LockOptions",
     "LostError",
     "Observation",
+    "OnceOptions",
+    "Outcome",
+    "Partition",
     "Queued",
     "SidelockError",
     "UnavailableError",

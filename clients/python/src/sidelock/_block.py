@@ -103,9 +103,7 @@ class Block(_BaseBlock[H]):
     """Holds a lock for one `with` block, or for every call of the function that it decorates."""
 
     def __enter__(self) -> H:
-        for callback in (self._order.on_lost, self._order.on_queued):
-            if callback and inspect.iscoroutinefunction(callback):
-                raise TypeError(f"nothing would await {callback!r}; use sidelock.aio.Client")
+        require_blocking(self._order.on_lost, self._order.on_queued)
         reactor, thread = current_reactor(), threading.current_thread()
         mailbox = blocking_mailbox(reactor)
         claim = self._new_claim(reactor, mailbox, f"{thread.name}:{thread.ident}")
@@ -158,7 +156,7 @@ class Block(_BaseBlock[H]):
         @functools.wraps(function)
         def locked(*args: P.args, **kwargs: P.kwargs) -> T:
             with Block(self._order, self._kind):
-                return _finished(function, function(*args, **kwargs))
+                return finished(function, function(*args, **kwargs))
 
         return locked
 
@@ -204,28 +202,41 @@ class AsyncBlock(_BaseBlock[H]):
         async def locked(*args: P.args, **kwargs: P.kwargs) -> T:
             async with AsyncBlock(self._order, self._kind):
                 result = function(*args, **kwargs)
-                return _finished(function, await result if inspect.isawaitable(result) else result)
+                return finished(function, await result if inspect.isawaitable(result) else result)
 
         return locked
 
 
+def require_blocking(*functions: object) -> None:
+    for function in functions:
+        if function and inspect.iscoroutinefunction(function):
+            raise TypeError(f"nothing would await {function!r}; use sidelock.aio.Client")
+
+
+def require_work(work: Callable[..., object], *callbacks: object) -> None:
+    for function in (work, *(each for each in callbacks if each is not None)):
+        if not callable(function):
+            raise TypeError(f"work and callbacks must be functions, not {function!r}")
+    _refuse_generators(work)
+
+
 def _refuse_generators(function: Callable[..., object]) -> None:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise _runs_later(function)
+        raise runs_later(function)
 
 
-def _finished(function: Callable[..., object], result: T) -> T:
+def finished(function: Callable[..., object], result: T) -> T:
     """Refuses the result of a function whose body another decorator has kept from running."""
     if inspect.iscoroutine(result):
         result.close()
-        raise _runs_later(function)
+        raise runs_later(function)
     generator = getattr(result, "gen", None) if isinstance(result, _CONTEXTS) else result
     if inspect.isgenerator(generator) or inspect.isasyncgen(generator):
         _refuse_generators(inspect.unwrap(function))
     return result
 
 
-def _runs_later(function: object) -> TypeError:
+def runs_later(function: object) -> TypeError:
     name = getattr(function, "__qualname__", function)
     return TypeError(
         f"the body of {name} runs after the call returns, and would run unlocked; "

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from google.protobuf.message import Message
@@ -13,9 +13,11 @@ from ._call import ClientState, Unary
 from ._hold import BaseHold
 from ._mailbox import Mailbox, blocking_mailbox
 from ._observer import Observer, leader_of
+from ._once import Once, Result
+from ._partitions import Group, OnError, Partition, serve
 from ._reactor import Reactor, current_reactor
-from ._requests import campaign_plan, lock_plan, name_of, seconds
-from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds
+from ._requests import campaign_plan, lock_plan, membership_plan, name_of, once_plan, seconds
+from ._types import CampaignOptions, Leader, LockOptions, Observation, OnceOptions, Outcome, Seconds
 from .v1 import election_pb2, inspect_pb2
 
 PATIENCE = 30.0
@@ -99,6 +101,46 @@ class Client(BaseClient):
         """Leads the election for a `with` block, as `lock` holds a lock, then resigns."""
         plan = campaign_plan(name, value, options)
         return Block(Order(self._state, plan, on_lost, on_queued), Leadership)
+
+    def partitions(
+        self,
+        name: str,
+        count: int,
+        work: Callable[[Partition], object],
+        *,
+        stop: threading.Event | None = None,
+        ttl: Seconds | None = None,
+        on_queued: OnQueued | None = None,
+        on_error: OnError | None = None,
+    ) -> None:
+        """Shares `count` partitions with the other workers of the group `name`.
+
+        It runs `work` on a thread for each that this worker owns, and again a second after that
+        ends. A partition moves only once its work has seen `partition.stopped` and returned.
+
+        This blocks until `stop` is set, it is interrupted or the client is closed, and then until
+        all work has returned. It fails only if it cannot join at first. Later errors are logged, or
+        go to `on_error`. The callbacks run in the caller.
+        """
+        plan = membership_plan(name, count, ttl)
+        serve(Group(self._state, plan, work, on_queued, on_error), stop)
+
+    def once(
+        self,
+        name: str,
+        keep: Seconds,
+        work: Callable[[Hold], Result],
+        *,
+        on_queued: OnQueued | None = None,
+        **options: Unpack[OnceOptions],
+    ) -> Outcome:
+        """Runs `work` under the lock, unless it has succeeded anywhere within the last `keep`.
+
+        It may return up to 4,096 bytes, which every caller gets. If it raises, loses the lock or
+        crashes before it is recorded, the next caller runs it.
+        """
+        order = Order(self._state, once_plan(name, options), None, on_queued)
+        return Once(order, keep, work).run(Hold)
 
     def check(self, name: str, token: int) -> bool:
         """Whether the hold with this fencing token had the lock when etcd was read."""

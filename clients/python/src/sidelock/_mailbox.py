@@ -9,7 +9,7 @@ import sys
 import threading
 from _queue import Empty, SimpleQueue
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ._clock import uptime
@@ -17,6 +17,7 @@ from ._native import Job, original
 from ._reactor import Reactor
 
 FORK_CHECK_PERIOD = 1.0
+STOP_PERIOD = 0.1  # Between two looks at an event of the app's, which cannot wake a mailbox.
 
 
 class Mailbox(Protocol):
@@ -57,6 +58,17 @@ class ThreadMailbox:
             except Empty:
                 continue
             return _open(item)
+
+    def receive_unless(self, stop: threading.Event) -> Any:
+        """As `receive`, but `None` once the event is set."""
+        while not stop.is_set():
+            self._reactor.require_reachable()
+            try:
+                item = self.get(STOP_PERIOD)
+            except Empty:
+                continue
+            return _open(item)
+        return None
 
 
 class GreenletMailbox(ThreadMailbox):
@@ -112,6 +124,21 @@ class TaskMailbox:
         self._items.append(item)
         if self._arrival and not self._arrival.done():
             self._arrival.set_result(None)
+
+
+async def despite_cancellation(wait: Callable[[], Awaitable[object]]) -> None:
+    """Calls `wait` again after each cancellation, and passes that on only once it has ended."""
+    cancellation = None
+    try:
+        while True:
+            try:
+                await wait()
+                return
+            except asyncio.CancelledError as error:
+                cancellation = error
+    finally:
+        if cancellation:
+            raise cancellation
 
 
 _callback_tasks: set[asyncio.Future[object]] = set()  # The loop keeps only weak references.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.duration_pb2 import Duration
 
-from ._types import CampaignOptions, LockOptions, Seconds
+from ._types import CampaignOptions, LockOptions, OnceOptions, Seconds
 from .v1 import election_pb2, lock_pb2
 
 DURATIONS = frozenset({"ttl", "wait", "max_hold", "min_hold", "lock_delay"})
@@ -46,6 +46,24 @@ def campaign_plan(name: str, value: bytes | str, options: CampaignOptions) -> Pl
     return Plan("campaign", candidate, owner, _wait(options))
 
 
+def membership_plan(name: str, count: int, ttl: Seconds | None) -> Plan:
+    if isinstance(count, bool) or not isinstance(count, int):
+        raise TypeError(f"count must be an integer, not {count!r}")
+    # Zero would ask for a plain lock. The sidecar knows the upper limit.
+    if not 0 < count < 2**32:
+        raise ValueError(f"a group cannot have {count} partitions")
+    fields = _fields({"ttl": ttl}, DURATIONS)
+    request = lock_pb2.LockRequest(name=name_of(name), partitions=count, **fields)
+    return Plan("lock", request, None, None)
+
+
+def once_plan(name: str, options: OnceOptions) -> Plan:
+    fields = _fields(options, OnceOptions.__optional_keys__)
+    owner = fields.pop("owner", None)
+    request = lock_pb2.LockRequest(name=name_of(name), guard=True, **fields)
+    return Plan("lock", request, owner, _wait(options))
+
+
 def extend_request(handle: str, **durations: Seconds | None) -> lock_pb2.ExtendRequest:
     return lock_pb2.ExtendRequest(handle=handle, **_fields(durations, DURATIONS))
 
@@ -66,6 +84,12 @@ def seconds(option: str, value: Seconds) -> float:
     return value
 
 
+def duration_of(option: str, value: Seconds) -> Duration:
+    whole, micros = divmod(round(abs(given := seconds(option, value)) * 1e6), 10**6)
+    sign = -1 if given < 0 else 1
+    return Duration(seconds=sign * whole, nanos=sign * micros * 1000)
+
+
 def name_of(value: str) -> str:
     if isinstance(value, str):
         return value
@@ -78,7 +102,7 @@ def clip_owner(owner: str) -> str:
     return owner.encode(errors="replace")[:MAX_OWNER_BYTES].decode(errors="ignore")
 
 
-def _wait(options: CampaignOptions) -> float | None:
+def _wait(options: CampaignOptions | OnceOptions) -> float | None:
     wait = options.get("wait")
     return None if wait is None else seconds("wait", wait)
 
@@ -90,9 +114,7 @@ def _fields(options: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]
         raise TypeError(f"unknown option {min(unknown)!r}; choose from {', '.join(sorted(known))}")
     fields = {key: value for key, value in options.items() if value is not None}
     for key in fields.keys() & DURATIONS:
-        whole, micros = divmod(round(abs(given := seconds(key, fields[key])) * 1e6), 10**6)
-        sign = -1 if given < 0 else 1
-        fields[key] = Duration(seconds=sign * whole, nanos=sign * micros * 1000)
+        fields[key] = duration_of(key, fields[key])
     if "owner" in fields and not isinstance(fields["owner"], str):
         raise TypeError(f"owner must be a string, not {fields['owner']!r}")
     return fields

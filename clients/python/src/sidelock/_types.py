@@ -40,6 +40,24 @@ class LockOptions(CampaignOptions, total=False):
     """Trade order between pods for speed: the sidecar keeps the lock for its own next caller."""
 
 
+class OnceOptions(TypedDict, total=False):
+    """As in `LockOptions`. `wait` limits the wait for whoever is running the work."""
+
+    ttl: Seconds | None
+    wait: Seconds | None
+    owner: str | None
+    note: str
+    max_hold: Seconds | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of `once`. If this call has not run the work, it was already done."""
+
+    ran: bool
+    result: bytes
+
+
 @dataclass(frozen=True)
 class Guard:
     """What to compare in your own etcd transaction: each key must still have this revision."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from typing_extensions import Self, Unpack
 
@@ -12,11 +12,14 @@ from ._client import BaseClient, leader_in
 from ._hold import BaseHold
 from ._mailbox import TaskMailbox
 from ._observer import Observer
+from ._once import Once, Result
+from ._partitions import BasePartition as Partition
+from ._partitions import Group, OnError, serve_async
 from ._reactor import current_reactor
-from ._requests import campaign_plan, lock_plan
-from ._types import CampaignOptions, Leader, LockOptions, Observation, Seconds
+from ._requests import campaign_plan, lock_plan, membership_plan, once_plan
+from ._types import CampaignOptions, Leader, LockOptions, Observation, OnceOptions, Outcome, Seconds
 
-__all__ = ["Client", "Hold", "Leadership"]
+__all__ = ["Client", "Hold", "Leadership", "Partition"]
 
 
 class Client(BaseClient):
@@ -49,6 +52,36 @@ class Client(BaseClient):
         """Leads the election for an `async with` block, then resigns."""
         plan = campaign_plan(name, value, options)
         return AsyncBlock(Order(self._state, plan, on_lost, on_queued), Leadership)
+
+    async def partitions(
+        self,
+        name: str,
+        count: int,
+        work: Callable[[Partition], Awaitable[object]],
+        *,
+        ttl: Seconds | None = None,
+        on_queued: OnQueued | None = None,
+        on_error: OnError | None = None,
+    ) -> None:
+        """As `sidelock.Client.partitions`, with a task for each partition.
+
+        That task is cancelled when its work has to stop. To leave the group, cancel this call.
+        """
+        plan = membership_plan(name, count, ttl)
+        await serve_async(Group(self._state, plan, work, on_queued, on_error))
+
+    async def once(
+        self,
+        name: str,
+        keep: Seconds,
+        work: Callable[[Hold], Awaitable[Result]],
+        *,
+        on_queued: OnQueued | None = None,
+        **options: Unpack[OnceOptions],
+    ) -> Outcome:
+        """As `sidelock.Client.once`. After the work, a cancellation waits for its record."""
+        order = Order(self._state, once_plan(name, options), None, on_queued)
+        return await Once(order, keep, work).run_async(Hold)
 
     async def check(self, name: str, token: int) -> bool:
         """Whether the hold with this fencing token had the lock when etcd was read."""

@@ -6,9 +6,13 @@ import io.sidelock.Leader;
 import io.sidelock.Leadership;
 import io.sidelock.LostException;
 import io.sidelock.Options;
+import io.sidelock.Partition;
+import io.sidelock.Queued;
 import io.sidelock.Sidelock;
 import io.sidelock.UnavailableException;
+import io.sidelock.WorkerOptions;
 import io.sidelock.testing.FakeSidecar;
+import java.io.IOException;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.Locale;
@@ -30,6 +34,7 @@ final class Driver extends Thread {
 
   private final BlockingQueue<String[]> commands = new LinkedBlockingQueue<>();
   private final Map<String, String> args = new HashMap<>();
+  private final Map<Integer, BlockingQueue<String[]>> endings = new ConcurrentHashMap<>();
   private final String verb;
   private CompletableFuture<LostException> lost;
 
@@ -39,6 +44,8 @@ final class Driver extends Thread {
       String[] words = lines.nextLine().split(" ");
       if (words[1].equals("cancel")) {
         calls.get(words[0]).interrupt();
+      } else if (calls.containsKey(words[0]) && calls.get(words[0]).verb.equals("partitions")) {
+        calls.get(words[0]).endings.get(Integer.parseInt(words[2])).add(words);
       } else if (calls.containsKey(words[0])) {
         calls.get(words[0]).commands.add(words);
       } else {
@@ -76,6 +83,13 @@ final class Driver extends Thread {
             client.observe(
                 name,
                 seen -> sayState(seen.state().name().toLowerCase(Locale.ROOT), seen.leader()));
+        case "partitions" ->
+            client.partitions(
+                name, Integer.parseInt(args.get("count")), this::work, workerOptions());
+        case "once" -> {
+          var outcome = client.once(name, millis(args.get("keep")), this::job, options());
+          say((outcome.ran() ? "ran " : "done ") + outcome.result().toStringUtf8());
+        }
         case "fake" -> say(direct(fake(), name));
         default -> {
           client.close();
@@ -84,7 +98,47 @@ final class Driver extends Thread {
       }
     } catch (RuntimeException | InterruptedException error) {
       report(error);
+    } catch (IOException ofTheWork) {
+      say("failed");
     }
+  }
+
+  private void work(Partition partition) throws IOException, InterruptedException {
+    var ending = new LinkedBlockingQueue<String[]>();
+    endings.put(partition.number(), ending);
+    say("start " + partition.number() + " " + partition.fencingToken());
+    try {
+      end(ending.take());
+    } catch (InterruptedException stop) {
+      say((partition.isStopped() ? "stop " : "interrupted_without_a_stop ") + partition.number());
+      if (args.containsKey("slow")) {
+        end(ending.take());
+      }
+    }
+  }
+
+  private byte[] job(Hold hold) throws IOException, InterruptedException {
+    say("running " + hold.fencingToken());
+    hold.lost().thenRun(() -> commands.add(new String[] {getName(), "return", "late"}));
+    return end(commands.take());
+  }
+
+  private static byte[] end(String[] words) throws IOException {
+    return switch (words[1]) {
+      case "fail" -> throw new IOException("the work was told to fail");
+      case "return_bytes" -> "x".repeat(Integer.parseInt(words[2])).getBytes(UTF_8);
+      default -> words[2].getBytes(UTF_8);
+    };
+  }
+
+  private WorkerOptions workerOptions() {
+    var options = new WorkerOptions().onError(error -> {});
+    options = args.containsKey("ttl") ? options.ttl(millis(args.get("ttl"))) : options;
+    return args.containsKey("on_queued") ? options.onQueued(this::sayQueued) : options;
+  }
+
+  private void sayQueued(Queued queued) {
+    say("queued " + queued.ahead() + " " + queued.holder());
   }
 
   private FakeSidecar fake() {
@@ -185,8 +239,7 @@ final class Driver extends Thread {
             case "guard" -> options.guard();
             case "unfair" -> options.unfair();
             case "owner" -> options.owner(value);
-            case "on_queued" ->
-                options.onQueued(it -> say("queued " + it.ahead() + " " + it.holder()));
+            case "on_queued" -> options.onQueued(this::sayQueued);
             default -> options;
           };
     }
@@ -214,7 +267,8 @@ final class Driver extends Thread {
             LostException.class, "was_lost",
             UnavailableException.class, "unavailable",
             InterruptedException.class, "cancelled");
-    say(outcomes.getOrDefault(error.getClass(), "refused") + " " + error.getMessage());
+    String outcome = outcomes.getOrDefault(error.getClass(), "refused");
+    say(error instanceof InterruptedException ? outcome : outcome + " " + error.getMessage());
   }
 
   private void say(String answer) {

@@ -6,7 +6,17 @@ from functools import cache
 
 import sidelock.aio
 
-from protocol import answer, parse, reporting, say, say_lost, say_state, steer_fake
+from protocol import (
+    answer,
+    end_work,
+    parse,
+    reporting,
+    say,
+    say_lost,
+    say_outcome,
+    say_state,
+    steer_fake,
+)
 
 connect = cache(sidelock.aio.Client)
 
@@ -39,6 +49,10 @@ async def run(call, verb, words, commands):
             elif verb == "check_token":
                 is_held = await client.check(name, int(options["token"]))
                 say(call, "held" if is_held else "not_held")
+            elif verb == "partitions":
+                await work_until_cancel(call, client, name, options, commands)
+            elif verb == "once":
+                await run_once(call, client, name, options, commands)
             elif verb == "close":
                 await client.close()
                 say(call, "ok")
@@ -64,6 +78,45 @@ async def hold_until_unlock(call, acquire, name, options, commands):
                     await hold.extend(**parse(call, words[1:])[-1])
                 answer(call, hold, words[0], way)
     say(call, "ok")
+
+
+async def work_until_cancel(call, client, name, options, commands):
+    count, is_slow, inboxes = int(options.pop("count")), options.pop("slow", None), {}
+
+    async def route():
+        while True:
+            verb, number = await commands.get()
+            inboxes[int(number)].put_nowait(verb)
+
+    async def work(partition):
+        inbox = inboxes[partition.number] = asyncio.Queue()
+        say(call, "start", partition.number, partition.fencing_token)
+        try:
+            end_work(await inbox.get())
+        except asyncio.CancelledError:
+            say(call, "stop", partition.number)
+            if is_slow:
+                end_work(await inbox.get())
+            raise
+
+    router = asyncio.create_task(route())
+    try:
+        await client.partitions(name, count, work, **options)
+    finally:
+        router.cancel()
+
+
+async def run_once(call, client, name, options, commands):
+    async def work(hold):
+        say(call, "running", hold.fencing_token)
+        loss = asyncio.create_task(hold.lost.wait())
+        loss.add_done_callback(lambda _: commands.put_nowait(["return", "late"]))
+        try:
+            return end_work(*await commands.get())
+        finally:
+            loss.cancel()
+
+    say_outcome(call, await client.once(name, options.pop("keep"), work, **options))
 
 
 asyncio.run(main())

@@ -4,22 +4,35 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import sidelock
 
-from protocol import answer, parse, reporting, say, say_lost, say_state, steer_fake
+from protocol import (
+    answer,
+    end_work,
+    parse,
+    reporting,
+    say,
+    say_lost,
+    say_outcome,
+    say_state,
+    steer_fake,
+)
 
 connect = cache(sidelock.Client)
 for_main_thread = SimpleQueue()
 
 
 def read_commands():
-    calls = {}
+    calls, workers = {}, set()
     for line in sys.stdin:
         call, verb, *words = line.split()
-        if verb == "cancel":
+        if verb == "partitions":
+            workers.add(call)
+        if verb == "cancel" and call not in workers:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         elif verb == "fake":
             steer_fake(call, words)
@@ -49,6 +62,10 @@ def run(call, verb, words, commands):
         elif verb == "check_token":
             is_held = client.check(name, int(options["token"]))
             say(call, "held" if is_held else "not_held")
+        elif verb == "partitions":
+            work_until_cancel(call, client, name, options, commands)
+        elif verb == "once":
+            run_once(call, client, name, options, commands)
         elif verb == "close":
             client.close()
             say(call, "ok")
@@ -72,6 +89,45 @@ def hold_until_unlock(call, acquire, name, options, commands):
                     hold.extend(**parse(call, words)[-1])
                 answer(call, hold, verb, way)
     say(call, "ok")
+
+
+def work_until_cancel(call, client, name, options, commands):
+    count, is_slow = int(options.pop("count")), options.pop("slow", None)
+    stop, inboxes = threading.Event(), {}
+
+    def route():
+        for verb, *words in iter(commands.get, None):
+            if verb == "cancel":
+                stop.set()
+            else:
+                inboxes[int(words[0])].put([verb])
+
+    def work(partition):
+        inbox = inboxes[partition.number] = SimpleQueue()
+        say(call, "start", partition.number, partition.fencing_token)
+        if words := next_unless(partition.stopped, inbox):
+            return end_work(*words)
+        say(call, "stop", partition.number)
+        return is_slow and end_work(*inbox.get())
+
+    threading.Thread(target=route, daemon=True).start()
+    client.partitions(name, count, work, stop=stop, **options)
+    say(call, "cancelled")
+
+
+def run_once(call, client, name, options, commands):
+    def work(hold):
+        say(call, "running", hold.fencing_token)
+        return end_work(*next_unless(hold.lost, commands) or ["return", "late"])
+
+    say_outcome(call, client.once(name, options.pop("keep"), work, **options))
+
+
+def next_unless(event, commands):
+    while not event.wait(0.02):
+        with suppress(Empty):
+            return commands.get_nowait()
+    return None
 
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -23,6 +23,10 @@ IS_LOST = {
 _making_fakes = threading.Lock()
 
 
+class WorkFailed(Exception):
+    pass
+
+
 def say(*words):
     os.write(1, (" ".join(map(str, words)) + "\n").encode())
 
@@ -33,6 +37,8 @@ def reporting(call):
         yield
     except tuple(OUTCOMES) as error:
         say(call, OUTCOMES[type(error)], error)
+    except WorkFailed:
+        say(call, "failed")
 
 
 def parse(call, words):
@@ -44,7 +50,7 @@ def parse(call, words):
         address, patience = fake_called(args.pop("fake")).address, 0.5
     if "on_queued" in args:
         args["on_queued"] = lambda queued: say(call, "queued", queued.ahead, queued.holder)
-    for key in args.keys() & {"ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
+    for key in args.keys() & {"keep", "ttl", "wait", "max_hold", "min_hold", "lock_delay"}:
         args[key] = int(args[key]) / 1000
     for key in args.keys() & {"guard", "unfair", "release_on_disconnect"}:
         args[key] = True
@@ -90,6 +96,17 @@ def say_lost(call, hold, error):
 def say_state(call, state, leader):
     details = (leader.value.decode(), leader.fencing_token, leader.sidecar) if leader else ()
     say(call, state or ("led" if leader else "vacant"), *details)
+
+
+def say_outcome(call, outcome):
+    say(call, "ran" if outcome.ran else "done", outcome.result.decode())
+
+
+def end_work(verb, word=""):
+    """Does as `fail`, `end`, `return` or `return_bytes` says."""
+    if verb == "fail":
+        raise WorkFailed
+    return b"x" * int(word) if verb == "return_bytes" else word
 
 
 def answer(call, hold, verb, way):

@@ -129,6 +129,12 @@ class Locks:
     def holds(self, name: str) -> list[Ticket]:
         return [it for it in self._tickets if name in it.names and it.is_granted and it.callers]
 
+    def memberships(self) -> list[Ticket]:
+        """Of all groups, oldest first."""
+        return [
+            it for it in self._tickets if it.request.partitions and it.is_granted and it.callers
+        ]
+
     def holder(self, handle: str) -> Caller:
         for caller in self.callers():
             if caller.handle == handle:

@@ -17,6 +17,7 @@ DURATIONS = {
     "min_hold": (0, 30 * DAY),
     "lock_delay": (0, DAY),
 }
+KEEP = (0.1, 366 * DAY)
 MAX_BYTES = {"name": 512, "note": 1024, "reentry_key": 256, "value": 4096}
 MAX_EXTRA_NAMES = 15
 MAX_PERMITS = 1000
@@ -76,7 +77,7 @@ def duration(request: Any, field: str) -> float | None:
     if not request.HasField(field):
         return None
     given: float = getattr(request, field).ToNanoseconds() / 1e9
-    least, most = DURATIONS[field]
+    least, most = KEEP if field == "keep" else DURATIONS[field]
     if given < 0:
         raise invalid(field, "must not be negative")
     if given < least:

@@ -15,15 +15,17 @@ from .._native import Job
 from .._reactor import Reactor, Timer
 from .._status import FAILED_PRECONDITION, outage
 from .._stream import SESSION, Stream
-from ..v1 import election_pb2, inspect_pb2
+from ..v1 import election_pb2, inspect_pb2, once_pb2, partition_pb2
 from ..v1.lock_pb2 import Grant, Queued
 from ..v1.session_pb2 import Command, Event, Failure, Granted, Pong, Released, Validity
 from . import rules
+from .layers import Groups, Records, membership_of
 from .locks import Caller, Locks, News, lost
 
 # No test outlasts it. So nothing is renewed, and a stop in a debugger costs no hold.
 VALIDITY = Duration(seconds=30 * rules.DAY)
 OUTAGE = outage("the fake sidecar is unavailable")
+WATCH_SHARE = "PartitionService/WatchShare"
 
 
 class FakeTransport:
@@ -36,6 +38,8 @@ class FakeTransport:
         self._unserved: set[Stream] = set()
         self._callers: dict[Stream, dict[int, Caller]] = {}
         self._observers: dict[Stream, str] = {}
+        self._groups, self._records = Groups(self.locks), Records(self.locks)
+        self._workers: dict[Stream, tuple[str, Message | None]] = {}  # With the share last sent.
         self._is_out = False
 
     def open(self, stream: Stream) -> None:
@@ -50,6 +54,7 @@ class FakeTransport:
     def cancel(self, stream: Stream) -> None:
         self._streams.discard(stream)
         self._observers.pop(stream, None)
+        self._workers.pop(stream, None)
         self.wake(stream)
 
     def when_idle(self, job: Job) -> None:
@@ -70,6 +75,7 @@ class FakeTransport:
                 election_pb2.ELECTION_STATE_LED if leader else election_pb2.ELECTION_STATE_VACANT
             )
             self._send(stream, election_pb2.ObserveResponse(state=state, leader=leader))
+        self._send_shares()
         self._reactor.cancel(self._timer)
         if (due := self.locks.next_due()) < inf:
             self._timer = self._reactor.at(due - self._ahead, self.run)
@@ -109,6 +115,9 @@ class FakeTransport:
         elif stream.method == SESSION:
             while message := stream.listener.request():
                 self.run(functools.partial(self._command, stream, Command.FromString(message)))
+        elif stream.method == WATCH_SHARE:
+            request = partition_pb2.WatchShareRequest.FromString(stream.listener.request() or b"")
+            self._workers[stream] = request.handle, None
         elif self._is_out:
             self._end(stream, OUTAGE)
         else:
@@ -143,6 +152,7 @@ class FakeTransport:
                     request = rules.lock_of(command.campaign)
                     value = rules.check_size("value", command.campaign.value)
                 rules.check_lock(request)
+                request = membership_of(request) if request.partitions else request
                 callers[command.id] = self.locks.lock(request, command.owner, value, tell)
         except rules.Refusal as refusal:
             tell(refusal.status)
@@ -177,9 +187,23 @@ class FakeTransport:
                     problem = "must be positive; pass the token of a grant"
                     raise rules.invalid("fencing_token", problem)
                 return inspect_pb2.CheckTokenResponse(held=check.fencing_token in tokens)
+            case "GetRecord":
+                return self._records.get(once_pb2.GetRecordRequest.FromString(request))
+            case "Finish":
+                return self._records.finish(once_pb2.FinishRequest.FromString(request))
         name = election_pb2.ObserveRequest.FromString(request).name
         self._observers[stream] = rules.check_name(name)
         return None
+
+    def _send_shares(self) -> None:
+        self._groups.deal()
+        for stream, (handle, last) in list(self._workers.items()):
+            try:
+                if (share := self._groups.share_of(handle)) is not last:
+                    self._workers[stream] = handle, share
+                    self._send(stream, share)
+            except rules.Refusal as refusal:
+                self._end(stream, refusal.status)
 
     def _tell(self, stream: Stream, call: int, news: News) -> None:
         if isinstance(news, Queued):
@@ -200,6 +224,7 @@ class FakeTransport:
     def _end(self, stream: Stream, status: Failure) -> None:
         self._streams.discard(stream)
         self._observers.pop(stream, None)
+        self._workers.pop(stream, None)
         stream.listener.on_end(status)
 
 

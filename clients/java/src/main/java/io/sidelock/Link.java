@@ -60,7 +60,7 @@ final class Link extends ClientCall.Listener<Event> {
 
   @Override
   public void onClose(Status status, Metadata trailers) {
-    var why = SidelockException.ofSession(status, trailers);
+    var why = SidelockException.of(status, trailers);
     // gRPC may call this from within one of the session's own steps.
     Background.TIMER.execute(() -> session.locked(() -> session.broke(this, why)));
   }

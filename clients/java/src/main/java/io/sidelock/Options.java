@@ -109,6 +109,10 @@ public final class Options {
     return new Options(request, Owner.cut(owner), onQueued);
   }
 
+  Options partitions(int count) {
+    return with(request.toBuilder().setPartitions(count));
+  }
+
   Options withoutWait() {
     return with(request.toBuilder().clearWait());
   }

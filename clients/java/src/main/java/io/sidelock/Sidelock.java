@@ -86,6 +86,42 @@ public final class Sidelock implements AutoCloseable {
     return new Leadership(acquire(name, ByteString.copyFrom(value), options));
   }
 
+  /** As {@link #partitions(String, int, Partition.Work, WorkerOptions)}, with the defaults. */
+  public void partitions(String name, int count, Partition.Work work) throws InterruptedException {
+    partitions(name, count, work, new WorkerOptions());
+  }
+
+  /**
+   * Shares {@code count} partitions with the other workers of the group {@code name}. It runs
+   * {@code work} on a thread for each that this worker owns, and again a second after that ends. To
+   * move a partition, it interrupts the work and waits for it to return.
+   *
+   * <p>This blocks until it is interrupted or the client is closed, and then until all work has
+   * returned. It fails only if it cannot join at first.
+   */
+  public void partitions(String name, int count, Partition.Work work, WorkerOptions options)
+      throws InterruptedException {
+    new Worker(this, sidecar, Objects.requireNonNull(work), options).run(name, count);
+  }
+
+  /** As {@link #once(String, Duration, Job, Options)}, with no limit on the wait. */
+  public <E extends Exception> Outcome once(String name, Duration keep, Job<E> work)
+      throws E, InterruptedException {
+    return once(name, keep, work, new Options());
+  }
+
+  /**
+   * Runs {@code work} under the lock, unless it has succeeded anywhere within the last {@code
+   * keep}. Every caller gets its result. If it throws, loses the lock or crashes before it is
+   * recorded, the next caller runs it.
+   *
+   * @param options only ttl, waitAtMost, note, maxHold, guard, onQueued and owner
+   */
+  public <E extends Exception> Outcome once(
+      String name, Duration keep, Job<E> work, Options options) throws E, InterruptedException {
+    return new Once(this, sidecar, name, keep).run(Objects.requireNonNull(work), options);
+  }
+
   /** The leader of the election, if there is one. */
   public Optional<Leader> leader(String name) throws InterruptedException {
     var request = LeaderRequest.newBuilder().setName(name).build();

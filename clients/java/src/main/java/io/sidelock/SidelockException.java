@@ -33,19 +33,15 @@ public class SidelockException extends RuntimeException {
     };
   }
 
-  static SidelockException ofSession(Status status, Metadata trailers) {
-    return status.getCode() == Status.Code.UNIMPLEMENTED
-        ? new SidelockException(
-            "the sidecar is too old for this client, so upgrade it: " + status.getDescription())
-        : of(status, trailers);
-  }
-
   static SidelockException of(Status status, Metadata trailers) {
     String message = status.getDescription();
     return switch (status.getCode()) {
       case OK -> new UnavailableException("the sidecar ended the stream");
       case ABORTED -> new BusyException(message);
       case FAILED_PRECONDITION -> new LostException(message, causeOfLoss(status, trailers));
+      case UNIMPLEMENTED ->
+          new SidelockException(
+              "the sidecar is too old for this client, so upgrade it: " + message);
       // A broken connection shows as any of these.
       case UNAVAILABLE, UNKNOWN, INTERNAL, CANCELLED, DEADLINE_EXCEEDED ->
           new UnavailableException(

@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.time.Duration;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -37,7 +38,7 @@ final class FakeClock {
       return step.apply(locks);
     } finally {
       locks.settle();
-      watchers.forEach(Runnable::run);
+      List.copyOf(watchers).forEach(Runnable::run);
       setAlarm(Math.min(locks.nextEnd(), locks.nextRenewal()) - now);
     }
   }

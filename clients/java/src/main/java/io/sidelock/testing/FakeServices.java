@@ -16,16 +16,21 @@ import io.sidelock.v1.LeaderRequest;
 import io.sidelock.v1.LeaderResponse;
 import io.sidelock.v1.ObserveRequest;
 import io.sidelock.v1.ObserveResponse;
+import io.sidelock.v1.OnceServiceGrpc;
+import io.sidelock.v1.PartitionServiceGrpc;
 import io.sidelock.v1.ProclaimRequest;
 import io.sidelock.v1.ProclaimResponse;
 import io.sidelock.v1.SessionServiceGrpc;
+import io.sidelock.v1.WatchShareRequest;
+import io.sidelock.v1.WatchShareResponse;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BiFunction;
+import java.util.function.Function;
 
 /** The gRPC side of a {@link FakeSidecar}. */
 record FakeServices(FakeClock clock) {
   List<ServerServiceDefinition> all() {
+    var records = new FakeRecords();
     return List.of(
         ServerServiceDefinition.builder(SessionServiceGrpc.SERVICE_NAME)
             .addMethod(
@@ -39,6 +44,15 @@ record FakeServices(FakeClock clock) {
                 ElectionServiceGrpc.getObserveMethod(),
                 ServerCalls.asyncServerStreamingCall(this::observe))
             .build(),
+        ServerServiceDefinition.builder(PartitionServiceGrpc.SERVICE_NAME)
+            .addMethod(
+                PartitionServiceGrpc.getWatchShareMethod(),
+                ServerCalls.asyncServerStreamingCall(this::watchShare))
+            .build(),
+        ServerServiceDefinition.builder(OnceServiceGrpc.SERVICE_NAME)
+            .addMethod(OnceServiceGrpc.getGetRecordMethod(), unary(records::get))
+            .addMethod(OnceServiceGrpc.getFinishMethod(), unary(records::finish))
+            .build(),
         ServerServiceDefinition.builder(InspectServiceGrpc.SERVICE_NAME)
             .addMethod(InspectServiceGrpc.getCheckTokenMethod(), unary(FakeServices::check))
             .build());
@@ -51,29 +65,43 @@ record FakeServices(FakeClock clock) {
   }
 
   private void observe(ObserveRequest request, StreamObserver<ObserveResponse> states) {
-    try {
-      Limits.checkName(request.getName());
-    } catch (Refusal refusal) {
-      states.onError(refusal.toStatus());
-      return;
-    }
-    var last = new AtomicReference<ObserveResponse>();
+    follow(states, locks -> state(request.getName(), locks));
+  }
+
+  private void watchShare(WatchShareRequest request, StreamObserver<WatchShareResponse> shares) {
+    follow(shares, locks -> FakeGroups.share(request.getHandle(), locks));
+  }
+
+  /** Sends the answer at once and after each change, until it is a refusal. */
+  private <R> void follow(StreamObserver<R> stream, Function<FakeLocks, R> answer) {
     clock.run(
         locks -> {
-          Runnable watcher =
-              () -> {
-                ObserveResponse state = state(request.getName(), locks);
-                if (!state.equals(last.getAndSet(state))) {
-                  states.onNext(state);
+          var watcher =
+              new Runnable() {
+                private R last;
+
+                @Override
+                public void run() {
+                  try {
+                    R next = answer.apply(locks);
+                    if (!next.equals(last)) {
+                      last = next;
+                      stream.onNext(next);
+                    }
+                  } catch (Refusal refusal) {
+                    clock.watchers.remove(this);
+                    stream.onError(refusal.toStatus());
+                  }
                 }
               };
-          ((ServerCallStreamObserver<ObserveResponse>) states)
+          ((ServerCallStreamObserver<R>) stream)
               .setOnCancelHandler(() -> clock.run(any -> clock.watchers.remove(watcher)));
           clock.watchers.add(watcher);
         });
   }
 
   private static ObserveResponse state(String name, FakeLocks locks) {
+    Limits.checkName(name);
     var state = ObserveResponse.newBuilder().setState(ElectionState.ELECTION_STATE_UNSURE);
     if (!locks.isUnavailable) {
       locks.queues.leader(name).ifPresent(state::setLeader);

@@ -113,7 +113,8 @@ final class FakeSession implements StreamObserver<Command> {
     Limits.check(request);
     Limits.checkValue(command.getCampaign().getValue());
     Limits.atMost("owner", command.getOwnerBytes(), 256);
-    locks.lock(this, command.getId(), request, value, command.getOwner());
+    var asked = request.getPartitions() == 0 ? request : FakeGroups.membership(request);
+    locks.lock(this, command.getId(), asked, value, command.getOwner());
   }
 
   private Released.Builder release(long id, Release release, FakeLocks locks) {

@@ -50,6 +50,10 @@ final class Limits {
     checkName("name", "", name);
   }
 
+  static void checkKeep(com.google.protobuf.Duration keep) {
+    within("keep", true, keep, SHORTEST, Duration.ofDays(366));
+  }
+
   static void checkValue(ByteString value) {
     atMost("value", value, 4096);
   }

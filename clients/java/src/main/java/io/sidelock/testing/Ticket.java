@@ -67,6 +67,11 @@ final class Ticket {
 
   long recalledUntil;
 
+  /** If it is a worker: its partitions, and the group among which those were dealt. */
+  List<Integer> share = List.of();
+
+  List<Ticket> sharedWith = List.of();
+
   Ticket(LockRequest request, ByteString value, String owner, long token) {
     this.request = request;
     this.names =
