@@ -19,6 +19,6 @@ spec:
           containers:
             - name: report
               image: sidelock-example:0.1.0
-              command: [sidelock, run, --wait=0s, report, --]
+              command: [sidelock, run, --ttl=60s, --wait=0s, report, --]
               args: [sh, -c, 'echo "reporting with token $SIDELOCK_FENCING_TOKEN"']
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

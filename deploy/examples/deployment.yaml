@@ -16,6 +16,8 @@ spec:
       containers:
         - name: worker
           image: sidelock-example:0.1.0
-          command: [sidelock, run, worker, --]
+          # The hold outlasts three crashes of the sidecar in a row. A replica that waits sits out
+          # an outage, because the kubelet would be slow to restart one that kept giving up.
+          command: [sidelock, run, --ttl=60s, --connect-timeout=24h, worker, --]
           args: [sh, -c, 'while true; do echo "working with token $SIDELOCK_FENCING_TOKEN"; sleep 1; done']
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -16,7 +16,7 @@ spec:
       initContainers:
         - name: migrate
           image: sidelock-example:0.1.0
-          command: [sidelock, run, --wait=10m, migrations/web, --]
+          command: [sidelock, run, --ttl=60s, --wait=10m, migrations/web, --]
           args: [sh, -c, 'echo migrating; sleep 1; echo migrated']
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       containers:

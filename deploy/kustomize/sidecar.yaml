@@ -19,6 +19,12 @@ spec:
         # The sidecar takes no more tickets than fit in this.
         - name: SIDELOCK_MEMORY_LIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory}}
+        # In a hostNetwork pod, it refuses to open its API to the whole node.
+        - name: SIDELOCK_NODE_IP
+          valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+        # SIGTERM comes when the app has exited, or before a restart. Only an unlock is worth a wait.
+        - name: SIDELOCK_DRAIN_TIMEOUT
+          value: 2s
         # Logs each hold, for `sidelock history`.
         - name: SIDELOCK_HISTORY
           value: "true"
@@ -38,9 +44,9 @@ spec:
       livenessProbe:
         httpGet: {path: /healthz, port: 7421}
         timeoutSeconds: 5
-      # No CPU limit: a throttled sidecar renews late.
+      # On a full node, the request is its share of the CPU. No limit: a throttled sidecar renews late.
       resources:
-        requests: {cpu: 10m, memory: 32Mi}
+        requests: {cpu: 100m, memory: 32Mi}
         limits: {memory: 256Mi}
       securityContext:
         runAsNonRoot: true

@@ -1,13 +1,14 @@
-"""Plays a pod's manifest with real processes, in the order that the kubelet documents.
+"""Starts a pod's containers as plain processes, for tests that cannot wait for a real kubelet.
 
-Images are not used: programs come from PATH.
+Images are not used: programs come from PATH. Nothing is restarted, stopped in order or limited.
 """
 
 import base64
 import re
 import uuid
+from functools import partial
 
-from network import Host, relocate
+from network import GATEWAY, Host, relocate
 from support import PATIENCE, eventually, fetch
 
 NAMESPACE = "shop"
@@ -41,17 +42,12 @@ class Pod(Host):
         for container in self.spec.get("initContainers", []):
             process = self.start_container(container)
             if container.get("restartPolicy") == "Always":
-                self.await_probe(container["startupProbe"])
+                eventually(partial(self.probe, container["startupProbe"]))
             else:
                 assert process.wait(PATIENCE) == 0
         for container in self.spec["containers"]:
             self.start_container(container)
         return self
-
-    def stop_sidecar(self):
-        """What follows the exit of the last ordinary container."""
-        self.containers["sidelock"].terminate()
-        return self.containers["sidelock"].wait(PATIENCE)
 
     def start_container(self, container):
         self.containers[container["name"]] = self.start(*self.invocation(container))
@@ -80,6 +76,8 @@ class Pod(Host):
                     env[entry["name"]] = expand(entry["value"], env)
                 case {"fieldRef": {"fieldPath": path}} if "annotations[" in path:
                     env[entry["name"]] = self.metadata["annotations"].get(path.split("'")[1], "")
+                case {"fieldRef": {"fieldPath": "status.hostIP"}}:
+                    env[entry["name"]] = GATEWAY
                 case {"fieldRef": {"fieldPath": path}}:
                     env[entry["name"]] = self.metadata[path.removeprefix("metadata.")]
                 case {"resourceFieldRef": {"resource": "limits.memory"}}:
@@ -91,9 +89,6 @@ class Pod(Host):
     def probe(self, probe):
         """From outside the pod, at its address."""
         return self.get(probe["httpGet"]["port"], probe["httpGet"]["path"])[0] == 200
-
-    def await_probe(self, probe):
-        eventually(lambda: self.probe(probe))
 
     def get(self, port, path):
         return fetch(f"http://{self.address}:{port}{path}")

@@ -18,6 +18,12 @@ def test_the_examples_and_their_pods_pass_restricted(kubectl, examples):
     assert len(created.split()) == 2 * len(examples)
 
 
+def test_the_host_network_example_is_valid_and_takes_no_port(kubectl):
+    pod = pod_of(*load("examples/host-network.yaml"))
+    created = kubectl("create", "-ndefault", "--dry-run=server", "-oyaml", "-f-", manifests=[pod])
+    assert "hostNetwork: true" in created and "hostPort" not in created
+
+
 def test_restricted_is_enforced_on_the_sidecar(kubectl, examples):
     pod = pod_of(find(examples, "Deployment", "worker"))
     del pod["spec"]["initContainers"][0]["securityContext"]

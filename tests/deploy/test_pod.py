@@ -1,26 +1,10 @@
-"""The rendered examples as real processes, on the example etcd."""
+"""The manifests' commands and probes, as real processes. tests/kubelet has the life of a pod."""
 
 import json
-import re
-import signal
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import PATIENCE, eventually
-
-
-def tickets(etcd, name):
-    keys = etcd.etcdctl("get", "--prefix", "--keys-only", f"sidelock/{name}/")
-    return len(keys.split())
-
-
-def locked(name, script, *flags):
-    return ["sidelock", "run", *flags, name, "--", "sh", "-c", script]
-
-
-def token(process):
-    return int(eventually(lambda: re.search(r"token (\d+)\n", process.output()))[1])
+from support import PATIENCE
 
 
 def test_probes_pass_at_the_pods_address_where_the_api_is_not_served(sidecar_pod):
@@ -28,7 +12,7 @@ def test_probes_pass_at_the_pods_address_where_the_api_is_not_served(sidecar_pod
     assert pod.probe(pod.spec["initContainers"][0]["livenessProbe"])
     status, error = pod.get(7420, "/")
     assert status is None and "refused" in error
-    pod.run(*locked("probed", "true"))
+    pod.run("sidelock", "run", "probed", "true")
 
 
 def test_probes_pass_while_etcd_is_out_of_reach(new_pod):
@@ -40,97 +24,13 @@ def test_probes_pass_while_etcd_is_out_of_reach(new_pod):
     assert pod.get(7421, "/readyz?etcd")[0] == 503
 
 
-def test_the_api_listens_by_the_time_the_startup_probe_passes(sidecar_pod):
-    sidecar_pod("ordered").run("bash", "-c", ": < /dev/tcp/127.0.0.1/7420")
-
-
-def test_an_app_that_calls_before_the_sidecar_listens_gets_its_lock(new_pod):
-    pod = new_pod("early")
-    app = pod.start_container(pod.spec["containers"][0])
-    refusals = ("awk", "/^Tcp: [0-9]/ { print $8 }", "/proc/net/snmp")
-    eventually(lambda: int(pod.run(*refusals)))
-    pod.start_container(pod.spec["initContainers"][0])
-    assert token(app) > 0
-    app.terminate()
-    app.wait(PATIENCE)
-
-
-def test_replicas_that_start_together_migrate_one_at_a_time(new_pod, tmp_path):
-    pods = [new_pod(f"web-{index}", example="web") for index in range(3)]
-    for pod in pods:
-        pod.spec["initContainers"][1]["args"][-1] = "exec >> {}; {}".format(
-            tmp_path / "log", pod.spec["initContainers"][1]["args"][-1]
-        )
-    with ThreadPoolExecutor() as pool:
-        for pod in pool.map(lambda pod: pod.boot(), pods):
-            pod.containers["web"].says("serving")
-    assert (tmp_path / "log").read_text().split() == ["migrating", "migrated"] * 3
-
-
-def test_a_deleted_worker_hands_over_to_the_other_replica(new_pod, etcd):
-    first = new_pod("worker-0").boot()
-    first_token = token(first.containers["worker"])
-    second = new_pod("worker-1").boot()
-    # The id starts with the pod's namespace and name.
-    second.containers["worker"].says("shop/worker-0")
-    assert "working" not in second.containers["worker"].output()
-
-    for pod in (first, second):
-        assert token(pod.containers["worker"]) >= first_token + (pod is second)
-        pod.containers["worker"].terminate()
-        pod.containers["worker"].wait(PATIENCE)
-        assert pod.stop_sidecar() == 0
-    assert tickets(etcd, "worker") == 0
-
-
-def test_an_app_works_on_under_its_lock_when_both_get_sigterm(sidecar_pod, etcd, tmp_path):
-    log = tmp_path / "log"
-    pod, other = sidecar_pod("ending"), sidecar_pod("rival")
-    script = f"trap 'sleep 5; echo finished >> {log}; exit 0' TERM; echo working; sleep 600 & wait"
-    # Five seconds outlast this ttl, so only renewals keep the rival out.
-    app = pod.start(locked("drain", script, "--ttl=4s"))
-    app.says("working")
-    rival = other.start(locked("drain", f"echo rival >> {log}"))
-    eventually(lambda: tickets(etcd, "drain") == 2)
-    assert "shop/ending" in other.run("sidelock", "inspect", "drain")
-
-    app.terminate()
-    pod.containers["sidelock"].terminate()
-
-    assert app.wait(PATIENCE) == 0
-    # Unlocked, and not merely left to run out.
-    assert "shop/ending" not in other.run("sidelock", "inspect", "drain")
-    assert rival.wait(PATIENCE) == 0
-    assert pod.containers["sidelock"].wait(PATIENCE) == 0
-    assert log.read_text().split() == ["finished", "rival"]
-
-
-def test_a_job_completes_and_leaves_its_lock_free(new_pod, etcd):
-    pod = new_pod("report", "CronJob", "report")
-    # A sidecar that sat out its drain would fail this test, not merely slow it.
-    pod.spec["initContainers"][0]["args"].append("--drain-timeout=1h")
-    app = pod.boot().containers["report"]
-    assert app.wait(PATIENCE) == 0
-    assert token(app) > 0
-    assert pod.stop_sidecar() == 0
-    assert tickets(etcd, "report") == 0
-
-
-def test_a_hold_survives_a_restart_of_the_sidecars_container(sidecar_pod, etcd, tmp_path):
-    pod = sidecar_pod("restarted")
-    done = tmp_path / "done"
-    app = pod.start(locked("restart", f"echo working; until [ -e {done} ]; do sleep 0.1; done"))
-    app.says("working")
-
-    pod.containers["sidelock"].send_signal(signal.SIGKILL)
-    pod.containers["sidelock"].wait()
-    pod.boot()
-
-    eventually(lambda: "sidelock_adoptions_total 1" in pod.get(7421, "/metrics")[1])
-    done.touch()
-    assert app.wait(PATIENCE) == 0
-    # The hold is re-entrant, so once adopted it stays for its ttl.
-    eventually(lambda: tickets(etcd, "restart") == 0)
+@pytest.mark.parametrize(
+    ("kind", "example", "container", "text"),
+    [("Deployment", "web", "migrate", "migrated"), ("CronJob", "report", "report", "with token")],
+)
+def test_an_examples_command_runs_under_its_lock(new_pod, kind, example, container, text):
+    process = new_pod(example, kind, example).boot().containers[container]
+    assert process.wait(PATIENCE) == 0 and text in process.output()
 
 
 def call(pod, route, **request):
@@ -160,4 +60,4 @@ def test_a_pod_with_the_longest_names_takes_a_lock(new_pod):
     pod = new_pod("n" * 253)
     pod.metadata["namespace"] = "n" * 63
     pod.spec["containers"] = []
-    pod.boot().run(*locked("long", "true"))
+    pod.boot().run("sidelock", "run", "long", "true")

@@ -70,7 +70,6 @@ ODD_PODS = {
         {"resources": {"limits": {"cpu": "100m", "memory": "128Mi"}}},
         {"resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}},
     ),
-    "the node's network": ({"hostNetwork": True}, {}),
 }
 
 
@@ -95,6 +94,15 @@ def test_the_sidecar_inherits_the_pods_user_unless_that_is_root(anywhere, pods, 
     pod = bare_pod()
     pod["spec"]["securityContext"] = {"runAsUser": pods}
     assert anywhere(pod)["initContainers"][0]["securityContext"].get("runAsUser") == sidecars
+
+
+def test_a_pod_on_the_nodes_network_is_refused_unless_it_brings_its_own_sidecar(anywhere):
+    pod = bare_pod()
+    pod["spec"]["hostNetwork"] = True
+    with pytest.raises(AssertionError, match="every process on the node could take locks"):
+        anywhere(pod)
+    pod["spec"]["initContainers"] = [{"name": "sidelock", "image": "mine"}]
+    assert anywhere(pod)["initContainers"][0]["image"] == "mine"
 
 
 def test_the_mirror_of_a_static_pod_is_left_alone(anywhere):

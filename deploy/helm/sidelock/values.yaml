@@ -14,5 +14,5 @@ env: {}
 
 # No CPU limit: a throttled sidecar renews late. The most tickets follows from the memory limit.
 resources:
-  requests: {cpu: 10m, memory: 32Mi}
+  requests: {cpu: 100m, memory: 32Mi}
   limits: {memory: 256Mi}

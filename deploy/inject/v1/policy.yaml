@@ -19,6 +19,11 @@ spec:
     # It only reports a static pod, which runs as its file says.
     - name: is-no-mirror
       expression: '!object.metadata.?annotations["kubernetes.io/config.mirror"].hasValue()'
+    # True, or an error that refuses the pod. Only a missing key lets CEL fail in words of ours.
+    - name: has-its-own-network
+      expression: >-
+        !object.spec.?hostNetwork.orValue(false) || {"": false}[
+        "with hostNetwork, every process on the node could take locks; add the sidecar yourself, on a Unix socket"]
   variables:
     # Users patch this one by its position.
     - name: image
@@ -28,10 +33,10 @@ spec:
       expression: >-
         (["sidelock"] + object.spec.?volumes.orValue([]).transformList(i, v, "sidelock-" + string(i)))
         .filter(name, !object.spec.?volumes.orValue([]).exists(v, v.name == name))[0]
-    # The resources that an annotation sizes. Only a missing key lets CEL fail in words of ours.
+    # The annotations that size the sidecar.
     - name: sized
       expression: >-
-        ["cpu", "memory"].filter(name,
+        ["cpu", "cpu-request", "memory"].filter(name,
           object.metadata.?annotations["sidelock/" + name].optMap(size,
             isQuantity(size) || {"": false}["the annotation sidelock/" + name + " is no quantity, such as 250m or 256Mi"]
           ).orValue(false))
@@ -65,6 +70,11 @@ spec:
                 name: "SIDELOCK_MEMORY_LIMIT",
                 valueFrom: Object.spec.initContainers.env.valueFrom{resourceFieldRef: {"resource": "limits.memory"}}
               },
+              Object.spec.initContainers.env{
+                name: "SIDELOCK_NODE_IP",
+                valueFrom: Object.spec.initContainers.env.valueFrom{fieldRef: {"fieldPath": "status.hostIP"}}
+              },
+              Object.spec.initContainers.env{name: "SIDELOCK_DRAIN_TIMEOUT", value: "2s"},
               Object.spec.initContainers.env{name: "SIDELOCK_HISTORY", value: "true"},
               Object.spec.initContainers.env{name: "SIDELOCK_ID", value: "$(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)"}
             ],
@@ -80,7 +90,7 @@ spec:
               timeoutSeconds: 5
             },
             resources: Object.spec.initContainers.resources{
-              requests: {"cpu": "10m", "memory": "32Mi"},
+              requests: {"cpu": "100m", "memory": "32Mi"},
               limits: {"memory": "256Mi"}
             },
             securityContext: Object.spec.initContainers.securityContext{
@@ -114,10 +124,10 @@ spec:
 
           variables.sized.map(name, JSONPatch{
             op: "add",
-            path: "/spec/initContainers/0/resources/requests/" + name,
+            path: "/spec/initContainers/0/resources/requests/" + name.replace("-request", ""),
             value: object.metadata.annotations["sidelock/" + name]
           }) +
-          variables.sized.map(name, JSONPatch{
+          variables.sized.map(name, name != "cpu-request", JSONPatch{
             op: "add",
             path: "/spec/initContainers/0/resources/limits/" + name,
             value: object.metadata.annotations["sidelock/" + name]

@@ -65,6 +65,8 @@ POD_NAME: {valueFrom: {fieldRef: {fieldPath: metadata.name}}}
 POD_NAMESPACE: {valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
 POD_UID: {valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
 SIDELOCK_MEMORY_LIMIT: {valueFrom: {resourceFieldRef: {resource: limits.memory}}}
+SIDELOCK_NODE_IP: {valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+SIDELOCK_DRAIN_TIMEOUT: 2s
 SIDELOCK_HISTORY: "true"
 SIDELOCK_ID: $(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)
 {{- end }}
