@@ -24,8 +24,14 @@ class Cluster(ExitStack):
     def __init__(self, directory):
         super().__init__()
         self.directory = directory
+        self.processes = []
 
-    def boot(self):
+    def connect(self):
+        """Leads kubectl and Helm here."""
+        os.environ["KUBECONFIG"] = f"{self.directory}/kubeconfig"
+        os.environ["KUBECACHEDIR"] = f"{self.directory}/cache"
+
+    def boot(self, server_flags=(), controllers=CONTROLLERS):
         directory = self.directory
         key, tokens, config = directory / "key", directory / "tokens", directory / "kubeconfig"
         run("openssl", "genrsa", "-out", key, "2048")
@@ -40,7 +46,7 @@ class Cluster(ExitStack):
         }
         config.touch(0o600)
         config.write_text(yaml.safe_dump(kubeconfig))
-        os.environ |= {"KUBECONFIG": str(config), "KUBECACHEDIR": f"{directory}/cache"}
+        self.connect()
 
         self.start("etcd", f"--data-dir={directory}/etcd")
         eventually(lambda: fetch("http://127.0.0.1:2379/health")[0] == 200)
@@ -61,15 +67,17 @@ class Cluster(ExitStack):
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             # No kubelet would ever report a node as ready.
             "--disable-admission-plugins=TaintNodesByCondition",
+            *server_flags,
         ).says("Serving securely")
         until_it_works(lambda: self.kubectl("get", "--raw=/readyz"))
         alone = [f"--kubeconfig={config}", "--leader-elect=false", "--secure-port=0"]
-        self.start("kube-controller-manager", *alone, f"--controllers={','.join(CONTROLLERS)}")
+        self.start("kube-controller-manager", *alone, f"--controllers={','.join(controllers)}")
         self.start("kube-scheduler", *alone)
         return self
 
     def start(self, *command):
-        return self.enter_context(closing(Process(command, self.directory / f"{command[0]}.log")))
+        self.processes.append(Process(command, self.directory / f"{command[0]}.log"))
+        return self.enter_context(closing(self.processes[-1]))
 
     def kubectl(self, *arguments, manifests=(), strict=True):
         flags = ["--warnings-as-errors"] if strict else []

@@ -1,6 +1,7 @@
 """Commands, manifests and waiting."""
 
 import copy
+import os
 import subprocess
 import time
 import urllib.error
@@ -11,7 +12,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
-PATIENCE = 60
+PATIENCE = int(os.environ.get("PATIENCE", "60"))
 
 
 def run(*command, **options):
@@ -22,10 +23,11 @@ def run(*command, **options):
 
 def eventually(check):
     """Returns the first true result of `check`."""
-    deadline = time.monotonic() + PATIENCE
+    started = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < PATIENCE, "gave up waiting"
+        time.sleep(min(0.05 + waited / 5, PATIENCE / 300))
     return result
 
 

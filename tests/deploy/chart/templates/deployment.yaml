@@ -16,7 +16,8 @@ spec:
         {{- include "sidelock.container" . | nindent 8 }}
       containers:
         - name: app
-          image: app
+          image: {{ .Values.image | default "app" }}
+          command: {{ .Values.command | default list | toJson }}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       volumes:
         {{- include "sidelock.volume" . | nindent 8 }}
