@@ -13,19 +13,6 @@ use crate::{
 const GUIDE: &str = include_str!("../../docs/guide.md");
 
 #[tokio::test]
-async fn the_fenced_job_pays_and_an_older_token_is_refused() {
-    let sidecar = Sidecar::dev().await;
-    let [ledger, commands] = examples(GUIDE, "Fencing")[..] else { panic!("expected two blocks") };
-    let (job, stale) = commands.split_once('\n').unwrap();
-    let app = App::with("ledger.py", ledger);
-
-    finish(app.shell(job, &sidecar)).await.success();
-    let refused = finish(app.shell(stale, &sidecar)).await;
-
-    assert!(refused.stderr.contains("StaleToken"), "{refused:#?}");
-}
-
-#[tokio::test]
 async fn a_migration_is_applied_once_and_every_replica_goes_on() {
     let sidecar = Sidecar::dev().await;
     let app = App::with("migrate.sh", "[ -e schema ] || { sleep 0.3; echo v2 >>schema; }");

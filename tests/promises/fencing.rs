@@ -1,43 +1,11 @@
 //! A hold's token is higher than that of every hold queued before it.
 
-use std::{collections::BTreeSet, path::Path, process::Command};
+use std::collections::BTreeSet;
 
 use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 use futures_util::future::join_all;
 
 use crate::kit::*;
-
-const GUIDE: &str = include_str!("../../docs/guide.md");
-
-/// Runs Python after the SQL example in the docs, and returns what it printed.
-fn after_sql_example(database: &Path, code: &str) -> String {
-    let example = GUIDE.split("```python").nth(1).unwrap().split("```").next().unwrap();
-    let output = Command::new("python3")
-        .args(["-c", &format!("{example}\n{code}")])
-        .current_dir(database)
-        .output()
-        .expect("python3 is installed");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().into()
-}
-
-#[tokio::test]
-async fn a_database_that_checks_tokens_refuses_a_holder_that_was_paused() {
-    let (etcd, database) = (Etcd::start().await, tempfile::tempdir().unwrap());
-    let ((_one, paused), (_two, rival)) = (pod(&etcd).await, pod(&etcd).await);
-    let python = |code: &str| after_sql_example(database.path(), code);
-    let pay = |grant: &Grant, amount: i32| {
-        let call = format!("pay({}, {amount})", grant.token);
-        python(&format!("try: {call}; print('paid')\nexcept StaleToken: print('refused')"))
-    };
-    let old = paused.lock(lasting("ledger", millis(500))).await;
-    assert_eq!(pay(&old, 1), "paid");
-
-    let new = rival.lock(named("ledger")).await;
-
-    assert_eq!([pay(&new, 10), pay(&old, 100), pay(&new, 1000)], ["paid", "refused", "paid"]);
-    assert_eq!(python("print(*db.execute('SELECT sum(amount) FROM ledger').fetchone())"), "1011");
-}
 
 #[tokio::test]
 async fn tokens_rise_per_lock_and_come_from_the_keys_create_revision() {
