@@ -4,7 +4,6 @@ package sidelock
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -110,28 +109,12 @@ func (c *Client) Lock(ctx context.Context, name string, opts ...Option) (*Hold, 
 // WithLock runs work under the lock, and unlocks however work ends, also in a panic. The context
 // of work ends with ctx and with the hold. A loss is in the result, together with the error of
 // work. An unlock that could not reach the sidecar is not, because the work was protected.
-func (c *Client) WithLock(ctx context.Context, name string, work func(ctx context.Context, token int64) error, opts ...Option) (err error) {
+func (c *Client) WithLock(ctx context.Context, name string, work func(ctx context.Context, token int64) error, opts ...Option) error {
 	hold, err := c.Lock(ctx, name, opts...)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if loss := hold.Unlock(ctx); errors.Is(loss, ErrLost) && !errors.Is(err, loss) {
-			err = errors.Join(loss, err)
-		}
-	}()
-	working, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	defer context.AfterFunc(hold.ctx, func() { stop(context.Cause(hold.ctx)) })()
-	check := func() {
-		// ctx may be that of an enclosing hold.
-		for _, end := range []error{context.Cause(ctx), hold.Err()} {
-			if errors.Is(end, ErrLost) {
-				stop(end)
-			}
-		}
-	}
-	return work(&checkedContext{working, check}, hold.token)
+	return hold.run(ctx, func(ctx context.Context) error { return work(ctx, hold.token) })
 }
 
 // Check reports whether the token holds the lock now. The hold can end right after the answer.

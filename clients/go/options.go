@@ -19,6 +19,7 @@ type Option interface {
 // A CampaignOption is an [Option] that [Client.Campaign] takes too.
 type CampaignOption interface {
 	Option
+	PartitionsOption
 	fitsCampaign()
 }
 

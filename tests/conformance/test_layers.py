@@ -7,20 +7,8 @@ import pytest
 
 from servers import wait_until
 
-# The clients that have neither yet.
-NOT_YET = {
-    "go",
-    "node",
-}
-
 MINUTE = 60_000
 WORKERS = "g/partitions/workers"
-
-
-@pytest.fixture(autouse=True)
-def only_where_offered(client):
-    if client in NOT_YET:
-        pytest.skip(f"{client} has no partitions or once yet")
 
 
 class Worker:

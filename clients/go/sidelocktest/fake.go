@@ -22,7 +22,7 @@ const (
 	pipeBytes = 64 << 10
 )
 
-// A FakeSidecar serves locks and elections from memory. It refuses what a sidecar refuses, and
+// A FakeSidecar serves all of a client's calls from memory. It refuses what a sidecar refuses, and
 // keeps every option. Its clock runs with real time, and [FakeSidecar.Advance] adds to it.
 type FakeSidecar struct {
 	client *sidelock.Client
@@ -49,6 +49,8 @@ func NewFakeSidecar(t testing.TB) *FakeSidecar {
 	pb.RegisterSessionServiceServer(server, sessionService{fake: f})
 	pb.RegisterElectionServiceServer(server, electionService{fake: f})
 	pb.RegisterInspectServiceServer(server, inspectService{fake: f})
+	pb.RegisterPartitionServiceServer(server, partitionService{fake: f})
+	pb.RegisterOnceServiceServer(server, onceService{fake: f, records: map[string]record{}})
 	serve := func(listener net.Listener) { _ = server.Serve(listener) } // It ends with Stop.
 	t.Cleanup(server.Stop)
 	f.addr = sync.OnceValue(func() string {
@@ -113,8 +115,9 @@ func (f *FakeSidecar) IsHeld(name string) (isHeld bool) {
 	return isHeld
 }
 
-// Advance moves the fake's clock, by which Wait, MaxHold, MinHold and LockDelay end. A hold that
-// is still being renewed survives it, and one whose client has gone runs out by its TTL.
+// Advance moves the fake's clock, by which Wait, MaxHold, MinHold, LockDelay and the keep of Once
+// end. A hold that is still being renewed survives it, and one whose client has gone runs out by
+// its TTL.
 func (f *FakeSidecar) Advance(by time.Duration) {
 	f.change(func() { f.advanced += max(by, 0) })
 }

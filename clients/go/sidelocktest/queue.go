@@ -42,6 +42,8 @@ type ticket struct {
 
 	isRival, isCandidate, isAnnounced bool
 	value                             []byte
+	// share has the partitions of a group's worker.
+	share []uint32
 
 	phase phase
 	// due is when the phase ends.

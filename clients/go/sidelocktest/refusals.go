@@ -44,6 +44,7 @@ func checkLock(r *pb.LockRequest) *pb.Failure {
 		within("max_hold", r.MaxHold, shortest, month),
 		within("min_hold", r.MinHold, 0, month),
 		within("lock_delay", r.LockDelay, 0, day),
+		checkGroup(r),
 	)
 }
 

@@ -117,6 +117,9 @@ func (s *session) lock(command *pb.Command, r *pb.LockRequest) *pb.Failure {
 	if failure := cmp.Or(checkLock(r), atMost("value", len(candidate.GetValue()), maxValueBytes), f.outage()); failure != nil {
 		return failure
 	}
+	if r.Partitions > 0 {
+		r.Name, r.Mode, r.Limit = r.Name+groupFolder+groupWorkers, pb.Mode_MODE_SEMAPHORE, r.Partitions
+	}
 	c := f.withRequestID(r.RequestId)
 	if c == nil {
 		t, failure := f.outerHold(r)

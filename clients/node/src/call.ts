@@ -9,8 +9,10 @@ export function call(
   session: Session,
   path: string,
   request: () => Uint8Array,
+  signal?: AbortSignal,
 ): Promise<Uint8Array> {
   return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
     if (session.isClosed) throw toError(CLOSED);
     let stream: Stream | undefined;
     let outage = NO_ANSWER;
@@ -19,6 +21,7 @@ export function call(
       stream?.cancel();
       timer.stop();
       session.onClose.delete(onClose);
+      signal?.removeEventListener("abort", onAbort);
     };
     const fail = (error: unknown) => {
       finish();
@@ -26,6 +29,7 @@ export function call(
       return Infinity;
     };
     const onClose = () => fail(toError(CLOSED));
+    const onAbort = () => fail(signal?.reason);
     const attempt = (message: Uint8Array) => {
       let reply: Uint8Array | undefined;
       stream = session.transport.open(path, {
@@ -60,6 +64,7 @@ export function call(
     const since = timer.mark(now());
     attempt(request());
     session.onClose.add(onClose);
+    signal?.addEventListener("abort", onAbort);
     timer.wakeBy(since + session.patienceMs);
   });
 }

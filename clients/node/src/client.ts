@@ -7,6 +7,8 @@ import {
 import { CheckTokenRequest, CheckTokenResponse } from "./generated/sidelock/v1/inspect.js";
 import { AppHold } from "./hold.js";
 import { observe } from "./observer.js";
+import { once } from "./once.js";
+import { Worker } from "./partitions.js";
 import { bytesOf, campaignRequest, checkName, checkOptions, lockRequest } from "./requests.js";
 import { Session } from "./session/session.js";
 import { acquire } from "./session/waiting.js";
@@ -20,11 +22,15 @@ import type {
   Leadership,
   LockOptions,
   Observation,
+  OnceOptions,
+  Outcome,
+  Partition,
+  PartitionsOptions,
+  Result,
 } from "./types.js";
+import { checkWork, runUnder, type Work } from "./work.js";
 
 const DEFAULT_PATIENCE_MS = 30_000;
-
-type Work<T> = (hold: Hold) => T | Promise<T>;
 
 /** Talks to one sidecar. Make one per process. */
 export class Client implements Disposable {
@@ -54,30 +60,44 @@ export class Client implements Disposable {
   withLock<T>(name: string, options: LockOptions, work: Work<T>): Promise<T>;
   async withLock<T>(name: string, ...rest: [Work<T>] | [LockOptions, Work<T>]): Promise<T> {
     const [options, work] = rest.length === 1 ? [{}, rest[0]] : rest;
-    if (typeof work !== "function") throw new TypeError("the last argument must be a function");
-    const hold = await this.lock(name, options);
-    let result: T;
-    try {
-      result = await work(hold);
-      if (isGenerator(result)) {
-        throw new TypeError(
-          "a generator would run after the unlock; call lock() inside it instead",
-        );
-      }
-    } catch (error) {
-      // Work that was aborted by the loss fails with an error that wraps it.
-      await hold.unlock().catch((loss) => {
-        if ((error as Error | undefined)?.cause === loss) throw loss;
-      });
-      throw error;
-    }
-    await hold.unlock();
-    return result;
+    checkWork(work);
+    return runUnder(await this.lock(name, options), work);
   }
 
   /** Waits for the lock, and keeps it renewed until it is unlocked or disposed of. */
   async lock(name: string, options: LockOptions = {}): Promise<Hold> {
     return new AppHold(await acquire(this.#session, lockRequest(name, options)));
+  }
+
+  /**
+   * Joins a group of workers who share `count` partitions, and runs `work` for each that this one
+   * owns. A partition stays locked until its work has ended. Work that ends before its `signal`
+   * aborts is started again after a second.
+   *
+   * Rejects only if it cannot join at first. To leave, abort the `signal` of `options` or close the
+   * client. It then resolves once all work has ended.
+   */
+  async partitions(
+    name: string,
+    count: number,
+    work: (partition: Partition) => unknown,
+    options: PartitionsOptions = {},
+  ): Promise<void> {
+    await new Worker(this.#session, name, count, work, options).run();
+  }
+
+  /**
+   * Runs `work` unless it has succeeded within the last `keepMs`, and waits for whoever is running
+   * it now. It runs as in `withLock`, and returns up to 4,096 bytes for all callers. If it fails or
+   * its lock is lost, nothing is recorded and the next caller runs it.
+   */
+  once(
+    name: string,
+    keepMs: number,
+    work: Work<Result>,
+    options: OnceOptions = {},
+  ): Promise<Outcome> {
+    return once(this.#session, name, keepMs, work, options);
   }
 
   /** Waits to lead the election, as `lock` waits for a lock. Observers see `value`. */
@@ -133,8 +153,4 @@ export class Client implements Disposable {
   [Symbol.dispose](): void {
     this.close();
   }
-}
-
-function isGenerator(value: unknown): boolean {
-  return /^\[object (Async)?Generator\]$/.test(Object.prototype.toString.call(value));
 }

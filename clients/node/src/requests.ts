@@ -5,7 +5,7 @@ import { toDuration } from "./clock.js";
 import type { Candidate } from "./generated/sidelock/v1/election.js";
 import { type ExtendRequest, type LockRequest, Mode } from "./generated/sidelock/v1/lock.js";
 import { ownerOf } from "./owner.js";
-import type { CampaignOptions, Durations, LockOptions } from "./types.js";
+import type { CampaignOptions, Durations, LockOptions, PartitionsOptions } from "./types.js";
 
 /** A call for a lock or a lead. It is checked, so it can be encoded whenever a stream is open. */
 export interface Request extends Pick<CampaignOptions, "waitMs" | "signal" | "onQueued"> {
@@ -14,7 +14,8 @@ export interface Request extends Pick<CampaignOptions, "waitMs" | "signal" | "on
   owner: string;
 }
 
-type Option = keyof LockOptions;
+type Options = LockOptions & PartitionsOptions;
+type Option = keyof Options;
 type Kind = [description: string, fits: (value: unknown) => boolean];
 
 const MODES = {
@@ -26,6 +27,7 @@ const MODES = {
 const isText = (value: unknown) => typeof value === "string";
 const TEXT: Kind = ["a string", isText];
 const FLAG: Kind = ["true or false", (value) => typeof value === "boolean"];
+const FUNCTION: Kind = ["a function", (value) => typeof value === "function"];
 const MS: Kind = [
   "a finite number of milliseconds",
   (value) => typeof value === "number" && Math.abs(value) <= Number.MAX_SAFE_INTEGER,
@@ -35,7 +37,8 @@ const KINDS: Record<Option, Kind> = {
   waitMs: MS,
   releaseOnDisconnect: FLAG,
   signal: ["an AbortSignal", (value) => "throwIfAborted" in Object(value)],
-  onQueued: ["a function", (value) => typeof value === "function"],
+  onQueued: FUNCTION,
+  onError: FUNCTION,
   owner: TEXT,
   note: TEXT,
   mode: ['"exclusive", "shared" or "semaphore"', (value) => Object.hasOwn(MODES, String(value))],
@@ -48,7 +51,7 @@ const KINDS: Record<Option, Kind> = {
   minHoldMs: MS,
   lockDelayMs: MS,
 };
-const LOCK_OPTIONS = Object.keys(KINDS) as Option[];
+const LOCK_OPTIONS = Object.keys(KINDS).filter((key) => key !== "onError") as Option[];
 const CAMPAIGN_OPTIONS: Option[] = [
   "ttlMs",
   "waitMs",
@@ -58,7 +61,7 @@ const CAMPAIGN_OPTIONS: Option[] = [
   "owner",
 ];
 
-export function lockRequest(name: string, options: LockOptions): Request {
+export function lockRequest(name: string, options: LockOptions, partitions = 0): Request {
   checkName(name);
   checkOptions(options, LOCK_OPTIONS);
   return request(options, undefined, {
@@ -77,7 +80,7 @@ export function lockRequest(name: string, options: LockOptions): Request {
     lockDelay: toDuration(options.lockDelayMs),
     guard: options.guard ?? false,
     unfair: options.unfair ?? false,
-    partitions: 0,
+    partitions,
   });
 }
 
@@ -112,8 +115,13 @@ export function checkName(name: string): void {
   if (!isText(name)) throw new TypeError("name must be a string");
 }
 
+export function checkMs(key: string, value: number): void {
+  const [description, fits] = MS;
+  if (!fits(value)) throw new TypeError(`${key} must be ${description}`);
+}
+
 /** Checks what plain JavaScript can get wrong: an ignored option would grant less than was asked. */
-export function checkOptions(options: LockOptions, known: Option[]): void {
+export function checkOptions(options: Options, known: Option[]): void {
   if (Object.prototype.toString.call(options) !== "[object Object]") {
     throw new TypeError(`the options must be an object, with any of ${known.join(", ")}`);
   }

@@ -19,3 +19,30 @@ export function checkOnRead(signal: AbortSignal, check: () => void): void {
     },
   });
 }
+
+/**
+ * Runs `work` with a signal that aborts with any of `sources`, or once `work` has ended. Unlike
+ * with `AbortSignal.any`, to read it is to read them, and they keep no trace of it afterwards.
+ */
+export async function within(
+  sources: AbortSignal[],
+  work: (signal: AbortSignal) => Promise<unknown>,
+): Promise<void> {
+  const controller = new AbortController();
+  const follow = () => {
+    const ended = sources.find((source) => source.aborted);
+    if (ended) controller.abort(ended.reason);
+  };
+  checkOnRead(controller.signal, follow);
+  for (const source of sources) source.addEventListener("abort", follow);
+  try {
+    follow();
+    await work(controller.signal);
+  } catch (error) {
+    controller.abort(error);
+    throw error;
+  } finally {
+    for (const source of sources) source.removeEventListener("abort", follow);
+    controller.abort();
+  }
+}

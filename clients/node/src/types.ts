@@ -57,6 +57,45 @@ export interface LockOptions extends CampaignOptions {
   unfair?: boolean;
 }
 
+export interface PartitionsOptions extends Pick<CampaignOptions, "ttlMs" | "onQueued"> {
+  /** Abort it to leave the group. */
+  signal?: AbortSignal;
+  /**
+   * Hears of each loss or failure, after which the worker tries again by itself. `partition` is
+   * undefined if it concerns the whole worker. By default they go to `process.emitWarning`.
+   */
+  onError?: (error: unknown, partition: number | undefined) => unknown;
+}
+
+/** A partition that this worker owns. */
+export interface Partition {
+  /** From 0. */
+  readonly number: number;
+  /** Higher than the token of every earlier owner of the partition. */
+  readonly fencingToken: number;
+  /** Aborts when the partition has to move or is lost. Reading it checks the clock. */
+  readonly signal: AbortSignal;
+  /** As `Hold.check`. It still passes after a request to stop, so a last write can use it. */
+  check(): void;
+}
+
+export type OnceOptions = Pick<
+  LockOptions,
+  "ttlMs" | "waitMs" | "maxHoldMs" | "signal" | "onQueued" | "owner" | "note"
+>;
+
+/** What the work of `once` returns. A string is kept as UTF-8. */
+// biome-ignore lint/suspicious/noConfusingVoidType: an async function with no return gives void.
+export type Result = string | Uint8Array | void;
+
+/** What `once` gives every caller. */
+export interface Outcome {
+  /** Whether this call did the work. If not, it was already done. */
+  ran: boolean;
+  /** What the work returned, whoever did it. */
+  result: Uint8Array;
+}
+
 /** One that is left out stays as it is. */
 export interface Durations {
   /** For this renewal and all later ones. */

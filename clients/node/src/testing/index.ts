@@ -9,7 +9,7 @@ import { Services } from "./services.js";
 /**
  * Lets a test make a lock busy, lost or unavailable, with no sidecar to run.
  *
- * It serves locks and elections from memory, refuses what a sidecar refuses, and keeps every
+ * It serves all of a client's calls from memory, refuses what a sidecar refuses, and keeps every
  * duration by a clock that `advance` moves. It grants `unfair` calls in order, and the keys of a
  * `guard` are in no etcd.
  */
@@ -61,8 +61,8 @@ export class FakeSidecar implements Disposable {
   }
 
   /**
-   * Adds to the fake's clock, which also runs with real time. Waits, `maxHoldMs`, `minHoldMs` and
-   * `lockDelayMs` end by it. A hold runs out by its `ttlMs` only if no client renews it.
+   * Adds to the fake's clock, which also runs with real time. Every duration ends by it, but a
+   * hold runs out by its `ttlMs` only if no client renews it.
    */
   advance(ms: number): void {
     if (!Number.isFinite(ms) || ms < 0) {

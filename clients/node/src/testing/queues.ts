@@ -40,6 +40,10 @@ export class Queues {
     return result;
   }
 
+  get time(): number {
+    return this.#time;
+  }
+
   advance(ms: number): void {
     this.#advancedMs += ms;
   }

@@ -7,7 +7,7 @@ import { Code } from "../transport/status.js";
 
 type Range = [leastMs: number, mostMs: number];
 
-const DAY_MS = 24 * 3_600_000;
+export const DAY_MS = 24 * 3_600_000;
 const TTL: Range = [100, DAY_MS];
 const MAX_HOLD: Range = [100, 30 * DAY_MS];
 const MIN_HOLD: Range = [0, 30 * DAY_MS];
@@ -100,7 +100,11 @@ function checkLimit({ mode, limit }: LockRequest): void {
   }
 }
 
-function checkDuration(field: string, given: Duration | undefined, [least, most]: Range): void {
+export function checkDuration(
+  field: string,
+  given: Duration | undefined,
+  [least, most]: Range,
+): void {
   if (!given) return;
   const ms = toMs(given);
   if (ms < 0) throw invalid(field, "must not be negative");
@@ -108,7 +112,12 @@ function checkDuration(field: string, given: Duration | undefined, [least, most]
   if (ms > most) throw invalid(field, `is ${ms}ms, and the most is ${most}ms`);
 }
 
-function checkSize(field: string, given: string | Uint8Array, most: number, prefix = ""): void {
+export function checkSize(
+  field: string,
+  given: string | Uint8Array,
+  most: number,
+  prefix = "",
+): void {
   const bytes = Buffer.byteLength(given);
   if (bytes > most) throw invalid(field, `${prefix}has ${bytes} bytes, and the most is ${most}`);
 }

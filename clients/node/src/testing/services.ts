@@ -10,11 +10,13 @@ import {
 import { CheckTokenRequest, CheckTokenResponse } from "../generated/sidelock/v1/inspect.js";
 import { Code } from "../transport/status.js";
 import { type Listener, PATHS, type Stream, type Transport } from "../transport/transport.js";
+import { shareWatcher } from "./partitions.js";
 import type { Queues } from "./queues.js";
+import { Records } from "./records.js";
 import { checkName, checkValue, invalid, Refusal } from "./rules.js";
 import { FakeSession } from "./session.js";
 
-interface Service {
+export interface Service {
   /** Returns the reply, if the call has only one. */
   read(message: Uint8Array): Uint8Array | undefined;
   end?(): void;
@@ -22,13 +24,17 @@ interface Service {
 
 /** The calls that the client makes, in memory. Each answer comes in a later turn of the loop. */
 export class Services implements Transport {
-  constructor(private readonly queues: Queues) {}
+  readonly #records: Records;
+
+  constructor(private readonly queues: Queues) {
+    this.#records = new Records(queues);
+  }
 
   open(path: string, listener: Listener): Stream {
     let isOpen = true;
     const later = (step: () => void) => setImmediate(() => isOpen && step());
     const send = (message: Uint8Array) => later(() => listener.onMessage(message));
-    const service = this.#service(path, send);
+    const service = this.#service(path, send, (refusal) => end(refusal));
     const cancel = () => {
       isOpen = false;
       this.queues.change(() => service.end?.());
@@ -60,7 +66,12 @@ export class Services implements Transport {
 
   rest(): void {}
 
-  #service(path: string, send: (message: Uint8Array) => void): Service {
+  #service(
+    path: string,
+    send: (message: Uint8Array) => void,
+    fail: (refusal: Refusal) => void,
+  ): Service {
+    if (path === PATHS.watchShare) return shareWatcher(this.queues, send, fail);
     if (path === PATHS.observe) return this.#observer(send);
     if (path !== PATHS.session) return { read: (message) => this.#answer(path, message) };
     const session = new FakeSession(this.queues, send);
@@ -70,6 +81,8 @@ export class Services implements Transport {
   #answer(path: string, message: Uint8Array): Uint8Array {
     const { queues } = this;
     queues.checkAvailable();
+    if (path === PATHS.getRecord) return this.#records.get(message);
+    if (path === PATHS.finish) return this.#records.finish(message);
     if (path === PATHS.proclaim) {
       const { handle, value } = ProclaimRequest.decode(message);
       checkValue(value);

@@ -1,6 +1,7 @@
 import { now, toDuration, toMs } from "../clock.js";
 import { LockRequest } from "../generated/sidelock/v1/lock.js";
 import { Command, Event, type Release } from "../generated/sidelock/v1/session.js";
+import { membershipOf } from "./partitions.js";
 import type { Queues } from "./queues.js";
 import { checkExtension, checkLock, checkValue, Refusal } from "./rules.js";
 import type { Claim, Tell } from "./ticket.js";
@@ -42,6 +43,7 @@ export class FakeSession {
     if (lock || campaign) {
       const request = lock ?? LockRequest.create(campaign as object);
       checkLock(request);
+      if (request.partitions) Object.assign(request, membershipOf(request));
       if (campaign) checkValue(campaign.value);
       queues.checkAvailable();
       this.#claims.set(id, queues.lock(request, owner, campaign?.value, tell));

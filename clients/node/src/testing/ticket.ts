@@ -33,6 +33,8 @@ export class Ticket {
   maxHoldEnd = Infinity;
   minHoldEnd = 0;
   lockDelayEnd = 0;
+  /** The partitions of a group's worker. */
+  share: number[] = [];
 
   constructor(
     readonly request: LockRequest,

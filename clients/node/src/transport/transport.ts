@@ -36,4 +36,7 @@ export const PATHS = {
   leader: "/sidelock.v1.ElectionService/Leader",
   observe: "/sidelock.v1.ElectionService/Observe",
   checkToken: "/sidelock.v1.InspectService/CheckToken",
+  watchShare: "/sidelock.v1.PartitionService/WatchShare",
+  getRecord: "/sidelock.v1.OnceService/GetRecord",
+  finish: "/sidelock.v1.OnceService/Finish",
 } as const;

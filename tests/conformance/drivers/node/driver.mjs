@@ -3,11 +3,13 @@ import { createInterface } from "node:readline";
 import { inspect } from "node:util";
 import { BusyError, Client, LostError, UnavailableError } from "sidelock";
 import { FakeSidecar } from "sidelock/testing";
+import { once, partitions } from "./layers.mjs";
 
 const clients = new Map();
 const fakes = new Map();
 const cancels = new Map();
 const holds = new Map();
+const listeners = new Map();
 
 const OPTIONS = {
   ttl: (ms) => ({ ttlMs: Number(ms) }),
@@ -86,6 +88,9 @@ async function start(id, verb, words, say) {
     await untilUnlock(lead);
     await lead[Symbol.asyncDispose]();
     say("ok");
+  } else if (verb === "partitions" || verb === "once") {
+    const listen = (listener) => listeners.set(id, listener);
+    await { partitions, once }[verb](client, name, args, options, say, listen);
   } else if (verb === "leader") {
     const leader = await client.leader(name);
     sayState(leader ? "led" : "vacant", leader);
@@ -128,6 +133,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const say = (...answer) => console.log([id, ...answer].join(" "));
   const report = (error) => say(outcome(error), error.message);
   if (verb === "cancel") cancels.get(id).abort();
+  else if (listeners.has(id)) listeners.get(id)(verb, ...words);
   else if (holds.has(id)) command(holds.get(id), verb, words, say).catch(report);
   else start(id, verb, words, say).catch(report);
 }

@@ -92,6 +92,10 @@ func (c call) run(ctx context.Context, client *sidelock.Client, verb string) {
 		} else {
 			fmt.Println(c.id, map[bool]string{true: "held", false: "not_held"}[held])
 		}
+	case "partitions":
+		c.partitions(ctx, client)
+	case "once":
+		c.once(ctx, client)
 	case "close":
 		c.report(client.Close())
 	}
@@ -196,7 +200,7 @@ func span(milliseconds string) time.Duration {
 	return time.Duration(number) * time.Millisecond
 }
 
-func options[T sidelock.Option](c call) (chosen []T) {
+func options[T any](c call) (chosen []T) {
 	for key, value := range c.args {
 		number, _ := strconv.Atoi(value)
 		span := span(value)
