@@ -53,8 +53,16 @@ func (c *checkedContext) Done() <-chan struct{} {
 	return c.Context.Done()
 }
 
-// Err also answers for [context.Cause].
 func (c *checkedContext) Err() error {
 	c.check()
 	return c.Context.Err()
+}
+
+// Value checks for [context.Cause], which before Go 1.25 asks only for the cancellable context.
+func (c *checkedContext) Value(key any) any {
+	value := c.Context.Value(key)
+	if value == c.Context {
+		c.check()
+	}
+	return value
 }
