@@ -30,8 +30,6 @@ def error_of(status: Failure) -> SidelockError:
         return LostError(status.message, cause=status.metadata.get("cause", "ended"))
     if status.code == ABORTED:
         return BusyError(status.message)
-    if status.code == UNIMPLEMENTED:
-        return SidelockError(f"the sidecar is too old for this call; upgrade it ({status.message})")
     return (UnavailableError if status.code == UNAVAILABLE else SidelockError)(status.message)
 
 
