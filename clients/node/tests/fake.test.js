@@ -85,13 +85,16 @@ test("a refusal has the sidecar's words", async () => {
   }
 }, 60_000);
 
-test("a recalled hold keeps its name until the unlock", async () => {
+test("a recalled hold is logged, and keeps its name until the unlock", async () => {
+  const warn = jest.spyOn(process, "emitWarning").mockImplementation(() => {});
   const hold = await fake.client.lock("a");
 
   fake.lose("a", "recalled");
 
   await expect(fake.client.lock("a", { waitMs: 0 })).rejects.toThrow(BusyError);
   await expect(hold.unlock()).rejects.toMatchObject({ cause: "recalled" });
+  expect(warn).toHaveBeenCalledWith(expect.stringContaining('has recalled "a"'));
+  warn.mockRestore();
   await fake.client.lock("a", { waitMs: 0 });
 });
 

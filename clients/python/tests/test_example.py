@@ -1,5 +1,8 @@
 """How an app tests its own use of a lock."""
 
+import logging
+from queue import SimpleQueue
+
 import pytest
 
 import sidelock
@@ -37,6 +40,14 @@ def test_a_loss_is_not_taken_for_success(fake):
     with pytest.raises(sidelock.LostError) as loss:
         send_report(fake.client(), lambda _: fake.lose("report", "lease_gone"))
     assert loss.value.cause == "lease_gone"
+
+
+def test_a_recall_is_logged(fake, monkeypatch):
+    lines = SimpleQueue()
+    monkeypatch.setattr(logging.getLogger("sidelock"), "handle", lines.put)
+    with pytest.raises(sidelock.LostError):
+        send_report(fake.client(), lambda _: fake.lose("report", "recalled"))
+    assert "has recalled 'report'" in lines.get(timeout=60).getMessage()
 
 
 def test_an_outage_is_an_error(fake):

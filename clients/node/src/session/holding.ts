@@ -27,6 +27,7 @@ export class Holding implements Entry {
   constructor(
     readonly session: Session,
     readonly id: number,
+    readonly name: string,
     readonly grant: Grant,
     private deadline: number,
   ) {}
@@ -134,6 +135,10 @@ export class Holding implements Entry {
   #lose(loss: LostError): void {
     this.#isLive = false;
     this.session.remove(this);
+    if (loss.cause === "recalled") {
+      const name = JSON.stringify(this.name);
+      process.emitWarning(`an operator has recalled ${name}: stop the work and unlock`);
+    }
     this.#tell(loss);
   }
 

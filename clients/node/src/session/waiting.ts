@@ -126,7 +126,8 @@ class Waiting implements Entry {
       return;
     }
     this.#finish();
-    const holding = new Holding(this.session, this.id, grant, this.#deadline);
+    const name = (this.request.lock ?? this.request.campaign)?.name ?? "";
+    const holding = new Holding(this.session, this.id, name, grant, this.#deadline);
     this.session.put(holding, time);
     this.resolve(holding);
   }

@@ -11,7 +11,7 @@ from ._call import GRACE, ClientState, Unary
 from ._clock import uptime
 from ._errors import LostError, SidelockError, UnavailableError
 from ._mailbox import Mailbox, ThreadMailbox
-from ._native import Job
+from ._native import Job, log
 from ._reactor import STEP, Reactor
 from ._requests import Plan
 from ._session import DONE, EXTENDING, HELD, LOST, RELEASING, WAITING, Entry, ids, session_at
@@ -26,6 +26,7 @@ READ_ON = 0.5  # The longest look for renewals that came during a pause.
 
 Deliver = Callable[[Any], object]
 
+_RECALLED = "an operator has recalled %r: stop the work and unlock"
 _RELEASED = LostError("the hold was released")
 
 
@@ -263,6 +264,9 @@ class Claim(Entry):
             self.since = min(self.since, uptime())
             self.retry(str(error))
         elif self.state == HELD:
+            if isinstance(error, LostError) and error.cause == "recalled":
+                # The app's handlers may block, and this thread renews.
+                self.reactor.callbacks.submit(lambda: log.warning(_RECALLED, self.plan.target.name))
             self.lose(error if isinstance(error, LostError) else LostError(str(error)))
         else:
             if not (self.grant or self._is_in_doubt) and self._first_stream is self.session.stream:
