@@ -75,7 +75,7 @@ func (c *Client) take(ctx context.Context, e *entry, owesNotice bool) (*Hold, er
 		return nil, e.outcome
 	case e.isFresh(now):
 		hold := newHold(ctx, c, e)
-		e.state, e.request = held, nil
+		e.state, e.name, e.request = held, e.request.Name, nil
 		s.wakeAt(now+e.left(now), now)
 		return hold, nil
 	case e.grant != nil:

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,8 @@ type entry struct {
 	// firstStream is the number of the stream that first carried the request, or 0.
 	firstStream int
 
+	// name outlasts the request.
+	name string
 	// A closure, so that nothing that prints a Hold can reach the handle.
 	grant func() *pb.Grant
 	// deadline is zero once the hold has ended. Checks read it without the mutex.
@@ -150,6 +153,10 @@ func (s *session) hear(e *entry, event *pb.Event) {
 			s.raise(e, event.Valid)
 		}
 	case *pb.Event_Lost:
+		if e.state == held && event.Lost.GetMetadata()["cause"] == "recalled" {
+			// The app's handler may block, and the session's mutex is held here.
+			go slog.Warn("sidelock: an operator has recalled a lock: stop the work and unlock", "name", e.name)
+		}
 		// A recalled grant keeps its name until it is released.
 		s.fail(e, translate(failure.Status(event.Lost)))
 	case *pb.Event_Error:

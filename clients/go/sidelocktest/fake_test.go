@@ -1,8 +1,12 @@
 package sidelocktest_test
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"iter"
+	"log"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,6 +79,26 @@ func TestAnElectionIsObservedUntilTheFakeIsUnavailable(t *testing.T) {
 	expect(t, err, sidelock.ErrUnavailable)
 	fake.Unavailable(false)
 	expect(t, lead.Resign(t.Context()), nil)
+}
+
+func TestARecallIsLogged(t *testing.T) {
+	lines, output := io.Pipe()
+	defer log.SetOutput(log.Writer())
+	defer lines.Close()
+	log.SetOutput(output)
+	fake := sidelocktest.NewFakeSidecar(t)
+	_, err := fake.Client().Lock(t.Context(), "unwatched")
+	expect(t, err, nil)
+
+	fake.Lose("unwatched", "recalled")
+
+	defer time.AfterFunc(time.Minute, func() { lines.Close() }).Stop()
+	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
+		if strings.Contains(scanner.Text(), "recalled a lock: stop the work and unlock name=unwatched") {
+			return
+		}
+	}
+	t.Fatal("nothing was logged")
 }
 
 func TestARecalledHoldKeepsItsNameFromAClientAtTheFakesAddress(t *testing.T) {

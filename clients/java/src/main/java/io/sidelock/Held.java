@@ -36,6 +36,10 @@ final class Held extends Entry {
     return !isOver && Time.now() < deadline;
   }
 
+  long nanosLeft() {
+    return isOver ? 0 : Math.max(deadline - Time.now(), 0);
+  }
+
   /** Throws unless the hold is live. */
   void check() {
     if (lossOrNull() != null || isOver) {
@@ -158,6 +162,11 @@ final class Held extends Entry {
   void leave() {
     adjustRenewals();
     super.leave();
+    if (failure instanceof LostException loss && loss.reason().equals("recalled")) {
+      String warning = "an operator has recalled \"{0}\": stop the work and unlock";
+      Background.deliver(
+          () -> System.getLogger("io.sidelock").log(Level.WARNING, warning, request.getName()));
+    }
     if (lost != null) {
       Background.deliver(() -> lost.complete(loss()));
     }

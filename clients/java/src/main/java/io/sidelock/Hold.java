@@ -50,6 +50,11 @@ public sealed class Hold implements AutoCloseable permits Leadership {
     held.check();
   }
 
+  /** For how long the hold is valid without a further renewal. Zero once it has ended. */
+  public Duration validFor() {
+    return Duration.ofNanos(held.nanosLeft());
+  }
+
   /**
    * Gives the hold a new ttl, and returns once etcd has recorded it. A shorter one withdraws no
    * validity that was already granted. An election's hold is refused.
