@@ -67,6 +67,7 @@ impl Inspector {
     async fn queues_of(&self, calls: &[Position]) -> Result<HashMap<Key, Position>, Error> {
         let mut queues = HashMap::new();
         let mut next = calls.first().zip(calls.last()).map(|(oldest, newest)| Range {
+            start: self.layout.past_records(),
             created: oldest.created..=newest.created,
             ..Range::prefixed(self.layout.prefix().as_bytes(), PAGE_SIZE)
         });

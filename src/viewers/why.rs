@@ -2,6 +2,8 @@
 
 use std::{pin::pin, process::ExitCode, time::Duration};
 
+use clap::builder::NonEmptyStringValueParser;
+
 use super::live::{Board, Waits, feed};
 use crate::{
     cli::{asking::Asking, output},
@@ -23,6 +25,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The lock or election
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     name: String,
 
     #[command(flatten)]

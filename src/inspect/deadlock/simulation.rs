@@ -121,9 +121,10 @@ impl Store for Mutex<World> {
         let mut world = self.lock().unwrap();
         // The crowd follows the reader, who so meets the same owners in queue after queue.
         if let Request::List(range) = &request {
-            let read =
-                range.start.get("locks/".len()).map_or(0, |digit| digit.saturating_sub(b'0'));
-            let next = (read + u8::from(range.start.len() > "locks/0/".len())) % 2;
+            // Past the start of one queue, the reader comes to the other.
+            let next = u8::from(
+                ("locks/0/\0"..="locks/1/").contains(&str::from_utf8(&range.start).unwrap()),
+            );
             if next != std::mem::replace(&mut world.fashion, next) {
                 (0..30).for_each(|_| world.step(true));
             }
