@@ -57,9 +57,7 @@ func TestManyPartitionsMoveAndAreFreedWithoutAnError(t *testing.T) {
 		leave()
 	}
 
-	if locks := must(s.inspect.ListLocks(t.Context(), &sidelockv1.ListLocksRequest{})).Locks; len(locks) > 0 {
-		t.Error("still locked:", locks[0])
-	}
+	s.awaitNoLocks()
 }
 
 func TestPartitionsDoNotShareTheOwnerOfTheirContext(t *testing.T) {
