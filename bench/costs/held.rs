@@ -116,7 +116,7 @@ async fn release(holds: Vec<Hold>) -> Result<usize> {
 }
 
 /// By etcd's own count: unary calls, and messages on lease and watch streams.
-async fn requests_so_far(etcd: &Etcd) -> f64 {
+pub async fn requests_so_far(etcd: &Etcd) -> f64 {
     let mut total = 0.0;
     for member in 0..etcd.size() {
         total += etcd.metrics(member).await.value("grpc_server_msg_received_total");

@@ -3,6 +3,7 @@
 mod drain;
 mod held;
 mod hot;
+mod layers;
 mod pauses;
 mod stream;
 mod stuck;
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long, value_parser = parse_length, default_value = "10m")]
     long: Duration,
 
-    /// How long idle-requests counts, for each number of holds
+    /// How long idle-requests, partitions and records count while nothing happens
     #[arg(long, value_parser = parse_length, default_value = "20s")]
     idle: Duration,
 
@@ -46,6 +47,18 @@ pub struct Args {
     /// The longer queue of drain and drain-across; the shorter is a tenth
     #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(10..=100_000))]
     waiters: u32,
+
+    /// The size of the group in partitions
+    #[arg(long, default_value_t = 1024, value_parser = value_parser!(u32).range(2..=16_384))]
+    partitions: u32,
+
+    /// The workers of that group, on up to 32 sidecars
+    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(2..=1000))]
+    workers: u16,
+
+    /// How many pieces of work records does once
+    #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u32).range(1..=100_000))]
+    records: u32,
 
     /// How often the short measurements are repeated
     #[arg(long, default_value_t = 7, value_parser = value_parser!(u16).range(1..))]
@@ -84,6 +97,10 @@ enum Cost {
     SharedNames,
     /// Transfers among 100 accounts, with and without one that is held for good
     StuckName,
+    /// How soon a group's shares are even after a join, and what it costs while idle
+    Partitions,
+    /// The speed of once, and of locks, beside many records
+    Records,
 }
 
 #[derive(Serialize)]
@@ -126,6 +143,8 @@ pub async fn run(args: &Args, report: &Report) -> Result<()> {
             Cost::OwnName => unfair::own_name(args).await,
             Cost::SharedNames => unfair::shared_names(args).await,
             Cost::StuckName => stuck::measure(args).await,
+            Cost::Partitions => layers::partitions(args, &progress).await,
+            Cost::Records => layers::records(args, &progress).await,
         };
         let figures = figures.with_context(|| format!("cannot measure {name}"))?;
         let markdown =
