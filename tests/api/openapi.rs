@@ -168,3 +168,28 @@ async fn streams_elections_and_repairs_fit_the_file() {
     while spec.next_line("/v1/hold", &mut waiter).await["error"].is_null() {}
     call("/v1/diagnose", Value::Null).await;
 }
+
+#[tokio::test]
+async fn partitions_and_once_fit_the_file() {
+    let spec = Spec::load();
+    let sidecar = Sidecar::builder().args(["--dev", "--allow-release"]).start().await;
+    let call = async |path: &str, body, status| spec.call(&sidecar, path, body, status).await;
+    let once = json!({"name": "a", "keep": "1h", "ttl": "5m", "wait": "0s", "note": "why"});
+
+    let handle = call("/v1/once", once.clone(), 200).await["grant"]["handle"].take();
+    call("/v1/once", once.clone(), 409).await;
+    call("/v1/finish", json!({"handle": handle, "keep": "1h", "result": "aGk="}), 200).await;
+    assert_eq!(call("/v1/once", once, 200).await["record"]["result"], "aGk=");
+    call("/v1/record?name=a&keep=1h", Value::Null, 200).await;
+    assert_eq!(call("/v1/forget", json!({"name": "a"}), 200).await["record"]["result"], "aGk=");
+    assert_eq!(call("/v1/record?name=a", Value::Null, 200).await, json!({}));
+    call("/v1/share", json!({"handle": handle}), 400).await;
+
+    let join = json!({"name": "g", "partitions": 2, "ttl": "5m"});
+    let worker = json!({"handle": call("/v1/lock", join, 200).await["grant"]["handle"]});
+    let (mut shares, first) = spec.open(&sidecar, "/v1/share", Some(worker.clone())).await;
+    assert_eq!(first["partitions"], json!([0, 1]));
+    call("/v1/finish", json!({"handle": worker["handle"], "keep": "1h"}), 400).await;
+    call("/v1/unlock", worker, 200).await;
+    assert_eq!(spec.next_line("/v1/share", &mut shares).await["error"]["reason"], "LOCK_LOST");
+}

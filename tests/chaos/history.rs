@@ -1,6 +1,7 @@
 //! What happened in a run, as the callers saw it. It holds no handle or request id.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{LineWriter, Write},
     ops::RangeInclusive,
@@ -60,6 +61,40 @@ pub enum Event {
         keys: Vec<String>,
     },
     Logged(Entry),
+    Layer(Layer),
+}
+
+/// What the users of partitions and once have seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "layer", rename_all = "snake_case")]
+pub enum Layer {
+    Worked(Stint),
+    /// What each worker had once the shares were even, or should long have been.
+    Settled {
+        count: u32,
+        shares: Vec<BTreeSet<u32>>,
+    },
+    /// A job is named after the second in which it is asked for.
+    Ran {
+        job: i64,
+        token: i64,
+        succeeds: bool,
+    },
+    /// A caller got the result of the run with that token.
+    Done {
+        job: i64,
+        by: i64,
+    },
+}
+
+/// Work on one partition, from its start to the last check that it passed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stint {
+    pub count: u32,
+    pub number: u32,
+    pub token: i64,
+    pub from: Micros,
+    pub to: Micros,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -216,6 +251,16 @@ pub struct Recorder {
 impl Entry {
     pub fn token(&self) -> Option<i64> {
         if let Logged::Hold { token, .. } = self.logged { Some(token) } else { None }
+    }
+}
+
+impl Layer {
+    pub fn is_uneven(&self) -> bool {
+        let Self::Settled { count, shares } = self else { return false };
+        let mut numbers: Vec<u32> = shares.iter().flatten().copied().collect();
+        numbers.sort_unstable();
+        let sizes = shares.iter().map(BTreeSet::len);
+        !numbers.into_iter().eq(0..*count) || sizes.clone().max() > sizes.min().map(|it| it + 1)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     check::{Hold, Run},
-    history::{Event, Mode, Step, View, Way, seconds},
+    history::{Event, Layer, Mode, Step, View, Way, seconds},
 };
 
 const FAULTS: &str = "Faults injected";
@@ -36,6 +36,9 @@ pub fn print(run: &Run) {
             Event::Logged(entry) if entry.token().is_some() => {
                 count(OTHER, "records of holds in the logs")
             }
+            Event::Layer(Layer::Worked(_)) => count(OTHER, "stints of work on a partition"),
+            Event::Layer(Layer::Ran { .. }) => count(OTHER, "runs of once"),
+            Event::Layer(Layer::Done { .. }) => count(OTHER, "results of once"),
             Event::StaleRevocations => count(OTHER, "times a thawed etcd revoked leases"),
             _ => {}
         }

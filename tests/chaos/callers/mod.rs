@@ -3,6 +3,7 @@
 mod api;
 mod foreign;
 mod holder;
+mod layers;
 mod observer;
 mod plan;
 mod resource;
@@ -108,6 +109,7 @@ pub fn start(
     let api = Api::new(released, None);
     callers.spawn(play(world.clone(), api, Role::Released, callers.len(), pods.len(), rng.fork()));
     callers.spawn(foreign::play(world.clone(), callers.len(), rng.fork()));
+    callers.spawn(layers::play(world, pods, rng.fork()));
     callers
 }
 

@@ -2,7 +2,8 @@
 
 use super::{CHECKS, Run, violations};
 use crate::history::{
-    Ask, CallId, Entry, Event, Logged, MILLISECOND, Mode, Outage, Record, Step, View, Way,
+    Ask, CallId, Entry, Event, Layer, Logged, MILLISECOND, Mode, Outage, Record, Step, Stint, View,
+    Way,
 };
 
 /// Times are in milliseconds. A call asks at 0 unless it says otherwise.
@@ -63,6 +64,10 @@ fn good() -> Vec<Story> {
         // The released sidecar, or another client.
         first(lock()).later(2, low(), 5, 1100).wrote(1200, 2, false),
         first(low()).restored(None).later(2, low(), 10, 6100),
+        worked().stint(4, 0, 20, 200).stint(4, 1, 5, 150).stint(8, 7, 30, 300),
+        first(lock()).at(0, settled(&[&[0, 3], &[1], &[2]])),
+        done().at(50, ran(5, true)).at(300, Event::Layer(Layer::Done { job: 0, by: 10 })),
+        done().restored(None).at(6100, ran(20, true)),
     ]
 }
 
@@ -148,6 +153,19 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("observers", first(candidate()).ask(0, 2, candidate()).saw(200, 20, 2)),
         ("observers", first(candidate()).ask(0, 2, candidate()).saw(1200, 20, 2).saw(1300, 10, 1)),
         ("vacancy", first(candidate()).saw(200, 10, 1).finished()),
+        ("ownership", worked().stint(4, 0, 20, 199)),
+        ("ownership", worked().stint(8, 4, 20, 199)),
+        ("ownership", worked().stint(4, 0, 5, 200)),
+        ("balance", first(lock()).at(0, settled(&[&[0, 1, 2], &[3]]))),
+        ("balance", first(lock()).at(0, settled(&[&[0, 1], &[1, 2]]))),
+        ("once", done().at(300, ran(20, false))),
+        ("once", done().at(50, ran(5, true)).at(300, Event::Layer(Layer::Done { job: 0, by: 5 }))),
+        (
+            "once",
+            first(lock())
+                .at(100, ran(10, false))
+                .at(200, Event::Layer(Layer::Done { job: 0, by: 10 })),
+        ),
         ("completeness", first(served())),
         ("completeness", first(served()).logged(90, 1100, Logged::Summary { tokens: 11..=20 })),
         ("completeness", first(served()).logged(8200, 8300, gap("killed"))),
@@ -224,6 +242,12 @@ impl Story {
         self.at(9000, Event::Logged(Entry { name: "a".into(), sidecar: 0, start, end, logged }))
     }
 
+    /// For 100 ms.
+    fn stint(self, count: u32, number: u32, token: i64, time: i64) -> Self {
+        let (from, to) = (time * MILLISECOND, (time + 100) * MILLISECOND);
+        self.at(time + 100, Event::Layer(Layer::Worked(Stint { count, number, token, from, to })))
+    }
+
     fn finished(self) -> Self {
         self.at(0, Event::Calm).at(9000, Event::Finished { keys: Vec::new() })
     }
@@ -248,6 +272,25 @@ fn overlapped() -> Story {
 fn retried_after(snapshot: Option<i64>) -> Story {
     let restored = first(lock()).ask(0, 2, lock()).restored(snapshot);
     restored.step(6050, 2, Step::Retried).told(6100, 2, 5, 7100)
+}
+
+/// Partition 0 of 4 was worked on from 100 to 200, with token 10.
+fn worked() -> Story {
+    first(lock()).stint(4, 0, 10, 100)
+}
+
+fn settled(shares: &[&[u32]]) -> Event {
+    let shares = shares.iter().map(|share| share.iter().copied().collect()).collect();
+    Event::Layer(Layer::Settled { count: 4, shares })
+}
+
+/// Job 0 is done, by token 10.
+fn done() -> Story {
+    first(lock()).at(100, ran(10, true)).at(200, Event::Layer(Layer::Done { job: 0, by: 10 }))
+}
+
+fn ran(token: i64, succeeds: bool) -> Event {
+    Event::Layer(Layer::Ran { job: 0, token, succeeds })
 }
 
 fn two_leaders() -> Story {

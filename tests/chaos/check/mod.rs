@@ -5,6 +5,7 @@ mod election;
 mod examples;
 mod fencing;
 mod holder;
+mod layers;
 mod log;
 mod queue;
 mod restore;
@@ -21,7 +22,7 @@ type Check = fn(&Run) -> Vec<Finding>;
 /// When something went wrong, and what.
 type Finding = (Micros, String);
 
-pub const CHECKS: [(&str, Check); 21] = [
+pub const CHECKS: [(&str, Check); 24] = [
     ("exclusion", queue::exclusion),
     ("order", queue::order),
     ("min_hold", queue::min_hold),
@@ -37,6 +38,9 @@ pub const CHECKS: [(&str, Check); 21] = [
     ("answers", holder::answers),
     ("observers", election::observers),
     ("vacancy", election::vacancy),
+    ("ownership", layers::ownership),
+    ("balance", layers::balance),
+    ("once", layers::once),
     ("completeness", log::completeness),
     ("truthfulness", log::truthfulness),
     ("starvation", aftermath::starvation),

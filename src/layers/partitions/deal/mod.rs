@@ -47,3 +47,6 @@ pub fn share(
     share.sort_unstable();
     share
 }
+
+#[cfg(test)]
+mod simulation;
