@@ -84,9 +84,10 @@ impl Client {
 }
 
 impl Group {
-    /// With a `ttl` of 10 s, and no word of errors.
+    /// With a `ttl` of 10 s, and errors as warnings of `tracing`.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { membership: Lock::new(name), on_error: Arc::new(drop) }
+        let warn = |error| tracing::warn!(%error, "a worker of partitions is trying again");
+        Self { membership: Lock::new(name), on_error: Arc::new(warn) }
     }
 
     /// As [`Lock::ttl`], for the membership and each partition.

@@ -25,7 +25,7 @@ use crate::{
     inspect::{self, Inspector},
     store::{Key, Range, StoreError, WatchEvent, Watcher},
 };
-use view::View;
+use view::{Change, View};
 
 pub const MAX_PARTITIONS: u32 = 16_384;
 
@@ -37,6 +37,8 @@ const GATHERING: Duration = Duration::from_millis(20);
 /// etcd has had bugs that lose events, so the group is read again: at this rate, and no more often.
 const BACKING_READ_PER_KEY: Duration = Duration::from_millis(10);
 const BACKING_READ_PERIOD: Duration = Duration::from_secs(5);
+/// On a busy machine, those two waits are this many times as long as the work before them took.
+const REST_PER_WORK: u32 = 20;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -102,8 +104,9 @@ impl Follower {
         // A read shows what happened before the watch only if it comes after the watch's start.
         let _ = timeout_at(Instant::now() + BACKING_READ_PERIOD, self.watcher.events.recv()).await;
         loop {
+            let started = Instant::now();
             match self.read().await {
-                Ok(view) => self.follow(view).await?,
+                Ok(view) => self.follow(view, started.elapsed()).await?,
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
         }
@@ -115,7 +118,7 @@ impl Follower {
         let mut view = View::new(self.root.clone(), revision);
         loop {
             let last = page.records.last().filter(|_| page.more).map(|last| last.key.clone());
-            page.records.into_iter().for_each(|record| view.put(record));
+            page.records.into_iter().for_each(|record| _ = view.put(record));
             let Some(last) = last else { return Ok(view) };
             range.start = [&last[..], &[0]].concat().into();
             (page, _) = self.etcd.page(range.clone()).await?;
@@ -123,23 +126,34 @@ impl Follower {
     }
 
     /// Returns when the group has to be read again.
-    async fn follow(&mut self, mut view: View) -> Result<(), Error> {
+    async fn follow(&mut self, mut view: View, reading_took: Duration) -> Result<(), Error> {
         let period = BACKING_READ_PERIOD.max(BACKING_READ_PER_KEY * view.keys() as u32);
-        let stale_at = Instant::now() + period;
+        let stale_at = Instant::now() + period.max(reading_took * REST_PER_WORK);
         loop {
-            self.publish(&view)?;
+            let started = Instant::now();
+            let token = self.publish(&view)?;
+            let share = self.share.clone().unwrap_or_default();
+            // Among the same workers, a share changes only if another claims a part of it.
+            let is_rival =
+                |partition, worker| worker != token && share.binary_search(&partition).is_ok();
+            let is_settled = self.share.is_some() && !view.has_claim(is_rival);
+            let gathering = GATHERING.max(started.elapsed() * REST_PER_WORK);
+
             let mut until = stale_at;
-            while let Ok(event) = timeout_at(until, self.next_event()).await {
+            while Instant::now() < until
+                && let Ok(event) = timeout_at(until, self.next_event()).await
+            {
                 if let WatchEvent::Started { .. } = event {
                     return Ok(());
                 }
-                view.apply(event);
-                until = until.min(Instant::now() + GATHERING);
-                if until <= Instant::now() {
-                    break;
+                match view.apply(event) {
+                    Change::Other if is_settled => {}
+                    Change::Claim { partition, worker }
+                        if is_settled && !is_rival(partition, worker) => {}
+                    _ => until = until.min(Instant::now() + gathering),
                 }
             }
-            if stale_at <= Instant::now() {
+            if until == stale_at {
                 return Ok(());
             }
         }
@@ -152,7 +166,8 @@ impl Follower {
         }
     }
 
-    fn publish(&mut self, view: &View) -> Result<(), Error> {
+    /// Returns the worker's token.
+    fn publish(&mut self, view: &View) -> Result<i64, Error> {
         let label = label_of(&self.membership, view.worker(&self.membership.keys[0]))?;
         let Mode::Semaphore { limit: count @ ..=MAX_PARTITIONS } = label.terms.mode else {
             return Err(not_a_membership());
@@ -162,7 +177,7 @@ impl Follower {
         // So it starts nothing new, but its keys show that it may still be working.
         let may_start = self.share.is_some() || !view.has_other_count(count);
         let Some(rank) = workers.iter().position(|it| *it == token).filter(|_| may_start) else {
-            return Ok(());
+            return Ok(token);
         };
         let before = self.share.as_deref().unwrap_or_default();
         let partitions: Arc<[u32]> =
@@ -172,7 +187,7 @@ impl Follower {
             let share = Share { partitions, name_prefix, note: view::note(count, token) };
             self.sender.send_replace(Some(Ok(share)));
         }
-        Ok(())
+        Ok(token)
     }
 }
 

@@ -27,6 +27,17 @@ struct Ticket {
     worker: i64,
 }
 
+/// What an event has changed.
+pub enum Change {
+    Workers,
+    /// That worker holds that partition or waits for it.
+    Claim {
+        partition: u32,
+        worker: i64,
+    },
+    Other,
+}
+
 /// What a worker's partitions say of it, to people and to other sidecars. It is a stored format.
 pub fn note(count: u32, worker: i64) -> String {
     format!("1 of {count}, for worker {worker}")
@@ -46,32 +57,39 @@ impl View {
         self.workers.len() + self.partitions.len()
     }
 
-    pub fn apply(&mut self, event: WatchEvent) {
+    pub fn apply(&mut self, event: WatchEvent) -> Change {
         match event {
             WatchEvent::Deleted { key, revision } if revision > self.read_at => {
-                self.workers.remove(&key);
                 self.partitions.remove(&key);
+                self.workers.remove(&key).map_or(Change::Other, |_| Change::Workers)
             }
             WatchEvent::Written { key, revision, created, lease, value }
                 if revision > self.read_at =>
             {
-                self.put(Record { key, value, created, modified: revision, lease });
+                self.put(Record { key, value, created, modified: revision, lease })
             }
-            _ => {}
+            _ => Change::Other,
         }
     }
 
     /// Leaves out other locks under the same root, and others' calls for a partition's lock.
-    pub fn put(&mut self, record: Record) {
+    pub fn put(&mut self, record: Record) -> Change {
         let path = record.key.strip_prefix(&self.root[..]).and_then(|it| str::from_utf8(it).ok());
-        match path.and_then(|path| path.rsplit_once('/')) {
-            Some((WORKERS, _)) => _ = self.workers.insert(record.key.clone(), record),
-            Some((number, _)) => {
-                let ticket = number.parse().ok().and_then(|number| Ticket::of(number, &record));
-                self.partitions.extend(ticket.map(|ticket| (record.key, ticket)));
-            }
-            None => {}
+        let name = path.and_then(|path| path.rsplit_once('/')).map_or("", |(name, _)| name);
+        if name == WORKERS {
+            self.workers.insert(record.key.clone(), record);
+            return Change::Workers;
         }
+        let Some(ticket) = name.parse().ok().and_then(|number| Ticket::of(number, &record)) else {
+            return Change::Other;
+        };
+        let Ticket { partition, worker, .. } = ticket;
+        self.partitions.insert(record.key, ticket);
+        Change::Claim { partition, worker }
+    }
+
+    pub fn has_claim(&self, is_wanted: impl Fn(u32, i64) -> bool) -> bool {
+        self.partitions.values().any(|ticket| is_wanted(ticket.partition, ticket.worker))
     }
 
     pub fn worker(&self, key: &Key) -> Option<&Record> {
