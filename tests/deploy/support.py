@@ -32,17 +32,16 @@ def eventually(check):
 
 
 def until_it_works(command):
-    """Repeats a call of `run` that fails while a server is not ready."""
+    """Repeats a call of `run` that fails while a server is not ready. Returns its result."""
 
-    def works():
+    def results():
         try:
-            command()
+            return [command()]
         except AssertionError as failure:
-            print(failure)
-            return False
-        return True
+            print(str(failure)[-500:])
+            return []
 
-    eventually(works)
+    return eventually(results)[0]
 
 
 def fetch(url, data=None, timeout=10):

@@ -11,6 +11,9 @@ from support import PATIENCE, eventually, load
 
 Entry = namedtuple("Entry", "pod event token")
 
+# An emulated sidecar can be so slow that by the defaults it would give etcd up for dead.
+PATIENT = {"SIDELOCK_DIAL_TIMEOUT": "20s", "SIDELOCK_COMMAND_TIMEOUT": "20s"}
+
 # It takes a while to stop, so a successor that came too early would show.
 WORK = """
 tell() { wget -qO /dev/null "%s/$(hostname)/$1/$SIDELOCK_FENCING_TOKEN"; }

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from apps import Journal, Namespace
+from apps import PATIENT, Journal, Namespace
 from machine import on_node
 from network import GATEWAY, Process
 from support import eventually, fetch, run
@@ -43,7 +43,7 @@ def namespace(cluster, etcd):
     name = f"shop-{secrets.token_hex(3)}"
     cluster.add_namespace(name)
     with closing(Namespace(cluster, name)) as namespace:
-        namespace.configure(SIDELOCK_ENDPOINTS=LOCKS, SIDELOCK_PREFIX=f"{name}/")
+        namespace.configure(SIDELOCK_ENDPOINTS=LOCKS, SIDELOCK_PREFIX=f"{name}/", **PATIENT)
         yield namespace
 
 

@@ -6,7 +6,7 @@ import time
 
 from apps import worker
 from machine import on_node
-from support import eventually, fetch, pod_of, run
+from support import PATIENCE, eventually, fetch, pod_of, run
 
 SPIN = "for _ in 1 2 3 4; do (while :; do :; done) & done; wait"
 
@@ -54,20 +54,20 @@ def test_the_example_recovers_from_an_outage_beyond_its_ttl(namespace, journal, 
 def test_at_its_memory_limit_it_refuses_calls_and_keeps_holds(namespace, journal, tmp_path):
     # So that the load can come from outside the guest.
     namespace.configure(SIDELOCK_LISTEN=":7420", SIDELOCK_ALLOW_REMOTE="true")
-    pod = pod_of(worker(journal), "full")
-    # An eighth of the default, to be quick.
-    pod["metadata"]["annotations"] = {"sidelock/memory": "32Mi"}
+    pod = pod_of(worker(journal, "--ttl=5m"), "full")
+    # The least that it accepts, to be quick.
+    pod["metadata"]["annotations"] = {"sidelock/memory": "16Mi"}
     namespace.apply(pod)
     start = journal.await_start()
     address = eventually(lambda: namespace.pod("full")["status"].get("podIP"))
     cgroup = namespace.cgroup("full")
 
-    answers = ask_for_locks(address, 2100, tmp_path)
+    answers = ask_for_locks(address, 1030, tmp_path)
 
-    assert (answers.count("fencingToken"), answers.count("MAX_TICKETS")) == (2047, 53)
+    assert (answers.count("fencingToken"), answers.count("MAX_TICKETS")) == (1023, 7)
     limit, peak = map(int, on_node(f"cat {cgroup}/memory.max {cgroup}/memory.peak").split())
     print(f"it took at most {peak >> 10} KiB")
-    assert limit == 32 << 20 and namespace.status("full")["restartCount"] == 0
+    assert limit == 16 << 20 and namespace.status("full")["restartCount"] == 0
 
     on_node(f"echo 1M > {cgroup}/memory.max")
 
@@ -85,8 +85,15 @@ def ask_for_locks(address, count, directory):
     )
     entries = [f"url={address}:7420/v1/lock\ndata={json.dumps(body)}\n" for body in bodies]
     (directory / "requests").write_text("next\n".join(entries))
-    at_once = ["--parallel", "--parallel-immediate", "--parallel-max", "32"]
-    return run("curl", "--silent", *at_once, "--config", directory / "requests")
+    at_once = ["--parallel", "--parallel-immediate", "--parallel-max", "16"]
+    return run(
+        "curl",
+        "--no-progress-meter",
+        *at_once,
+        "--config",
+        directory / "requests",
+        timeout=PATIENCE,
+    )
 
 
 def test_the_default_ttl_is_renewed_on_a_node_whose_cpu_is_full(namespace, journal):

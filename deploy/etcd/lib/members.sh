@@ -86,7 +86,7 @@ found() {
     # The NetworkPolicy keeps them out until authentication is on.
     kubectl label namespaces --selector "sidelock/etcd=$home" sidelock/etcd-client-
   fi
-  # New pods wait for this, and so neither start uninvited nor with a former authority.
+  # New pods wait for this, and so do not start with a former authority.
   kube delete secret etcd-member --ignore-not-found
   kube scale statefulset etcd --replicas ${#MEMBERS[@]}
   # Each founding has other volumes and thus another cluster id, which tells sidecars to start over.
