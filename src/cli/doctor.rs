@@ -53,11 +53,12 @@ pub async fn examine(client: &Client) -> (Vec<Finding>, ExitCode) {
             let healthy = findings.iter().all(|finding| finding.severity() != Severity::Error);
             (findings, exit::answer(healthy))
         }
-        Err(error) => {
-            let finding = connection(Severity::Error, error.to_string(), NO_SIDECAR_FIX);
-            (vec![finding], exit::UNAVAILABLE.into())
-        }
+        Err(error) => (vec![no_sidecar(error.to_string())], exit::UNAVAILABLE.into()),
     }
+}
+
+pub fn no_sidecar(detail: String) -> Finding {
+    connection(Severity::Error, detail, NO_SIDECAR_FIX)
 }
 
 fn connection(severity: Severity, detail: String, fix: &str) -> Finding {

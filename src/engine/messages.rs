@@ -137,6 +137,10 @@ pub struct HoldRecord {
     pub seen_at: u64,
     /// `unlocked`, `disconnected`, `abandoned` if no grant left the sidecar, or a [`Loss::cause`].
     pub end: Option<&'static str>,
+    /// How long after its end a holder may still rely on its validity.
+    pub valid_for: Duration,
+    /// How long after its end `min_hold` or `lock_delay` is to keep the names taken.
+    pub lingers_for: Duration,
 }
 
 /// The effects since the last flush, in order.

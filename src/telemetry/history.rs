@@ -68,7 +68,9 @@ impl History {
     }
 
     pub fn record(&mut self, hold: &HoldRecord) {
-        let is_routine = hold.end == Some("unlocked") && held(hold) < LONG_HOLD;
+        // A summary says that its holds were unlocked, so no other may go into one.
+        let is_unlocked = hold.end == Some("unlocked") && hold.valid_for.is_zero();
+        let is_routine = is_unlocked && held(hold) < LONG_HOLD;
         for name in &hold.names {
             if !self.locks.contains_key(name) && self.locks.len() < NAMES {
                 self.locks.insert(name.clone(), Lock::default());
@@ -76,7 +78,7 @@ impl History {
             match self.locks.get_mut(name) {
                 Some(lock) if is_routine && has_room(lock, self.records) => lock.records += 1,
                 _ if !is_routine && self.records < RECORDS => {}
-                Some(lock) if hold.end.is_some() => {
+                Some(lock) if is_unlocked => {
                     Sum::add(&mut lock.unwritten, hold);
                     continue;
                 }
@@ -108,6 +110,8 @@ impl History {
             Mode::Shared => ("shared", None),
             Mode::Semaphore { limit } => ("semaphore", Some(limit)),
         };
+        let [valid, lingers] = [hold.valid_for, hold.lingers_for].map(|it| it.as_millis() as u64);
+        let tells_validity = valid > 0 || hold.end.is_some_and(|cause| cause != "unlocked");
         write_record!(
             self,
             "hold",
@@ -121,6 +125,8 @@ impl History {
             start = %UnixMillis(hold.granted_at),
             held_ms = held(hold),
             ended = hold.end,
+            valid_ms = tells_validity.then_some(valid),
+            linger_ms = (lingers > 0).then_some(lingers),
             "{}",
             if hold.end.is_some() { "a hold ended" } else { "a hold lasts" }
         );

@@ -1,8 +1,15 @@
 //! `serve --history`, and `history` on what it logged.
 
-use std::{fs, time::SystemTime};
+use std::{
+    fs,
+    io::{BufRead as _, BufReader, BufWriter, Read as _, Write as _},
+    net::TcpStream,
+    process::Stdio,
+    time::{Duration, SystemTime},
+};
 
-use serde_json::Value;
+use flate2::{Compression, write::GzEncoder};
+use serde_json::{Value, json};
 use sidelock::{client::Lock, internals::proto::LockRequest};
 
 use crate::{
@@ -22,6 +29,10 @@ async fn stop(sidecar: &mut Sidecar) -> String {
 
 /// `sidelock history WORDS FILE…`
 async fn history(words: &str, logs: &[&str]) -> Finished {
+    history_of_bytes(words, &Vec::from_iter(logs.iter().map(|log| log.as_bytes()))).await
+}
+
+async fn history_of_bytes(words: &str, logs: &[&[u8]]) -> Finished {
     let folder = tempfile::tempdir().unwrap();
     let mut command = clean_command(SIDELOCK);
     command.arg("history").args(words.split_whitespace());
@@ -41,6 +52,30 @@ fn entries(finished: &Finished, kind: &str) -> Vec<Value> {
 
 fn field<'a>(entries: &'a [Value], name: &str) -> Vec<&'a str> {
     entries.iter().map(|entry| entry[name].as_str().unwrap_or("none")).collect()
+}
+
+/// The record of a hold of `job` that was unlocked. Times are milliseconds into 2026.
+fn hold(sidecar: &str, seq: u64, token: u64, start: u64, held_ms: u64) -> Value {
+    const BOOT: u64 = 1_767_225_600_000;
+    let time = |millis| {
+        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(BOOT + millis);
+        humantime::format_rfc3339_millis(time).to_string()
+    };
+    json!({
+        "timestamp": time(start + held_ms), "history": "hold", "sidecar": sidecar, "boot": BOOT,
+        "seq": seq, "name": "job", "token": token, "owner": "", "note": "", "mode": "exclusive",
+        "start": time(start), "held_ms": held_ms, "ended": "unlocked",
+    })
+}
+
+fn lines(lines: impl IntoIterator<Item = impl ToString>) -> String {
+    lines.into_iter().map(|line| line.to_string() + "\n").collect()
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
 }
 
 #[tokio::test]
@@ -175,4 +210,182 @@ async fn logs_that_cannot_answer_are_not_taken_for_a_lock_that_nobody_held() {
     let log = stop(&mut idle).await;
     let without_its_start = log.split_once('\n').unwrap().1;
     history("job", &[without_its_start]).await.failure(1, "1 record is missing");
+}
+
+#[tokio::test]
+async fn a_log_reads_the_same_in_every_wrapper() {
+    let mut sidecar = recording("pod").arg("--dev").start().await;
+    let forgery = hold("forger", 1, 1000, 0, 1).to_string();
+    for lock in [Lock::new("job").owner("é > b").note(&forgery), Lock::new("job").shared()] {
+        client(&sidecar).lock(lock).await.unwrap().unlock().await.unwrap();
+    }
+    // As the sidecar's other lines quote a name.
+    let warning = json!({"level": "WARN", "message": "lock lost", "name": format!("{forgery:?}")});
+    let log = stop(&mut sidecar).await + &lines([warning]);
+    let each = |wrap: fn(&str) -> Value| Vec::from_iter(log.lines().map(wrap));
+    let docker = each(|line| json!({"log": format!("{line}\n"), "stream": "stderr"}));
+    let cloud = each(|line| {
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
+        fields.retain(|key, value| key != "timestamp" && value != "");
+        fields.values_mut().filter(|it| it.is_number()).for_each(|it| *it = it.as_f64().into());
+        json!({"jsonPayload": fields, "resource": {"labels": {"pod": "web"}}})
+    });
+    let in_another_zone = |line: &str| {
+        let mut record: Value = serde_json::from_str(line).unwrap();
+        for time in record.as_object_mut().unwrap().values_mut() {
+            if let Some(Ok(utc)) = time.as_str().map(humantime::parse_rfc3339) {
+                let local = humantime::format_rfc3339_micros(utc + 330 * 60 * SECOND);
+                *time = local.to_string().replace('Z', "+05:30").into();
+            }
+        }
+        record
+    };
+    // Larger than what is read at once, on one line, and the latest first.
+    let padding = vec![json!(["1", "x".repeat(1000)]); 1500];
+    let loki = Vec::from_iter(padding.into_iter().chain(each(|it| json!(["1", it]))).rev());
+    let (first, rest) = log.split_at(log.len() / 2);
+    let text = [
+        ("Docker", lines(&docker)),
+        ("journald", lines(each(|line| json!({"_PID": "7", "MESSAGE": line})))),
+        ("Docker in Loki", lines(docker.iter().map(|it| json!({"line": it.to_string()})))),
+        ("Loki's API", json!({"data": {"result": [{"values": loki}]}}).to_string()),
+        ("an array", format!("[{}]", Vec::from_iter(log.lines()).join(","))),
+        ("an array of lines", format!("{:#}", Value::from(each(|line| line.into())))),
+        ("a cloud's export", format!("{:#}", Value::from(cloud))),
+        ("another zone", lines(each(in_another_zone))),
+    ];
+    let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let bytes = [("gzip in two parts", [gzip(first), gzip(rest)].concat()), ("UTF-16", utf16)];
+
+    let plain = history("job --json", &[&log]).await;
+
+    assert_eq!(field(&entries(&plain, "hold"), "sidecar"), ["pod", "pod"]);
+    for (form, log) in text.map(|(form, log)| (form, log.into_bytes())).into_iter().chain(bytes) {
+        let read = history_of_bytes("job --json", &[&log]).await;
+        assert_eq!((&read.stdout, &*read.stderr), (&plain.stdout, ""), "{form}");
+    }
+}
+
+#[tokio::test]
+async fn it_names_each_input_and_what_it_could_not_read() {
+    let log = lines([hold("one", 1, 1000, 0, 10), hold("one", 2, 2000, 60_000, 10)]);
+    let garbled = hold("two", 1, 3000, 0, 1).to_string().replace("2026-", "Jan ");
+    let logs = [&log, "timestamp,message\n", &garbled];
+
+    let told = history("job --at 2026-01-01T00:00:30Z", &logs).await.stderr;
+    let told_to_programs = history("job --json", &logs).await.stderr;
+
+    assert!(told.contains("/0\" has 2 records, 2026-01-01T00:00:00.010Z to 2026-"), "{told}");
+    assert!(told.contains("it is unknown who held job"), "{told}");
+    for told in [told, told_to_programs] {
+        assert!(told.contains("/1\" has no history records\n"), "{told}");
+        assert!(
+            told.contains("cannot be read: the first has no RFC 3339 time in `start`"),
+            "{told}"
+        );
+    }
+    let cut = gzip(&log);
+    history_of_bytes("job", &[&cut[..cut.len() / 2]]).await.failure(1, "cannot read \"/");
+}
+
+#[tokio::test]
+async fn only_a_moment_that_the_logs_cover_has_no_hold() {
+    let one = lines([hold("one", 1, 1000, 0, 10), hold("one", 2, 2000, 60_000, 10)]);
+    let late = hold("two", 1, 3000, 90_000, 1).to_string().replace("1767225600", "1767225680");
+
+    for (time, logs, answer, reason) in [
+        ("2026-01-01T00:00:30Z", &[&*one][..], "no hold of job is on record", ""),
+        ("2025-12-31T23:00Z", &[&one], "it is unknown", "the logs have no record of that time"),
+        ("2026-01-01T01:00Z", &[&one], "it is unknown", "its log ends"),
+        ("2026-01-01T00:00:30Z", &[&one, &late], "it is unknown", "its log has not begun"),
+    ] {
+        let finished = history(&format!("job --at {time}"), logs).await;
+        assert!(finished.stderr.contains(reason), "{finished:#?}");
+        finished.failure(1, &format!("at {time}, {answer}"));
+    }
+}
+
+#[tokio::test]
+async fn work_that_may_go_on_after_a_loss_is_not_shown_as_ended() {
+    let mut sidecar = recording("pod").args(["--dev", "--allow-release"]).start().await;
+    let (mut locks, hour) = (sidecar.locks(), (3600 * SECOND).try_into().ok());
+    let mut lock = async |request| locks.lock(request).await.unwrap().into_inner().grant.unwrap();
+    let request = LockRequest { name: "job".into(), ttl: hour, ..Default::default() };
+    let token = lock(request).await.fencing_token;
+    finish(cli(&sidecar, &format!("release job --force --token {token}"))).await.success();
+    sidecar.wait_for_log("key_removed").await;
+    for lock in [Lock::new("job"), Lock::new("timed").min_hold(3600 * SECOND)] {
+        client(&sidecar).lock(lock).await.unwrap().unlock().await.unwrap();
+    }
+    let log = stop(&mut sidecar).await;
+    let after = async |minutes: u32, name| {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now() + minutes * 60 * SECOND);
+        history(&format!("{name} --at {time}"), &[&log]).await
+    };
+
+    let during = after(30, "job").await;
+
+    assert!(during.stderr.contains("job may still have been held by pod"), "{during:#?}");
+    let [row] = &rows(&during.success())[..] else { panic!("only the lost hold may last") };
+    assert!(row["ENDED"] == "key_removed" && row["HELD"].contains(".."), "{row:?}");
+    after(61, "job").await.failure(1, "it is unknown");
+    after(30, "timed").await.failure(1, "timed was kept taken by min_hold");
+}
+
+#[tokio::test]
+async fn clocks_that_differ_are_named_and_tokens_give_the_order() {
+    // The second began when the first ended, on a clock that is 7 s behind.
+    let logs = [hold("one", 1, 1000, 10_000, 5000), hold("two", 1, 2000, 8000, 5000)];
+
+    let told = history("job --at 2026-01-01T00:00:11Z", &[&lines(logs)]).await.stderr;
+
+    assert!(told.contains("job was held by one, then two\n"), "{told}");
+    assert!(told.contains("the clock of one is at least 7s ahead of that of two"), "{told}");
+}
+
+#[test]
+#[ignore = "takes minutes in a debug build"]
+fn memory_stays_bounded_on_a_log_of_500_mb() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let (mut file, mut bytes, mut holds) = (BufWriter::new(&log), 0, 0);
+    while bytes < 500_000_000 {
+        let (sidecar, seq, start) = (holds % 8, holds / 8 + 1, 10 * holds);
+        let start = SystemTime::UNIX_EPOCH + Duration::from_millis(1_767_225_600_000 + start);
+        let time = humantime::format_rfc3339_millis(start);
+        let line = format!(
+            r#"{{"timestamp":"{time}","level":"INFO","message":"a hold ended","history":"hold","sidecar":"shop/web-{sidecar}","boot":1767225600000,"seq":{seq},"name":"hot","token":1768{holds:09}000,"owner":"pid 7/task {holds}","note":"invoice {holds}","mode":"exclusive","waited_ms":20,"start":"{time}","held_ms":5,"ended":"unlocked"}}"#
+        );
+        writeln!(file, "{line}").unwrap();
+        (bytes, holds) = (bytes + line.len() + 1, holds + 1);
+    }
+    file.flush().unwrap();
+    let start = |words: &[&str]| {
+        let mut command = clean_command(SIDELOCK);
+        let mut child = command.args(words).arg(log.path()).stdout(Stdio::piped()).spawn().unwrap();
+        (BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap), child)
+    };
+    let peak_megabytes = |pid: u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let kib = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kib.parse::<u64>().unwrap() * 1024 / 1_000_000
+    };
+
+    // The last rows do not fit in the pipe, so the process is still there.
+    let (mut rows, mut history) = start(&["history", "hot"]);
+    rows.nth(holds as usize - 10_000).unwrap();
+    let of_history = peak_megabytes(history.id());
+    assert_eq!((rows.count(), history.wait().unwrap().code()), (10_000, Some(0)));
+
+    let (mut output, mut ui) = start(&["ui", "--port=0", "--addr=unix:/no/sidecar"]);
+    let url = output.next().unwrap();
+    let (mut page, mut answer) =
+        (TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap(), String::new());
+    write!(page, "GET /api/timeline?name=hot HTTP/1.0\r\nhost: localhost\r\n\r\n").unwrap();
+    page.read_to_string(&mut answer).unwrap();
+    let of_ui = peak_megabytes(ui.id());
+    ui.kill().and_then(|()| ui.wait()).unwrap();
+
+    println!("{holds} holds: history took {of_history} MB, and ui {of_ui} MB");
+    assert!(answer.contains(&format!("\"holds\":{holds},")), "{answer:.500}");
+    assert!(of_history < 200 && of_ui < 500);
 }

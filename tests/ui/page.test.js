@@ -2,49 +2,20 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { createServer, get } from "node:http";
-import { after, before, describe, test } from "node:test";
+import { describe, test } from "node:test";
 import axe from "axe-core";
-import { eventually, launchBrowser, open, Stage } from "./stage.js";
+import { browser, etcd, scene, shared } from "./scene.js";
+import { eventually, open, Stage } from "./stage.js";
 
 /** Run with LOCKS=100000 for the full size. */
 const LOCKS = Number(process.env.LOCKS ?? 2000);
-const HISTORY = ["--history", "--log-format", "json"];
 
-const shared = new Stage();
-let etcd;
-let browser;
-
-before(async () => {
-  const launched = launchBrowser().then((it) => {
-    shared.atEnd(() => it.close());
-    return it;
-  });
-  [etcd, browser] = await Promise.all([shared.etcd(), launched]);
-});
-after(() => shared.close());
-
-/** A test with sidecars `a` and `b`, and `visit` to open their page. */
-function scene(name, play) {
-  test(name, async (context) => {
-    const stage = new Stage();
-    context.after(() => stage.close());
-    const [a, b] = await Promise.all(
-      ["pod-a", "pod-b"].map((id) => stage.sidecar(etcd, id, "--allow-release", ...HISTORY)),
-    );
-    const ui = await stage.ui(a.address);
-    const tabs = [];
-    const visit = async (path, { url } = ui) => {
-      tabs.push(await open(stage, browser, url + path));
-      return tabs.at(-1);
-    };
-    await play({ stage, a, b, ui, visit });
-    assert.deepEqual(
-      tabs.flatMap((tab) => tab.faults),
-      [],
-    );
-  });
+/** Ann and Bob each hold one name, and wait for the other's. */
+async function deadlock(ann, bob, [first, second] = ["orders", "stock"]) {
+  await ann.lock(first);
+  await bob.lock(second);
+  return [await ann.queue(second), await bob.queue(first)];
 }
 
 describe("sidelock ui", { concurrency: 4 }, () => {
@@ -174,6 +145,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     await page.shows("tbody tr:nth-child(2) td:nth-child(4)", /^\d[\d.]*s$/);
 
     const command = await page.text(".command");
+    a = await stage.sidecar(etcd, "operator", "--allow-release");
     const script = `sidelock() { "$SIDELOCK" "$@"; }; ${command}`;
     const shell = stage.start("sh", ["-c", script], { env: { SIDELOCK_ADDR: a.address } });
     await page.shows("tbody tr:first-child .state", "recalled");
@@ -200,7 +172,10 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     const page = await visit("/lock?name=report");
     await page.shows("h1", /^report lingers until \d{4}-/);
     await page.locator(".lane .linger").waitFor();
-    await page.goto(page.url().replace("report", "pool"));
+    const later = new Date(Date.now() + 1000).toISOString();
+    await page.goto(new URL(`/timeline?name=report&at=${later}`, page.url()).href);
+    await page.shows("h1", /report was kept taken by min_hold or lock_delay after cron on pod-a$/);
+    await page.goto(new URL("/lock?name=pool", page.url()).href);
     await page.shows(".verdict", /disagree on the semaphore's limit/);
   });
 
@@ -214,7 +189,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     await page.getByRole("img", { name: "orders: 1 hold, 2 waits" }).waitFor();
     const whileAnnHeld = new Date().toISOString();
     impatient.hangUp();
-    await page.shows("tbody tr:first-child", /gave up/);
+    await page.shows("tbody tr:first-child", /left the queue/);
     await first.unlock();
     await (await granted).unlock();
     for (let turn = 0; turn < 5; turn++) await (await b.as("dee").lock("stock")).unlock();
@@ -233,45 +208,124 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     await page.keyboard.press("Enter");
     await page.shows("h1", /orders was held by ann on pod-a$/);
     await page.shows(".verdict p", /^2 callers were waiting/);
+    assert.deepEqual(await page.rows("Owner", "Then", "Mode"), [
+      "ann on pod-a | held | exclusive",
+      "bob on pod-b | waited | exclusive",
+      "cy on pod-b | waited | exclusive",
+    ]);
     await page.getByLabel("Go to a time").fill("teatime");
     await page.keyboard.press("Enter");
     await page.shows("[role=alert]", /teatime/);
     await page.getByLabel("Go to a time").fill("1h ago");
     await page.keyboard.press("Enter");
-    await page.shows(".verdict", /no hold of orders is known.*not watching/);
+    await page.shows(".verdict", /it is unknown who held orders.*not watching/);
+    assert.match(new URL(page.url()).searchParams.get("at"), /^\d{4}-.*:\d\dZ$/);
   });
 
-  scene("draws history files, and where records are missing", async ({ a, b, stage, visit }) => {
-    const first = await a.as("ann").lock("orders", { note: "refund" });
-    const { granted } = await b.as("bob").queue("orders");
-    await first.unlock();
-    await (await granted).unlock();
-    for (const owner of ["cut", "dee"]) await (await a.as(owner).lock("stock")).unlock();
-    await b.as("eve").lock("orders");
-    await b.says(/"owner":"eve"/);
-    await Promise.all([a.stop("SIGTERM"), b.stop("SIGKILL")]);
-    const files = [a, b].map(({ output }, index) => {
-      const file = `${stage.directory}/${index}.log`;
-      const lines = output.split("\n").filter((line) => !line.includes('"cut"'));
-      writeFileSync(file, lines.map((line) => `[pod/web-${index}/sidelock] ${line}\n`).join(""));
-      return file;
-    });
+  scene("agrees within seconds that a sidecar is frozen, and that it is back", async ({ a, visit }) => {
+    const [doctor, locks] = [await visit("/doctor"), await visit("/")];
+    const works = /^(Locks work|Every check passes)/;
+    await doctor.shows("h1", works);
 
-    const page = await visit("/timeline", await stage.ui(a.address, ...files));
+    a.signal("SIGSTOP");
+    await locks.shows("[role=alert]", /does not answer/);
+    // The doctor's own call would wait for 30 s, and then say that it has.
+    await doctor.shows("tbody td:last-child", /^the sidecar at \S+ does not answer/);
+    await doctor.shows("h1", "1 check fails");
+    a.signal("SIGCONT");
+    await locks.shows(".freshness", "Live");
+    await doctor.shows("h1", works);
+  });
 
-    await eventually(
-      () => page.rows("Lock", "Owner", "Outcome", "Note"),
-      [
-        "orders | eve on pod-b | no end recorded | ",
-        "stock | dee on pod-a | unlocked | ",
-        "orders | bob on pod-b | unlocked | ",
-        "orders | ann on pod-a | unlocked | refund",
-      ],
-    );
-    await page.shows(".freshness", "From files");
-    await page.shows(".verdict", /pod-a.*missing/);
-    await page.locator(".lane .lost rect").click();
-    await page.shows("h1", /orders was held by eve on pod-b$/);
+  scene("keeps the last true word on deadlocks through an outage", async ({ a, b, stage, visit }) => {
+    const [bob, broken] = [b.as("bob"), await visit("/deadlocks")];
+    await deadlock(b.as("ann"), bob);
+    await broken.shows("h1", /^2 owners are deadlocked/);
+    await broken.keyboard.press("p");
+    bob.hangUp();
+    await (await visit("/lock?name=orders")).shows("tbody .state", "holding");
+    await a.stop();
+    await broken.keyboard.press("p");
+    await broken.shows(".freshness", /^Stale/);
+    await broken.shows("h1", "No deadlock");
+
+    await deadlock(b.as("cy"), b.as("dee"), ["users", "carts"]);
+    const real = await visit("/", await stage.ui(b.address));
+    await real.shows(".deadlock", /^2 owners are deadlocked/);
+    await b.stop();
+    await real.shows(".deadlock", /^Stale, as of .* 2 owners are deadlocked/);
+  });
+
+  scene("does not take a killed holder for one that unlocked", async ({ a, stage, visit }) => {
+    const page = await visit("/timeline");
+    await page.shows(".freshness", "Live");
+    const work = ["sh", "-c", "echo working; exec sleep 60"];
+    const holder = stage.sidelock("run", "--addr", a.address, "--ttl", "5s", "job", "--", ...work);
+    await holder.says(/working/);
+    await eventually(() => page.rows("Until", "Outcome"), ["now | holding"]);
+
+    await holder.stop();
+
+    await eventually(() => page.rows("Outcome"), ["gone, cause unknown"]);
+    await page.shows(".key.hold", /why it ended is unknown/);
+  });
+
+  scene("behaves as a page should on a slow link, and with a bad address", async ({ a, visit }) => {
+    for (const name of ["alpha", "omega"]) await a.as("ann").lock(name);
+    const page = await visit("/?page=abc&sort=bogus&reverse=maybe");
+    await eventually(async () => (await page.rows("Lock")).sort(), ["alpha", "omega"]);
+    await page.getByRole("link", { name: "Lock", exact: true }).click();
+    await eventually(() => page.rows("Lock"), ["alpha", "omega"]);
+
+    const held = [];
+    await page.route(/api\/locks.*q=/, (route) => held.push(route));
+    await page.getByRole("searchbox").fill("omega");
+    await page.keyboard.press("Enter");
+    await page.keyboard.press("Enter");
+    await eventually(() => held.length, 1);
+    await held[0].continue();
+    await page.shows("h1", /^omega is held/);
+
+    await page.keyboard.press("t");
+    const field = page.getByLabel("Go to a time");
+    await field.fill("02:15");
+    await page.keyboard.press("Enter");
+    await eventually(() => field.inputValue(), /T02:15Z$/);
+    await page.goBack();
+    await eventually(() => field.inputValue(), "");
+
+    await page.goto(new URL("/timeline?at=teatime&last=long&page=-1", page.url()).href);
+    await page.shows("[role=alert]", /Not understood/);
+    await eventually(() => field.inputValue(), "teatime");
+    await page.goto(new URL("/lock", page.url()).href);
+    await page.shows("h1", "Nobody is waiting");
+  });
+
+  scene("can be read whole at any width", async ({ a, b, visit }) => {
+    const name = (number) => `billing/invoice-sync/customer-1012${number}`;
+    const note = "Syncs the invoices of one customer with the ledger, as the nightly run asked";
+    const [ann, bob] = [a.as("pid 7/invoice-worker-pool-3-thread-12"), b.as("bob")];
+    for (let number = 2; number < 10; number++) await ann.lock(name(number), { note });
+    await deadlock(ann, bob, [name(0), name(1)]);
+    const page = await visit("/");
+    const { origin } = new URL(page.url());
+
+    for (const [path, landmark] of [
+      ["/", "tbody"],
+      [`/lock?name=${name(0)}`, "tbody"],
+      ["/timeline", "tbody"],
+      ["/timeline?at=0s ago", "tbody"],
+      ["/deadlocks", ".cycle"],
+      ["/doctor", "tbody"],
+    ]) {
+      await page.goto(origin + path);
+      await page.locator(landmark).first().waitFor();
+      await page.keyboard.press("p");
+      for (const width of [390, 784, 1280]) {
+        await page.setViewportSize({ width, height: 800 });
+        await eventually(async () => [path, width, await page.illegible()], [path, width, []]);
+      }
+    }
   });
 
   scene("draws a deadlock, and points to it from every view", async ({ a, b, visit }) => {

@@ -213,10 +213,25 @@ export async function open(stage, browser, url) {
     /** The cells under these titles, row by row. */
     rows: (...titles) =>
       page.evaluate((titles) => {
-        const all = [...document.querySelectorAll("th")].map((title) => title.textContent);
+        const cell = (row, title) => row.querySelector(`[data-title="${title}"]`)?.textContent;
         return [...document.querySelectorAll("tbody tr")].map((row) =>
-          titles.map((title) => row.cells[all.indexOf(title)]?.textContent).join(" | "),
+          titles.map((title) => cell(row, title)).join(" | "),
         );
       }, titles),
+    illegible: () => page.evaluate(illegible),
   });
+}
+
+/** The texts that are hidden, cut, off the side or printed over another. Runs in the browser. */
+function illegible() {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const box = (element) => element?.getBoundingClientRect();
+  const blocks = all("header > *, h1, p, td:not(:empty), .labels > div, .toolbar > *, .axis text");
+  const isCut = (it) =>
+    !it.checkVisibility() ||
+    box(it).right > document.documentElement.clientWidth ||
+    (it.matches("td, .labels > div") && it.scrollWidth > it.clientWidth + 1);
+  const isOverprinted = (tick) => box(tick).right > box(tick.nextElementSibling)?.left;
+  const faults = [...blocks.filter(isCut), ...all(".axis text").filter(isOverprinted)];
+  return faults.map((it) => it.outerHTML);
 }

@@ -1,277 +1,179 @@
-//! Puts the records of many logs together: into holds, and into the gaps between records.
+//! Puts the records of many logs together, in memory that does not grow with them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
     fmt,
     fs::File,
-    io::{self, BufRead, BufReader},
-    path::PathBuf,
-    time::{Duration, SystemTime},
+    hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher},
+    io::{self, Read},
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, bail};
 
-use super::lines::{Kind, Record, each_record};
+use super::{
+    call::{Call, OPEN, Outcome},
+    gaps::{Gap, Numbering},
+    record::{Kind, Record},
+    search::each_record,
+    spool::Spool,
+    succession::{Skew, Succession},
+};
 use crate::time::UnixMillis;
 
-/// About a gigabyte.
-const MAX_KEPT_RECORDS: usize = 2_000_000;
+const MEMORY: usize = 24 << 20;
+/// An entry of the spool begins with which hold it is of, and how far that had got.
+const HOLD_BYTES: usize = 24;
+const KEY_BYTES: usize = HOLD_BYTES + 9;
 
-/// Each list is oldest first.
-#[derive(Default)]
 pub struct Archive {
-    pub holds: Vec<Hold>,
-    pub summaries: Vec<Summary>,
+    pub inputs: Vec<Input>,
+    /// Oldest first.
     pub gaps: Vec<Gap>,
-    /// The ids of those that have a record of any lock.
-    pub sidecars: Vec<String>,
+    /// How many have a record, of any lock.
+    pub sidecars: usize,
+    spool: Spool,
+    succession: Succession,
 }
 
-pub struct Hold {
-    pub name: String,
-    pub token: i64,
-    pub sidecar: String,
-    pub owner: String,
-    pub note: String,
-    /// `exclusive`, `unfair`, `shared`, `semaphore` or `election`.
-    pub mode: String,
-    pub limit: Option<u32>,
-    pub waited: Option<Duration>,
-    pub start: SystemTime,
-    /// When it ended, or else when it was last known to last.
-    pub end: SystemTime,
-    /// A hold whose end is not known may have lasted until one that excludes it began, if one did.
-    pub latest_end: Option<SystemTime>,
-    /// Why it ended. `None` if no record says that it did.
-    pub ended: Option<String>,
-}
-
-/// Short holds of a hot lock on one sidecar.
-pub struct Summary {
-    pub name: String,
-    pub sidecar: String,
-    pub holds: u64,
-    pub first_token: i64,
-    pub last_token: i64,
-    /// By all of them together.
-    pub waited: Duration,
-    pub held: Duration,
-    pub start: SystemTime,
-    pub end: SystemTime,
-}
-
-/// A time of which a sidecar's records, of any lock, are or may be missing.
-pub struct Gap {
-    pub sidecar: String,
-    pub from: SystemTime,
-    /// `None` if nothing later is known of that sidecar.
-    pub to: Option<SystemTime>,
-    pub reason: Reason,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    /// This many were written, and are not in the logs.
-    Missing(u64),
-    /// This many were not written, because too many locks were busy.
-    Omitted(u64),
-    /// A process has no last record, and a later one has its id.
-    Killed,
-    /// A process has no last record.
-    LogEnds,
-}
-
-#[derive(Default)]
-struct Reader<'a> {
-    name: Option<&'a str>,
-    /// By sidecar and boot, then by sequence number.
-    processes: BTreeMap<(String, u64), BTreeMap<u64, Mark>>,
-    archive: Archive,
-}
-
-struct Mark {
-    written: SystemTime,
-    is_last: bool,
+/// What one file had.
+pub struct Input {
+    name: String,
+    records: u64,
+    span: Option<(u64, u64)>,
+    unreadable: u64,
+    first_problem: Option<anyhow::Error>,
 }
 
 impl Archive {
     /// Keeps the holds of `name`, or of every lock. No file, or `-`, is stdin.
     pub fn read(files: &[PathBuf], name: Option<&str>) -> anyhow::Result<Self> {
-        let mut reader = Reader { name, ..Reader::default() };
-        let stdin = [PathBuf::from("-")];
-        for file in if files.is_empty() { &stdin } else { files } {
-            let read = match *file == stdin[0] {
-                true => reader.read(io::stdin().lock()),
-                false => File::open(file).and_then(|log| reader.read(BufReader::new(log))),
-            };
-            read.with_context(|| format!("cannot read {file:?}"))?;
-        }
-        ensure!(
-            !reader.processes.is_empty(),
-            "these logs have no history records; a sidecar writes them with --history, and its \
-             --log-format must be json"
-        );
-        Ok(reader.finish())
-    }
-}
-
-impl Reader<'_> {
-    fn read(&mut self, log: impl BufRead) -> io::Result<()> {
-        each_record(log, |record| {
-            self.take(record);
-            if self.archive.holds.len() + self.archive.summaries.len() > MAX_KEPT_RECORDS {
-                let problem = format!("over {MAX_KEPT_RECORDS} records match; give shorter logs");
-                return Err(io::Error::other(problem));
+        let (mut numbering, mut spool) = (Numbering::default(), Spool::new(MEMORY));
+        let mut take = |record: Record| match (numbering.add(&record), record.kind) {
+            (true, Kind::Call(call)) if name.is_none_or(|it| it == call.name) => {
+                spool.push(&entry(&call))
             }
+            _ => Ok(()),
+        };
+        let stdin = [PathBuf::from("-")];
+        let files = if files.is_empty() { &stdin } else { files };
+        let inputs = files.iter().map(|file| Input::read(file, &mut take));
+        let inputs: Vec<Input> = inputs.collect::<Result<_, _>>()?;
+        if inputs.iter().all(|input| input.records == 0) {
+            let inputs: String = inputs.iter().map(|input| format!("{input}\n")).collect();
+            bail!(
+                "{inputs}a sidecar writes records with --history, and its --log-format must be json"
+            );
+        }
+        let (gaps, sidecars) = numbering.finish();
+        let mut succession = Succession::default();
+        each_hold(&mut spool, |place, call| {
+            succession.add(place, &call);
             Ok(())
+        })?;
+        Ok(Self { inputs, gaps, sidecars, spool, succession })
+    }
+
+    /// Oldest first.
+    pub fn each_call(&mut self, mut take: impl FnMut(Call) -> io::Result<()>) -> io::Result<()> {
+        each_hold(&mut self.spool, |place, mut call| {
+            if let Some(successor) = self.succession.cuts.get(&place) {
+                let cut = successor.saturating_sub(1).max(call.end);
+                call.freed = call.freed.min(cut);
+                call.latest_end = if call.latest_end == OPEN { cut } else { call.latest_end };
+            }
+            take(call)
         })
     }
 
-    fn take(&mut self, Record { timestamp, sidecar, boot, seq, kind }: Record) {
-        let mark = Mark { written: timestamp, is_last: matches!(kind, Kind::Stopped) };
-        // Logs that were fetched at different times overlap.
-        if self.processes.entry((sidecar.clone(), boot)).or_default().insert(seq, mark).is_some() {
-            return;
-        }
-        let is_wanted = |name: &str| self.name.is_none_or(|wanted| wanted == name);
-        match kind {
-            Kind::Hold {
-                name,
-                token,
-                owner,
-                note,
-                mode,
-                limit,
-                waited_ms,
-                start,
-                held_ms,
-                ended,
-            } if is_wanted(&name) => {
-                self.archive.holds.push(Hold {
-                    name,
-                    token,
-                    sidecar,
-                    owner,
-                    note,
-                    mode,
-                    limit,
-                    waited: waited_ms.map(Duration::from_millis),
-                    start,
-                    end: UnixMillis(UnixMillis::from(start).0.saturating_add(held_ms)).into(),
-                    latest_end: None,
-                    ended,
-                });
+    pub fn skew(&self) -> Option<&Skew> {
+        self.succession.skew.as_ref()
+    }
+}
+
+fn entry(call: &Call) -> Vec<u8> {
+    let whose = (call.name, call.sidecar, call.outcome == Outcome::Summed);
+    let whose = BuildHasherDefault::<DefaultHasher>::default().hash_one(whose);
+    let mut entry = Vec::with_capacity(256);
+    for number in [call.granted.unwrap_or_default(), call.token as u64, whose, call.end] {
+        entry.extend_from_slice(&number.to_be_bytes());
+    }
+    entry.push((call.outcome != Outcome::NoEnd).into());
+    call.pack(entry)
+}
+
+/// A long hold has many records, also from the process that adopted it. This makes one of them.
+fn each_hold(
+    spool: &mut Spool,
+    mut take: impl FnMut(usize, Call) -> io::Result<()>,
+) -> io::Result<()> {
+    fn call(entry: &[u8]) -> Call<'_> {
+        Call::unpack(&entry[KEY_BYTES..]).0
+    }
+    let (mut entries, mut place) = (spool.sorted()?.peekable(), 0);
+    while let Some(first) = entries.next().transpose()? {
+        let is_same = |it: &io::Result<Vec<u8>>| {
+            it.as_ref().is_ok_and(|it| it[..HOLD_BYTES] == first[..HOLD_BYTES])
+        };
+        let mut latest: Option<Vec<u8>> = None;
+        while let Some(Ok(later)) = entries.next_if(is_same) {
+            // A restarted sidecar cannot know that the hold whose key it deletes had already ended.
+            let has_ended = call(latest.as_ref().unwrap_or(&first)).outcome != Outcome::NoEnd;
+            if !(has_ended && call(&later).outcome == Outcome::Ended("unlocked")) {
+                latest = Some(later);
             }
-            Kind::Summary {
-                name,
-                holds,
-                first_token,
-                last_token,
-                waited_ms,
-                held_ms,
-                start,
-                end,
-            } if is_wanted(&name) => {
-                self.archive.summaries.push(Summary {
-                    name,
-                    sidecar,
-                    holds,
-                    first_token,
-                    last_token,
-                    waited: Duration::from_millis(waited_ms),
-                    held: Duration::from_millis(held_ms),
-                    start,
-                    end,
-                });
-            }
-            Kind::Omitted { records, start, end } => {
-                let reason = Reason::Omitted(records);
-                self.archive.gaps.push(Gap { sidecar, from: start, to: Some(end), reason });
-            }
-            _ => {}
         }
+        let first = call(&first);
+        let Call { asked, waited, .. } = first;
+        take(place, Call { asked, waited, ..latest.as_deref().map_or(first, call) })?;
+        place += 1;
+    }
+    Ok(())
+}
+
+impl Input {
+    fn read(file: &Path, mut take: impl FnMut(Record) -> io::Result<()>) -> anyhow::Result<Self> {
+        let is_stdin = file == "-";
+        let name = if is_stdin { "stdin".to_owned() } else { format!("{file:?}") };
+        let mut input = Self { name, records: 0, span: None, unreadable: 0, first_problem: None };
+        let log: io::Result<Box<dyn Read>> = match is_stdin {
+            true => Ok(Box::new(io::stdin().lock())),
+            false => File::open(file).map(|log| Box::new(log) as _),
+        };
+        let read = log.and_then(|log| {
+            each_record(log, &mut |fields| match Record::new(fields) {
+                Ok(record) => {
+                    let (from, to) = input.span.unwrap_or((record.written, record.written));
+                    input.span = Some((from.min(record.written), to.max(record.written)));
+                    input.records += 1;
+                    take(record)
+                }
+                Err(problem) => {
+                    input.first_problem.get_or_insert(problem);
+                    input.unreadable += 1;
+                    Ok(())
+                }
+            })
+        });
+        read.with_context(|| format!("cannot read {}", input.name))?;
+        Ok(input)
     }
 
-    fn finish(self) -> Archive {
-        let Self { processes, mut archive, .. } = self;
-        let mut processes = processes.into_iter().peekable();
-        while let Some(((sidecar, boot), marks)) = processes.next() {
-            let successor = processes.peek().filter(|((next, _), _)| *next == sidecar);
-            let next_boot = successor.map(|((_, boot), _)| UnixMillis(*boot).into());
-            archive.gaps.extend(gaps(&sidecar, UnixMillis(boot).into(), &marks, next_boot));
-            archive.sidecars.extend(next_boot.is_none().then_some(sidecar));
-        }
-        merge_records_of_one_hold(&mut archive.holds);
-        archive.holds.sort_by_key(|hold| (hold.start, hold.token));
-        bound_ends(&mut archive.holds);
-        archive.summaries.sort_by_key(|summary| summary.start);
-        archive.gaps.sort_by_key(|gap| gap.from);
-        archive
+    /// Whether an answer may be wrong for what could not be read here.
+    pub fn is_suspect(&self) -> bool {
+        self.records == 0 || self.unreadable > 0
     }
 }
 
-/// A process numbers its records from 1.
-fn gaps(
-    sidecar: &str,
-    boot: SystemTime,
-    marks: &BTreeMap<u64, Mark>,
-    next_boot: Option<SystemTime>,
-) -> Vec<Gap> {
-    let gap = |from, to, reason| Gap { sidecar: sidecar.to_owned(), from, to, reason };
-    let (mut gaps, mut last, mut from, mut has_stopped) = (Vec::new(), 0, boot, false);
-    for (&number, mark) in marks {
-        if let missing @ 1.. = (number - last).saturating_sub(1) {
-            gaps.push(gap(from, Some(mark.written), Reason::Missing(missing)));
-        }
-        (last, from, has_stopped) = (number, mark.written, mark.is_last);
-    }
-    let ending = if next_boot.is_some() { Reason::Killed } else { Reason::LogEnds };
-    gaps.extend((!has_stopped).then(|| gap(from, next_boot, ending)));
-    gaps
-}
-
-/// A long hold has many records, also from the process that adopted it.
-fn merge_records_of_one_hold(holds: &mut Vec<Hold>) {
-    fn identity(hold: &Hold) -> (i64, &str, &str) {
-        (hold.token, &hold.name, &hold.sidecar)
-    }
-    let progress = |hold: &Hold| (hold.end, hold.ended.is_some());
-    holds.sort_by(|a, b| (identity(a), progress(a)).cmp(&(identity(b), progress(b))));
-    holds.dedup_by(|later, hold| {
-        // After a restore of etcd, a token can come again.
-        let is_same = identity(later) == identity(hold)
-            && (hold.ended.is_none() || later.start == hold.start);
-        // A restarted sidecar cannot know that the hold whose key it deletes had already ended.
-        let is_late_unlock = hold.ended.is_some() && later.ended.as_deref() == Some("unlocked");
-        if is_same && !is_late_unlock {
-            (hold.end, hold.ended) = (later.end, later.ended.take());
-        }
-        is_same
-    });
-}
-
-/// `holds` are oldest first.
-fn bound_ends(holds: &mut [Hold]) {
-    let mut next_alone: HashMap<&str, SystemTime> = HashMap::new();
-    for Hold { name, mode, start, end, latest_end, ended, .. } in holds.iter_mut().rev() {
-        let cleared = next_alone.get(name.as_str()).map(|next| *next - Duration::from_millis(1));
-        *latest_end = if ended.is_some() { Some(*end) } else { cleared.map(|it| it.max(*end)) };
-        if matches!(mode.as_str(), "exclusive" | "unfair" | "election") {
-            next_alone.insert(name, *start);
-        }
-    }
-}
-
-impl fmt::Display for Reason {
+impl fmt::Display for Input {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing(1) => write!(formatter, "1 record is missing from the logs"),
-            Self::Missing(count) => write!(formatter, "{count} records are missing from the logs"),
-            Self::Omitted(count) => {
-                write!(formatter, "too many locks were busy, so {count} records were left out")
-            }
-            Self::Killed => write!(formatter, "it was killed, or the end of its log is missing"),
-            Self::LogEnds => write!(formatter, "its log ends: it was running, or was killed"),
+        let Self { name, records, span, unreadable, first_problem } = self;
+        match span.map(|(from, to)| (UnixMillis(from), UnixMillis(to))) {
+            None => write!(formatter, "{name} has no history records")?,
+            Some((at, _)) if *records == 1 => write!(formatter, "{name} has 1 record, of {at}")?,
+            Some((from, to)) => write!(formatter, "{name} has {records} records, {from} to {to}")?,
         }
+        first_problem.iter().try_for_each(|problem| {
+            write!(formatter, ", and {unreadable} that cannot be read: the first has {problem}")
+        })
     }
 }

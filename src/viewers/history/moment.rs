@@ -1,46 +1,44 @@
 //! A time as someone types it after an incident.
 
-use std::{
-    str::FromStr,
-    time::{Duration, SystemTime},
-};
+use std::{fmt, str::FromStr};
 
+use super::record::parse_time;
 use crate::time::UnixMillis;
 
-const SECOND: Duration = Duration::from_secs(1);
-const MINUTE: Duration = Duration::from_secs(60);
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const SECOND: u64 = 1000;
+const MINUTE: u64 = 60 * SECOND;
+const DAY: u64 = 24 * 60 * MINUTE;
 const FORMS: &str = "give a time such as 2026-03-01T02:15:07Z, '2026-03-01 03:15 +01:00', 02:15, \
     '2h ago' or Unix seconds; one without a zone is UTC";
 
-/// As long as its last digit: `02:15` is that whole minute.
+/// As long as its last digit: `02:15` is that whole minute. In Unix milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment {
-    pub start: SystemTime,
-    pub length: Duration,
+    pub start: u64,
+    pub length: u64,
 }
 
 impl Moment {
-    pub fn end(self) -> SystemTime {
+    pub fn end(self) -> u64 {
         self.start + self.length
     }
 
     /// Whether any of it is from `start` to `end`.
-    pub fn meets(self, start: SystemTime, end: SystemTime) -> bool {
+    pub fn meets(self, start: u64, end: u64) -> bool {
         start < self.end() && self.start <= end
     }
 
-    fn parse(text: &str, now: SystemTime) -> Option<Self> {
+    fn parse(text: &str, now: u64) -> Option<Self> {
         let text = text.trim();
         if let Some(age) = text.strip_suffix("ago") {
-            let start = now.checked_sub(humantime::parse_duration(age.trim()).ok()?)?;
-            return Some(Self { start, length: SECOND });
+            let age = humantime::parse_duration(age.trim()).ok()?.as_millis();
+            let start = now.checked_sub(age.try_into().ok()?)?;
+            return Some(Self { start: start - start % SECOND, length: SECOND });
         }
         // Fewer digits are more likely a date or a time of day, and more are milliseconds.
         if let (Ok(number), 10 | 13) = (text.parse::<u64>(), text.len()) {
-            let unit = if text.len() == 10 { 1000 } else { 1 };
-            let length = Duration::from_millis(unit);
-            return Some(Self { start: UnixMillis(number * unit).into(), length });
+            let length = if text.len() == 10 { SECOND } else { 1 };
+            return Some(Self { start: number * length, length });
         }
         let text = text.to_ascii_uppercase();
         match text.split_once(['T', ' ']).filter(|(date, _)| !date.contains(':')) {
@@ -48,7 +46,7 @@ impl Moment {
             // The last time that the clock showed it. Its zone may be a day ahead.
             None => [now + DAY, now, now - DAY, now - 2 * DAY]
                 .into_iter()
-                .filter_map(|day| Self::on(&UnixMillis::from(day).to_string()[..10], &text))
+                .filter_map(|day| Self::on(&UnixMillis(day).to_string()[..10], &text))
                 .find(|moment| moment.start <= now),
         }
     }
@@ -59,34 +57,35 @@ impl Moment {
         let (clock, zone) = clock.split_at(zone_start.unwrap_or(clock.len()));
         let (seconds, length) = match clock.matches(':').count() {
             1 => (":00", MINUTE),
-            _ if clock.contains('.') => ("", Duration::from_millis(1)),
+            _ if clock.contains('.') => ("", 1),
             _ => ("", SECOND),
         };
         let padding = if clock.find(':') == Some(1) { "0" } else { "" };
-        let local = humantime::parse_rfc3339(&format!("{date}T{padding}{clock}{seconds}Z")).ok()?;
-        let start = match zone.trim().trim_end_matches("UTC").trim_end().split_at_checked(1) {
-            None | Some(("Z", "")) => local,
-            Some(("+", offset)) => local - parse_offset(offset)?,
-            Some(("-", offset)) => local + parse_offset(offset)?,
-            Some(_) => return None,
-        };
-        Some(Self { start, length })
+        let zone = zone.trim_end_matches("UTC").trim();
+        Some(Self {
+            start: parse_time(&format!("{date}T{padding}{clock}{seconds}{zone}"))?,
+            length,
+        })
     }
-}
-
-/// `01`, `0100` or `01:00`.
-fn parse_offset(text: &str) -> Option<Duration> {
-    let (hours, minutes) = text.split_at_checked(2)?;
-    let minutes = if minutes.is_empty() { "0" } else { minutes.trim_start_matches(':') };
-    let (hours, minutes): (u32, u32) = (hours.parse().ok()?, minutes.parse().ok()?);
-    (hours < 24 && minutes < 60).then(|| MINUTE * (hours * 60 + minutes))
 }
 
 impl FromStr for Moment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::parse(text, SystemTime::now()).ok_or(FORMS)
+        Self::parse(text, UnixMillis::now().0).ok_or(FORMS)
+    }
+}
+
+/// In a form that means the same whenever and wherever it is read.
+impl fmt::Display for Moment {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = match self.length {
+            MINUTE => 16,
+            SECOND => 19,
+            _ => 23,
+        };
+        write!(formatter, "{:.digits$}Z", UnixMillis(self.start).to_string())
     }
 }
 
@@ -94,10 +93,10 @@ impl FromStr for Moment {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Option<(String, u128)> {
-        let moment =
-            Moment::parse(text, humantime::parse_rfc3339("2026-03-01T09:00:00Z").unwrap())?;
-        Some((UnixMillis::from(moment.start).to_string(), moment.length.as_millis()))
+    fn parse(text: &str) -> Option<(String, u64)> {
+        let moment = Moment::parse(text, parse_time("2026-03-01T09:00:00.250Z").unwrap())?;
+        assert_eq!(Moment::parse(&moment.to_string(), 0), Some(moment));
+        Some((UnixMillis(moment.start).to_string(), moment.length))
     }
 
     #[test]

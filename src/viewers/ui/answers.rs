@@ -1,6 +1,7 @@
 //! The JSON behind each view. It is for the page alone, and may change in any release.
 
 use std::{
+    mem,
     pin::pin,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
@@ -12,20 +13,23 @@ use axum::{
     routing::get,
 };
 use futures_util::StreamExt as _;
-use http::StatusCode;
 use serde_json::{Value, json};
+use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
 use super::{
-    locks::{self, Listing, Lookup, ticket_json},
-    reading::{OnDemand, Reading},
-    timeline::{Parameters, Question, Source},
+    address::Address,
+    deadlocks,
+    files::Files,
+    locks,
+    reading::{Contact, LEEWAY, OnDemand, Reading},
+    timeline::{DEFAULT_SPAN, Question},
     watch::Watch,
 };
 use crate::{
-    cli::{deadlocks, doctor, ticket},
+    cli::{self, doctor},
     client::{Client, Error},
-    proto::{Finding, Ticket, Wait},
-    viewers::{history::Archive, live},
+    proto::{Finding, FindDeadlocksResponse},
+    viewers::live,
 };
 
 const DEADLOCK_PERIOD: Duration = Duration::from_secs(1);
@@ -33,11 +37,11 @@ const DEADLOCK_PERIOD: Duration = Duration::from_secs(1);
 const DOCTOR_PERIOD: Duration = Duration::from_secs(15);
 
 struct Sources {
-    address: String,
     watch: SharedWatch,
-    archive: Option<Archive>,
-    deadlocks: OnDemand,
-    doctor: OnDemand,
+    /// One question at a time, since each may take seconds and memory.
+    files: Option<Arc<tokio::sync::Mutex<Files>>>,
+    search: OnDemand<FindDeadlocksResponse>,
+    doctor: OnDemand<Value>,
 }
 
 #[derive(Clone)]
@@ -46,100 +50,105 @@ struct SharedWatch(Arc<Mutex<Watch>>);
 type Shared = State<Arc<Sources>>;
 
 /// Also starts to follow the sidecar, so that the timeline has a past when a page is opened.
-pub fn router(client: Client, archive: Option<Archive>) -> Router {
+pub fn router(client: Client, files: Option<Files>) -> Router {
     let watch = SharedWatch(Arc::new(Mutex::new(Watch::new())));
-    tokio::spawn(watch.clone().follow(client.clone()));
-    let (searcher, patient, watched) = (client.clone(), client.clone(), watch.clone());
+    let (reporter, contact) = watch::channel(Contact::Behind);
+    tokio::spawn(watch.clone().follow(client.clone(), reporter));
+    let searcher = client.clone();
     let sources = Sources {
-        address: client.sidecar.address().to_owned(),
         watch,
-        archive,
-        deadlocks: OnDemand::new(DEADLOCK_PERIOD, move || {
-            cycles(searcher.clone(), watched.clone())
+        files: files.map(|files| Arc::new(files.into())),
+        search: OnDemand::new(DEADLOCK_PERIOD, contact.clone(), move || {
+            let client = searcher.clone();
+            async move { cli::deadlocks::find(&client).await }
         }),
-        doctor: OnDemand::new(DOCTOR_PERIOD, move || findings(patient.clone())),
+        doctor: OnDemand::new(DOCTOR_PERIOD, contact.clone(), move || {
+            findings(client.clone(), contact.clone())
+        }),
     };
     Router::new()
-        .route("/status", get(status))
         .route("/locks", get(all_locks))
         .route("/lock", get(one_lock))
         .route("/timeline", get(timeline))
-        .route("/deadlocks", get(async |State(it): Shared| it.deadlocks().await))
+        .route("/deadlocks", get(all_deadlocks))
         .route("/doctor", get(async |State(it): Shared| it.doctor.get().await))
         .with_state(Arc::new(sources))
 }
 
-/// What every view shows. Only what is current, since the view's own age is the one on display.
-async fn status(State(sources): Shared) -> Reading {
-    let (deadlocks, findings) = tokio::join!(sources.deadlocks(), sources.doctor.get());
-    let [deadlocks, findings] = [deadlocks, findings]
-        .map(|reading| (reading.error.is_none() && !reading.is_overdue()).then_some(reading.value));
-    let value = json!({"sidecar": sources.address, "deadlocks": deadlocks, "findings": findings});
-    Reading::fresh(value)
+async fn all_locks(State(sources): Shared, Query(address): Query<Address>) -> Reading {
+    sources.watch.lock().read(|watch| locks::list(&watch.board, &address))
 }
 
-async fn all_locks(State(sources): Shared, Query(listing): Query<Listing>) -> Reading {
-    sources.watch.lock().read(|watch| locks::list(&watch.board, &listing))
+async fn one_lock(State(sources): Shared, Query(address): Query<Address>) -> Reading {
+    sources.watch.lock().read(|watch| locks::one(watch, &address))
 }
 
-async fn one_lock(State(sources): Shared, Query(lookup): Query<Lookup>) -> Reading {
-    sources.watch.lock().read(|watch| locks::one(watch, &lookup))
-}
-
-async fn timeline(
-    State(sources): Shared,
-    Query(parameters): Query<Parameters>,
-) -> Result<Reading, (StatusCode, String)> {
-    let archive = sources.archive.as_ref().filter(|_| parameters.source != Some(Source::Live));
-    let source = if archive.is_some() { Source::Files } else { Source::Live };
-    let question = Question::new(parameters, source).map_err(|it| (StatusCode::BAD_REQUEST, it))?;
-    let labelled = |mut timeline: Value| {
-        timeline["source"] = json!(source);
-        timeline["hasFiles"] = json!(sources.archive.is_some());
+async fn timeline(State(sources): Shared, Query(address): Query<Address>) -> Reading {
+    let labelled = |mut timeline: Value, source: &str| {
+        timeline["source"] = source.into();
+        timeline["hasFiles"] = sources.files.is_some().into();
         timeline
     };
-    Ok(match archive {
-        Some(archive) => Reading::lasting(labelled(question.ask_files(archive))),
-        None => sources.watch.lock().read(|watch| labelled(question.ask_live(watch))),
-    })
+    let Some(files) = sources.files.clone().filter(|_| address.get("source") != Some("live"))
+    else {
+        let question = Question::new(&address, Some(DEFAULT_SPAN));
+        return sources.watch.lock().read(|watch| labelled(question.ask_live(watch), "live"));
+    };
+    let files = files.lock_owned().await;
+    let answer = spawn_blocking(move || Question::new(&address, None).ask_files(&files));
+    Reading::lasting(labelled(answer.await.expect("an answer does not panic"), "files"))
 }
 
-async fn cycles(client: Client, watch: SharedWatch) -> Result<Value, Error> {
-    let found = deadlocks::find(&client).await?.deadlocks;
-    let now = watch.lock().board.now();
-    let party = |ticket: &Ticket| {
-        let waited = ticket::time(ticket.request_time).and_then(|it| now.duration_since(it).ok());
-        ticket_json(ticket, None, waited)
+/// A search has the sidecar read every ticket, and mostly the copy shows that none is needed.
+async fn all_deadlocks(State(sources): Shared) -> Reading {
+    let (is_possible, is_current) = {
+        let board = &sources.watch.lock().board;
+        (deadlocks::are_possible(board), board.staleness().is_none())
     };
-    let step = |Wait { name, waiter, blocker }: &Wait| {
-        let [waiter, blocker] = [waiter, blocker].map(|ticket| ticket.as_ref().map(party));
-        json!({"name": name, "waiter": waiter, "blocker": blocker})
-    };
-    Ok(found.iter().map(|deadlock| Value::from_iter(deadlock.waits.iter().map(step))).collect())
+    let search =
+        if is_possible && is_current { sources.search.get().await } else { sources.search.latest() };
+    let mut reading = sources.watch.lock().read(|watch| {
+        search.value.deadlocks.iter().filter_map(|it| deadlocks::standing(it, &watch.board)).collect()
+    });
+    // One that nobody has searched for is unknown.
+    if is_possible && search.due <= Some(reading.at) && reading.value == json!([]) {
+        (reading.value, reading.error) = (Value::Null, reading.error.or(search.error));
+    }
+    reading
 }
 
-async fn findings(client: Client) -> Result<Value, Error> {
+async fn findings(client: Client, mut contact: watch::Receiver<Contact>) -> Result<Value, Error> {
+    let loss = async {
+        match contact.wait_for(|it| matches!(it, Contact::Lost(_))).await.as_deref() {
+            Ok(Contact::Lost(cause)) => Some(cause.clone()),
+            _ => None,
+        }
+    };
+    let findings = tokio::select! {
+        biased;
+        Some(cause) = loss => vec![doctor::no_sidecar(cause)],
+        (findings, _) = doctor::examine(&client) => findings,
+    };
     let finding = |it: &Finding| {
         let severity = doctor::result(it).to_lowercase();
         json!({"severity": severity, "subject": it.subject, "detail": it.detail, "fix": it.fix})
     };
-    Ok(doctor::examine(&client).await.0.iter().map(finding).collect())
-}
-
-impl Sources {
-    /// A search has the sidecar read every ticket, and mostly the copy shows that none is needed.
-    async fn deadlocks(&self) -> Reading {
-        if self.watch.lock().may_be_deadlocked() {
-            return self.deadlocks.get().await;
-        }
-        self.watch.lock().read(|_| json!([]))
-    }
+    let findings = Value::from_iter(findings.iter().map(finding));
+    Ok(json!({"sidecar": client.sidecar.address(), "findings": findings}))
 }
 
 impl SharedWatch {
-    async fn follow(self, client: Client) {
-        let mut feed = pin!(live::feed(client, String::new()));
-        while let Some(item) = feed.next().await {
+    async fn follow(self, client: Client, reporter: watch::Sender<Contact>) {
+        let address = client.sidecar.address();
+        let silence = || Error::Unavailable(format!("the sidecar at {address} does not answer"));
+        let mut feed = pin!(live::feed(client.clone(), String::new()));
+        while let Some(item) = timeout(LEEWAY, feed.next()).await.unwrap_or_else(|_| Some(Err(silence()))) {
+            let contact = match &item {
+                Ok(message) if message.current => Contact::Current,
+                Err(error @ Error::Unavailable(_)) => Contact::Lost(error.to_string()),
+                _ => Contact::Behind,
+            };
+            reporter.send_if_modified(|it| mem::replace(it, contact) != *it);
             self.lock().apply(item);
         }
     }

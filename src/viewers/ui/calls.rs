@@ -1,168 +1,56 @@
-//! What a timeline is drawn from, in one shape whether it was seen live or read from history.
-//! Times are Unix milliseconds.
+//! Makes calls of the tickets that were seen live.
 
-use serde::Serialize;
-
-use super::reading::{length, millis};
+use super::reading::millis;
 use crate::{
-    proto::{Ticket, TicketState},
-    queueing::tickets::last_token,
+    cli::ticket::last_token,
+    proto::{Mode, Ticket, TicketState},
     viewers::{
-        history::{self, Archive, Hold, RECORD_DELAY, Summary},
+        history::{Call, Outcome},
         live::{Departure, Stay},
     },
 };
 
-const NO_END: &str = "no end recorded";
-
-/// One call for a lock, or the summary of `count` short holds.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Call<'a> {
-    pub name: &'a str,
-    pub sidecar: &'a str,
-    pub owner: &'a str,
-    pub note: &'a str,
-    #[serde(serialize_with = "as_text")]
-    pub token: i64,
-    /// Higher than `token` for a summary or an unfair ticket.
-    #[serde(skip)]
-    pub last_token: i64,
-    pub count: u64,
-    pub asked: u64,
-    pub granted: Option<u64>,
-    /// When it ended, or was last known to last.
-    pub end: u64,
-    /// Later than `end` if nothing says that the hold ended then.
-    #[serde(skip)]
-    pub latest_end: u64,
-    /// Later than `end` if `min_hold` or `lock_delay` was seen to keep the name taken.
-    #[serde(skip)]
-    pub freed: u64,
-    pub waited: u64,
-    /// `None` if it never held, or since an unknown time.
-    pub held: Option<u64>,
-    pub outcome: &'a str,
-    /// Whether the hold ended other than by an unlock, or may have.
-    pub lost: bool,
-}
-
-/// A time of which calls may be missing.
-#[derive(Clone, Serialize)]
-pub struct Gap {
-    /// 0 if it has no beginning.
-    pub start: u64,
-    pub end: Option<u64>,
-    pub reason: String,
-    /// How long before `start` it may hide a hold, whose record is written after it.
-    #[serde(skip)]
-    pub reach: u64,
-}
-
-impl<'a> Call<'a> {
-    /// A ticket that came at an unknown time is drawn from the `horizon`.
-    pub fn present(name: &'a str, stay: &'a Stay, (horizon, now): (u64, u64)) -> Self {
-        let ticket = &stay.ticket;
-        let is_waiting = ticket.state() == TicketState::Waiting;
-        let end = match (ticket.state(), stay.ended) {
-            (_, Some(ended)) => millis(ended),
-            (TicketState::Lingering, None) => horizon,
-            _ => now,
-        };
-        let asked = stay.asked.map_or(horizon, millis).min(end);
-        let granted = (!is_waiting).then(|| stay.granted.map_or(asked, millis).clamp(asked, end));
-        let is_known = ticket.state() != TicketState::Lingering || stay.ended.is_some();
-        Self {
-            name,
-            sidecar: &ticket.sidecar,
-            owner: &ticket.owner,
-            note: &ticket.note,
-            token: ticket.fencing_token,
-            last_token: last_token(ticket),
-            count: 1,
-            asked,
-            granted,
-            end,
-            latest_end: end,
-            freed: now.max(end),
-            waited: granted.unwrap_or(end) - asked,
-            held: granted.filter(|_| is_known && stay.granted.is_some()).map(|start| end - start),
-            outcome: state(ticket),
-            lost: false,
-        }
-    }
-
-    /// etcd shows that a key has gone, but not why.
-    pub fn departed(Departure { name, stay, at }: &'a Departure, seen: bool, horizon: u64) -> Self {
-        let call = Self::present(name, stay, (horizon, millis(*at)));
-        match call.granted {
-            _ if !seen => Self { outcome: NO_END, lost: true, ..call },
-            Some(_) => Self { outcome: "ended", ..call },
-            None => Self { outcome: "gave up", ..call },
-        }
-    }
-
-    pub fn all_in(archive: &'a Archive) -> impl Iterator<Item = Self> {
-        archive.holds.iter().map(Self::recorded).chain(archive.summaries.iter().map(Self::summed))
-    }
-
-    fn recorded(hold: &'a Hold) -> Self {
-        let (start, end) = (millis(hold.start), millis(hold.end));
-        let waited = hold.waited.map_or(0, length);
-        Self {
-            name: &hold.name,
-            sidecar: &hold.sidecar,
-            owner: &hold.owner,
-            note: &hold.note,
-            token: hold.token,
-            last_token: hold.token,
-            count: 1,
-            asked: start.saturating_sub(waited),
-            granted: Some(start),
-            end,
-            latest_end: hold.latest_end.map_or(u64::MAX, millis),
-            freed: end,
-            waited,
-            held: Some(end.saturating_sub(start)),
-            outcome: hold.ended.as_deref().unwrap_or(NO_END),
-            lost: hold.ended.as_deref() != Some("unlocked"),
-        }
-    }
-
-    fn summed(summary: &'a Summary) -> Self {
-        let (start, end) = (millis(summary.start), millis(summary.end));
-        Self {
-            name: &summary.name,
-            sidecar: &summary.sidecar,
-            token: summary.first_token,
-            last_token: summary.last_token,
-            count: summary.holds,
-            asked: start,
-            granted: Some(start),
-            end,
-            latest_end: end,
-            freed: end,
-            waited: length(summary.waited),
-            held: Some(length(summary.held)),
-            outcome: "unlocked",
-            ..Self::default()
-        }
+/// A ticket that came at an unknown time is drawn from the `horizon`.
+pub fn present<'a>(name: &'a str, stay: &'a Stay, (horizon, now): (u64, u64)) -> Call<'a> {
+    let (ticket, state) = (&stay.ticket, stay.ticket.state());
+    let has_ended_unseen = state == TicketState::Lingering && stay.ended.is_none();
+    let latest_end = stay.ended.map_or(if has_ended_unseen { horizon } else { now }, millis);
+    let asked = stay.asked.map_or(horizon, millis).min(latest_end);
+    let granted = (state != TicketState::Waiting)
+        .then(|| stay.granted.map_or(asked, millis).clamp(asked, latest_end));
+    let end = granted.filter(|_| has_ended_unseen).unwrap_or(latest_end);
+    let is_timed = stay.granted.is_some() && !has_ended_unseen;
+    Call {
+        name,
+        sidecar: &ticket.sidecar,
+        owner: &ticket.owner,
+        note: &ticket.note,
+        mode: mode(ticket),
+        limit: (ticket.mode() == Mode::Semaphore).then_some(ticket.limit.into()),
+        token: ticket.fencing_token,
+        last_token: last_token(ticket),
+        count: 1,
+        asked,
+        granted,
+        end,
+        latest_end,
+        freed: now.max(end),
+        waited: Some(granted.unwrap_or(end) - asked),
+        held: granted.filter(|_| is_timed).map(|start| end - start),
+        outcome: match state {
+            TicketState::Lingering => Outcome::Seen(self::state(ticket)),
+            _ => Outcome::Lasts(self::state(ticket)),
+        },
     }
 }
 
-impl Gap {
-    pub fn new(start: u64, end: Option<u64>, reason: &str) -> Self {
-        Self { start, end, reason: reason.to_owned(), reach: 0 }
-    }
-
-    pub fn meets(&self, from: u64, to: u64) -> bool {
-        self.start < to + self.reach && self.end.is_none_or(|end| from < end)
-    }
-}
-
-impl From<&history::Gap> for Gap {
-    fn from(history::Gap { sidecar, from, to, reason }: &history::Gap) -> Self {
-        let (reason, reach) = (format!("{sidecar}: {reason}"), length(RECORD_DELAY));
-        Self { start: millis(*from), end: to.map(millis), reason, reach }
+/// etcd shows that a key has gone, but not why. If it went unseen, it had gone by `missed_until`.
+pub fn departed(departure: &Departure, missed_until: Option<u64>, horizon: u64) -> Call<'_> {
+    let call = present(&departure.name, &departure.stay, (horizon, millis(departure.at)));
+    match (missed_until, call.granted) {
+        (Some(latest_end), _) => Call { outcome: Outcome::NoEnd, latest_end, ..call },
+        (None, Some(_)) => Call { outcome: Outcome::Seen("gone, cause unknown"), ..call },
+        (None, None) => Call { outcome: Outcome::Seen("left the queue"), ..call },
     }
 }
 
@@ -170,11 +58,16 @@ pub fn state(ticket: &Ticket) -> &'static str {
     match ticket.state() {
         TicketState::Waiting => "waiting",
         TicketState::Lingering => "lingering",
-        TicketState::Holding | TicketState::Stopping | TicketState::Unspecified => "holding",
+        TicketState::Holding | TicketState::Unspecified => "holding",
     }
 }
 
-/// JavaScript's numbers cannot hold every token.
-fn as_text<S: serde::Serializer>(token: &i64, output: S) -> Result<S::Ok, S::Error> {
-    output.collect_str(token)
+fn mode(ticket: &Ticket) -> &'static str {
+    match ticket.mode() {
+        _ if ticket.candidate => "election",
+        _ if ticket.unfair => "unfair",
+        Mode::Unspecified | Mode::Exclusive => "exclusive",
+        Mode::Shared => "shared",
+        Mode::Semaphore => "semaphore",
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    calls::{Call, state},
+    address::Address,
+    calls::state,
     chart::{Lanes, chart},
     paging::{Page, Search},
     reading::{length, millis},
@@ -16,38 +16,11 @@ use super::{
 use crate::{
     cli::ticket,
     proto::{Mode, Ticket},
-    queueing::tickets::last_token,
-    viewers::live::{Board, Line, Load},
+    viewers::{
+        history::Moment,
+        live::{Board, Line, Load},
+    },
 };
-
-/// As in the page's address.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Listing {
-    q: String,
-    sort: Sort,
-    reverse: bool,
-    page: usize,
-}
-
-#[derive(Deserialize)]
-pub struct Lookup {
-    name: String,
-    #[serde(default)]
-    page: usize,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Sort {
-    Name,
-    Held,
-    Waiters,
-    Longest,
-    #[default]
-    Waited,
-    Rate,
-}
 
 #[derive(Clone, Copy, Default)]
 struct Row<'a> {
@@ -60,28 +33,28 @@ struct Row<'a> {
     load: Load,
 }
 
-pub fn list(board: &Board, listing: &Listing) -> Value {
-    let mut rows: Vec<Row> =
-        board.lines().map(|(name, line)| Row::new(board, name, line)).collect();
+pub fn list(board: &Board, address: &Address) -> Value {
+    let rows: Vec<Row> = board.lines().map(|(name, line)| Row::new(board, name, line)).collect();
     let contended = || rows.iter().filter(|row| row.waiters > 0);
     let mut answer = json!({
         "held": board.lines().filter(|(_, line)| line.holders() > 0).count(),
         "contended": contended().count(),
         "waiters": contended().map(|row| row.waiters).sum::<usize>(),
-        "worst": contended().min_by(|a, b| Sort::Longest.order(a, b)).map(|it| it.json(board)),
+        "worst": contended().min_by(|a, b| order("longest", a, b)).map(|it| it.json(board)),
         "window": length(board.span()),
     });
-    let search = Search::new(&listing.q);
-    rows.retain(|row| row.matches(&search));
-    let page = Page::of(rows, listing.page, |a, b| match listing.reverse {
-        false => listing.sort.order(a, b),
-        true => listing.sort.order(b, a),
+    let search = Search::new(address.get("q").unwrap_or_default());
+    let (sort, is_reversed) =
+        (address.get("sort").unwrap_or_default(), address.get("reverse") == Some("true"));
+    let page = Page::of(rows.iter().filter(|row| row.matches(&search)), address.page(), |a, b| {
+        if is_reversed { order(sort, b, a) } else { order(sort, a, b) }
     });
     answer["page"] = json!(page.map(|row| row.json(board)));
     answer
 }
 
-pub fn one(watch: &Watch, Lookup { name, page }: &Lookup) -> Value {
+pub fn one(watch: &Watch, address: &Address) -> Value {
+    let name = address.get("name").unwrap_or_default();
     let (board, now) = (&watch.board, watch.board.now());
     let line = board.line(name);
     let row = line.map_or(Row { name, ..Row::default() }, |line| Row::new(board, name, line));
@@ -90,16 +63,16 @@ pub fn one(watch: &Watch, Lookup { name, page }: &Lookup) -> Value {
         stays.iter().map(|(_, it)| &it.ticket).filter(|it| it.mode() == Mode::Semaphore);
     let limits = semaphores.map(|ticket| ticket.limit);
     let limits_disagree = limits.clone().min() != limits.max();
-    let queue = Page::of(stays, *page, |a, b| a.0.cmp(&b.0));
+    let queue = Page::of(stays, address.page(), |a, b| a.0.cmp(&b.0));
 
-    let to = watch.extent().1;
-    let from = to.saturating_sub(length(DEFAULT_SPAN));
-    let calls: Vec<Call> = watch.calls().filter(|it| it.name == name && it.freed >= from).collect();
+    let recently = length(DEFAULT_SPAN);
+    let span = Moment { start: (watch.extent().1 + 1).saturating_sub(recently), length: recently };
+    let calls = || watch.calls().filter(|it| it.name == name);
     json!({
         "lock": row.json(board),
         "limitsDisagree": limits_disagree,
         "queue": queue.map(|(_, it)| ticket_json(&it.ticket, it.held(now), it.waited(now))),
-        "chart": chart(&calls, Lanes::OfOwners, (from, to), &watch.gaps()),
+        "chart": chart(calls, Lanes::OfOwners, span, &watch.gaps()),
     })
 }
 
@@ -139,7 +112,7 @@ impl<'a> Row<'a> {
             || tickets.any(|it| {
                 search.matches(
                     &[self.name, &it.owner, &it.sidecar, &it.note],
-                    Some(it.fencing_token..=last_token(it)),
+                    Some(it.fencing_token..=ticket::last_token(it)),
                 )
             })
     }
@@ -158,17 +131,15 @@ impl<'a> Row<'a> {
     }
 }
 
-impl Sort {
-    /// Names go up, and figures down.
-    fn order(self, a: &Row, b: &Row) -> Ordering {
-        let by_figure = match self {
-            Self::Name => Ordering::Equal,
-            Self::Held => b.held.cmp(&a.held),
-            Self::Waiters => b.waiters.cmp(&a.waiters),
-            Self::Longest => b.longest_wait.cmp(&a.longest_wait),
-            Self::Waited => (b.load.waited, b.load.grants).cmp(&(a.load.waited, a.load.grants)),
-            Self::Rate => b.load.grants.cmp(&a.load.grants),
-        };
-        by_figure.then_with(|| a.name.cmp(b.name))
-    }
+/// Names go up, and figures down.
+fn order(column: &str, a: &Row, b: &Row) -> Ordering {
+    let by_figure = match column {
+        "name" => Ordering::Equal,
+        "held" => b.held.cmp(&a.held),
+        "waiters" => b.waiters.cmp(&a.waiters),
+        "longest" => b.longest_wait.cmp(&a.longest_wait),
+        "rate" => b.load.grants.cmp(&a.load.grants),
+        _ => (b.load.waited, b.load.grants).cmp(&(a.load.waited, a.load.grants)),
+    };
+    by_figure.then_with(|| a.name.cmp(b.name))
 }

@@ -3,9 +3,12 @@
 //! The command keeps a copy of the cluster's queues (`watch`) and answers the page's questions
 //! from it (`answers`). The page, in `page/`, only draws: it never gets more rows than it shows.
 
+mod address;
 mod answers;
 mod calls;
 mod chart;
+mod deadlocks;
+mod files;
 mod locks;
 mod paging;
 mod reading;
@@ -18,7 +21,7 @@ use std::{net::Ipv4Addr, path::PathBuf, process::ExitCode};
 use anyhow::Context as _;
 use tokio::net::TcpListener;
 
-use super::history::Archive;
+use self::files::Files;
 use crate::cli::{asking, connection::Connection, output};
 
 const EXAMPLES: &str = "\
@@ -52,9 +55,10 @@ pub async fn run(Args { files, ui_port, connection }: Args) -> anyhow::Result<Ex
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, ui_port)).await;
     let listener = listener
         .with_context(|| format!("cannot serve on port {ui_port}; choose another with --port"))?;
-    let archive = (!files.is_empty()).then(|| Archive::read(&files, None)).transpose()?;
-    let first_view = if archive.is_some() { "timeline" } else { "" };
+    let files = (!files.is_empty()).then(|| Files::read(&files)).transpose()?;
+    files.iter().flat_map(|files| &files.inputs).for_each(|(input, _)| output::say(input));
+    let first_view = if files.is_some() { "timeline" } else { "" };
     output::line(format_args!("http://{}/{first_view}", listener.local_addr()?))?;
-    axum::serve(listener, site::router(answers::router(client, archive))).await?;
+    axum::serve(listener, site::router(answers::router(client, files))).await?;
     Ok(ExitCode::SUCCESS)
 }

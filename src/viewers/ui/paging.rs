@@ -17,13 +17,28 @@ pub struct Page<Row> {
 /// Words that must all occur, in any case.
 pub struct Search(Vec<String>);
 
+/// Keeps the least of any number of items.
+pub struct Least<T, Order> {
+    items: Vec<T>,
+    count: usize,
+    order: Order,
+}
+
 impl<Row> Page<Row> {
     /// Pages count from 1. One past the end gives the last, since a live list may have shrunk.
-    pub fn of(mut rows: Vec<Row>, number: usize, order: impl Fn(&Row, &Row) -> Ordering) -> Self {
-        let total = rows.len();
+    pub fn of(
+        rows: impl IntoIterator<Item = Row>,
+        number: usize,
+        order: impl Fn(&Row, &Row) -> Ordering,
+    ) -> Self {
+        let mut least = Least::new(number.max(1).saturating_mul(PAGE_SIZE), order);
+        let mut total: usize = 0;
+        for row in rows {
+            least.add(row);
+            total += 1;
+        }
         let first = (number.min(total.div_ceil(PAGE_SIZE)).max(1) - 1) * PAGE_SIZE;
-        keep_least(&mut rows, first + PAGE_SIZE, order);
-        Self { rows: rows.split_off(first), first, size: PAGE_SIZE, total }
+        Self { rows: least.sorted().drain(first..).collect(), first, size: PAGE_SIZE, total }
     }
 
     pub fn map<New>(self, convert: impl FnMut(Row) -> New) -> Page<New> {
@@ -32,18 +47,33 @@ impl<Row> Page<Row> {
     }
 }
 
-/// Like sorting and then truncating, but it sorts only what it keeps.
-pub fn keep_least<T>(items: &mut Vec<T>, count: usize, order: impl Fn(&T, &T) -> Ordering) {
-    if count < items.len() {
-        items.select_nth_unstable_by(count, &order);
-        items.truncate(count);
+impl<T, Order: Fn(&T, &T) -> Ordering> Least<T, Order> {
+    pub fn new(count: usize, order: Order) -> Self {
+        Self { items: Vec::new(), count, order }
     }
-    items.sort_unstable_by(order);
+
+    pub fn add(&mut self, item: T) {
+        self.items.push(item);
+        if self.items.len() / 2 > self.count {
+            self.items.select_nth_unstable_by(self.count, &self.order);
+            self.items.truncate(self.count);
+        }
+    }
+
+    pub fn sorted(mut self) -> Vec<T> {
+        self.items.sort_unstable_by(self.order);
+        self.items.truncate(self.count);
+        self.items
+    }
 }
 
 impl Search {
     pub fn new(typed: &str) -> Self {
         Self(typed.split_whitespace().map(str::to_lowercase).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// A token matches only as a whole, or else any number would match most of them.
@@ -68,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_page_that_does_not_exist_is_the_nearest_that_does() {
-        let rows = |total, number| Page::of((0..total).rev().collect(), number, u32::cmp).rows;
+        let rows = |total, number| Page::of((0..total).rev(), number, u32::cmp).rows;
 
         assert_eq!(rows(250, 0), Vec::from_iter(0..100));
         assert_eq!(rows(250, 2), Vec::from_iter(100..200));

@@ -12,7 +12,7 @@ use axum::{
 use serde_json::{Value, json};
 use tokio::{
     sync::{Notify, watch},
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use crate::{client::Error, time::UnixMillis};
@@ -27,9 +27,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Times are by this process's clock.
 #[derive(Clone)]
-pub struct Reading {
-    /// Null if there is nothing to show.
-    pub value: Value,
+pub struct Reading<T = Value> {
+    /// Null, or the like, if there is nothing to show.
+    pub value: T,
     pub at: SystemTime,
     /// When a newer one should have come. `None` if the value never changes.
     pub due: Option<SystemTime>,
@@ -37,18 +37,23 @@ pub struct Reading {
     pub error: Option<String>,
 }
 
+/// How the sidecar's feed is doing. Every view goes by this, so that they agree.
+#[derive(Clone, PartialEq)]
+pub enum Contact {
+    Current,
+    /// The sidecar is there, but its etcd may not be.
+    Behind,
+    Lost(String),
+}
+
 /// One question to the sidecar, shared by all open pages.
-pub struct OnDemand {
-    latest: watch::Receiver<Reading>,
+pub struct OnDemand<T> {
+    latest: watch::Receiver<Reading<T>>,
     wanted: Arc<Notify>,
 }
 
-impl Reading {
-    pub fn fresh(value: Value) -> Self {
-        Self { due: Some(SystemTime::now() + LEEWAY), ..Self::lasting(value) }
-    }
-
-    pub fn lasting(value: Value) -> Self {
+impl<T> Reading<T> {
+    pub fn lasting(value: T) -> Self {
         Self { value, at: SystemTime::now(), due: None, error: None }
     }
 
@@ -66,20 +71,25 @@ impl IntoResponse for Reading {
     }
 }
 
-impl OnDemand {
-    /// Runs `read` at most once a `period`.
-    pub fn new<F>(period: Duration, read: impl Fn() -> F + Send + 'static) -> Self
+impl<T: Clone + Default + Send + Sync + 'static> OnDemand<T> {
+    /// Runs `read` at most once a `period`, and again whenever the `contact` changes.
+    pub fn new<F>(
+        period: Duration,
+        mut contact: watch::Receiver<Contact>,
+        read: impl Fn() -> F + Send + 'static,
+    ) -> Self
     where
-        F: Future<Output = Result<Value, Error>> + Send,
+        F: Future<Output = Result<T, Error>> + Send,
     {
         let at = SystemTime::now();
         let (sender, latest) =
-            watch::channel(Reading { value: Value::Null, at, due: Some(at), error: None });
+            watch::channel(Reading { value: T::default(), at, due: Some(at), error: None });
         let wanted = Arc::new(Notify::new());
         let demand = wanted.clone();
         tokio::spawn(async move {
             loop {
                 demand.notified().await;
+                contact.mark_unchanged();
                 let started = Instant::now();
                 let outcome = read().await;
                 let (at, took) = (SystemTime::now(), started.elapsed());
@@ -90,18 +100,25 @@ impl OnDemand {
                     Ok(value) => *reading = Reading { value, at, due, error: None },
                     Err(error) => reading.error = Some(error.to_string()),
                 });
-                sleep(rest).await;
+                if timeout(rest, contact.changed()).await.is_ok() {
+                    sender.send_modify(|it| (it.due, it.error) = (Some(at), None));
+                }
             }
         });
         Self { latest, wanted }
     }
 
-    pub async fn get(&self) -> Reading {
+    /// Asks nobody.
+    pub fn latest(&self) -> Reading<T> {
+        self.latest.borrow().clone()
+    }
+
+    pub async fn get(&self) -> Reading<T> {
         self.wanted.notify_one();
         let mut latest = self.latest.clone();
         let _ =
             timeout(PATIENCE, latest.wait_for(|it| it.error.is_some() || !it.is_overdue())).await;
-        self.latest.borrow().clone()
+        self.latest()
     }
 }
 

@@ -1,26 +1,27 @@
 //! The live queues, the tickets that have left them, and the times of which nothing is known.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     time::{Duration, SystemTime},
 };
 
 use serde_json::Value;
 
 use super::{
-    calls::{Call, Gap},
+    calls,
     reading::{LEEWAY, Reading, millis},
 };
 use crate::{
     client::Error,
-    proto::{TicketState, WatchTicketsResponse},
-    queueing::tickets::family,
-    viewers::live::{Board, Departure, Stay},
+    proto::WatchTicketsResponse,
+    viewers::{
+        history::{Call, Gap},
+        live::{Board, Departure},
+    },
 };
 
 /// Rates and times waited are of this long.
 const WINDOW: Duration = Duration::from_secs(60);
-const SUSPECT_WAIT: Duration = Duration::from_secs(1);
 const MAX_PAST_CALLS: usize = 100_000;
 const MAX_OUTAGES: usize = 100;
 
@@ -39,8 +40,8 @@ pub struct Watch {
 
 struct Past {
     departure: Departure,
-    /// If not, it went during an outage, and `departure` has the time at which that began.
-    was_seen: bool,
+    /// The end of the outage in which it went. `departure` then has the start of that.
+    missed_until: Option<u64>,
 }
 
 impl Watch {
@@ -62,7 +63,7 @@ impl Watch {
         }
         let was_stale = self.board.staleness().is_some();
         for departure in self.board.apply(item) {
-            self.remember(departure, true);
+            self.remember(departure, None);
         }
         if self.board.staleness().is_some() {
             return;
@@ -77,7 +78,7 @@ impl Watch {
         for departure in self.before_listing.take().unwrap_or_default() {
             let line = self.board.line(&departure.name);
             if !line.is_some_and(|line| line.has(&departure.stay)) {
-                self.remember(departure, false);
+                self.remember(departure, Some(now));
             }
         }
         (self.heard, self.last_current) = (Some(SystemTime::now()), now);
@@ -91,24 +92,6 @@ impl Watch {
         Reading { value, at, due: Some(at + LEEWAY), error }
     }
 
-    /// False if no owner who has waited a while has a second ticket, for another to wait behind.
-    /// A cycle cannot do without such an owner. Parents and children count as one.
-    pub fn may_be_deadlocked(&self) -> bool {
-        let now = self.board.now();
-        let tickets = || self.board.lines().flat_map(|(_, line)| line.stays());
-        let is_stuck = |stay: &&Stay| {
-            stay.ticket.state() == TicketState::Waiting
-                && stay.waited(now).is_some_and(|waited| waited >= SUSPECT_WAIT)
-        };
-        let stuck = tickets().filter(is_stuck).map(|stay| &stay.ticket);
-        let owned = stuck.filter(|it| !it.owner.is_empty());
-        let suspects: HashMap<_, _> = owned.map(|it| (family(it), it.fencing_token)).collect();
-        self.board.staleness().is_some()
-            || tickets()
-                .map(|stay| &stay.ticket)
-                .any(|it| suspects.get(&family(it)).is_some_and(|&own| own != it.fencing_token))
-    }
-
     /// From when to when calls are known.
     pub fn extent(&self) -> (u64, u64) {
         (self.horizon, self.last_current)
@@ -118,9 +101,9 @@ impl Watch {
         let past = self
             .past
             .iter()
-            .map(|Past { departure, was_seen }| Call::departed(departure, *was_seen, self.horizon));
+            .map(|it| calls::departed(&it.departure, it.missed_until, self.horizon));
         let present = self.board.lines().flat_map(move |(name, line)| {
-            line.stays().map(move |stay| Call::present(name, stay, self.extent()))
+            line.stays().map(move |stay| calls::present(name, stay, self.extent()))
         });
         past.chain(present)
     }
@@ -130,10 +113,10 @@ impl Watch {
             MAX_PAST_CALLS => "older calls have been forgotten",
             _ => "sidelock ui was not watching yet",
         };
-        let outage = |&(from, to)| Gap::new(from, Some(to), "sidelock ui had no contact");
-        let mut gaps = vec![Gap::new(0, Some(self.horizon), why_not_earlier)];
+        let outage = |&(from, to)| Gap::unseen(Some(from), Some(to), "sidelock ui had no contact");
+        let mut gaps = vec![Gap::unseen(None, Some(self.horizon), why_not_earlier)];
         gaps.extend(self.outages.iter().rev().map(outage));
-        gaps.push(Gap::new(self.last_current + 1, None, "nothing is known yet"));
+        gaps.push(Gap::unseen(Some(self.last_current + 1), None, "nothing is known yet"));
         gaps
     }
 
@@ -145,12 +128,12 @@ impl Watch {
         departures.collect()
     }
 
-    fn remember(&mut self, departure: Departure, was_seen: bool) {
+    fn remember(&mut self, departure: Departure, missed_until: Option<u64>) {
         if self.past.len() == MAX_PAST_CALLS
             && let Some(oldest) = self.past.pop_front()
         {
             self.horizon = self.horizon.max(millis(oldest.departure.at));
         }
-        self.past.push_back(Past { departure, was_seen });
+        self.past.push_back(Past { departure, missed_until });
     }
 }

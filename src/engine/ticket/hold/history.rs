@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::limits::HoldIdentity;
+use super::{claim::Closing, limits::HoldIdentity};
 use crate::engine::{
+    call::Loss,
     context::Sidecar,
     messages::{HoldRecord, Report},
-    ticket::keys::Keys,
+    ticket::{keys::Keys, linger::Linger},
     timers::Alarm,
 };
 
@@ -53,7 +54,7 @@ impl History {
             keys.edit(|label| label.granted_at = Some(hold.granted_at));
         }
         if self.next_record.is_some_and(|due| alarm.wait_for(due)) {
-            self.record(hold, None, keys, sidecar);
+            self.record(hold, keys, sidecar);
             alarm.wait_for(*self.next_record.insert(sidecar.now + RECORD_PERIOD));
         }
     }
@@ -61,31 +62,56 @@ impl History {
     pub fn finish(
         &self,
         hold: HoldIdentity,
-        cause: &'static str,
+        closing: Closing,
+        linger: &Linger,
         keys: &Keys,
         sidecar: &mut Sidecar,
     ) {
-        sidecar.outbox.report(Report::HoldEnded { held: sidecar.now - self.since });
-        self.record(hold, Some(cause), keys, sidecar);
+        let (now, terms) = (sidecar.now, keys.terms());
+        sidecar.outbox.report(Report::HoldEnded { held: now - self.since });
+        let Some(mut record) = self.so_far(hold, keys, sidecar) else { return };
+        let from_now = |until: Option<Instant>| until.map_or(Duration::ZERO, |it| it - now);
+        record.end = Some(closing.cause());
+        record.valid_for = match closing {
+            // Its keys do not wait for that holder, who may not have noticed.
+            Closing::Disconnected => terms.ttl,
+            _ => from_now(linger.promised_until(terms.lock_delay)),
+        };
+        let keeps_keys = !matches!(
+            closing,
+            Closing::Lost(Loss::KeyRemoved | Loss::LeaseGone | Loss::Restored | Loss::TakenOver)
+        );
+        if keeps_keys && terms.lingers() {
+            record.lingers_for = from_now(linger.until(keys.label().recalled));
+        }
+        sidecar.outbox.report(Report::History(record));
     }
 
-    pub fn record(
+    /// Records that it lasts.
+    pub fn record(&self, hold: HoldIdentity, keys: &Keys, sidecar: &mut Sidecar) {
+        if let Some(record) = self.so_far(hold, keys, sidecar) {
+            sidecar.outbox.report(Report::History(record));
+        }
+    }
+
+    fn so_far(
         &self,
         hold: HoldIdentity,
-        end: Option<&'static str>,
         keys: &Keys,
-        sidecar: &mut Sidecar,
-    ) {
-        if sidecar.config.history {
-            sidecar.outbox.report(Report::History(Box::new(HoldRecord {
+        sidecar: &Sidecar,
+    ) -> Option<Box<HoldRecord>> {
+        sidecar.config.history.then(|| {
+            Box::new(HoldRecord {
                 names: keys.queues().iter().map(|queue| sidecar.name_of(queue)).collect(),
                 token: hold.token(keys),
                 label: keys.label().clone(),
                 waited: self.waited,
                 granted_at: hold.granted_at,
                 seen_at: sidecar.unix_millis,
-                end,
-            })));
-        }
+                end: None,
+                valid_for: Duration::ZERO,
+                lingers_for: Duration::ZERO,
+            })
+        })
     }
 }

@@ -215,7 +215,7 @@ impl Hold {
                 &mut sidecar.outbox,
             );
         }
-        self.history.record(self.identity(), None, keys, sidecar);
+        self.history.record(self.identity(), keys, sidecar);
     }
 
     pub fn advance(
@@ -241,13 +241,13 @@ impl Hold {
 
     /// Returns what the keys have to stay for.
     pub fn finish(&mut self, keys: &Keys, sidecar: &mut Sidecar) -> Linger {
-        self.history.finish(self.identity(), self.last_closing.cause(), keys, sidecar);
         if let Some(reentry) = self.identity().reentry {
             sidecar.directory.remove(Alias::Reentry(reentry), keys.ticket());
         }
         if let Some(inheritance) = &self.inheritance {
             self.linger.keep_for_unseen_handles(inheritance, keys.terms().lock_delay);
         }
+        self.history.finish(self.identity(), self.last_closing, &self.linger, keys, sidecar);
         mem::take(&mut self.linger)
     }
 

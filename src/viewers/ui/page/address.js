@@ -17,10 +17,13 @@ export function address(path, parameters) {
   return given.length ? `${path}?${query}` : path;
 }
 
-/** @param {Changes} changes */
-export function here(changes) {
-  const present = Object.fromEntries(new URLSearchParams(location.search));
-  return address(location.pathname, { ...present, ...changes });
+/**
+ * @param {Changes} changes
+ * @param {string} [url] What to change, if not the present address.
+ */
+export function here(changes, url = location.href) {
+  const { pathname, searchParams } = new URL(url, location.href);
+  return address(pathname, { ...Object.fromEntries(searchParams), ...changes });
 }
 
 /**

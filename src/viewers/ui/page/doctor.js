@@ -7,24 +7,24 @@ import { count } from "./words.js";
 /** @import { Column } from "./parts.js" */
 
 /** @typedef {{severity: string, subject: string, detail: string, fix: string}} Finding */
+/** @typedef {{sidecar: string, findings: Finding[]}} Checkup */
 
 const WORST_FIRST = ["error", "warning", "unknown", "ok"];
 
 /** @type {Column<Finding>[]} */
 const COLUMNS = [
   { title: "Result", style: "mode", cell: ({ severity }) => state(severity) },
-  { title: "Check", style: "wide.prose", cell: ({ subject }) => subject },
+  { title: "Check", style: "wide", cell: ({ subject }) => subject },
   {
     title: "Detail",
-    style: "prose",
     cell: ({ detail, fix }) => [detail, fix && html("p.fix", {}, html("b", {}, "To fix: "), fix)],
   },
 ];
 
 export const title = () => "Doctor";
 
-/** @param {Finding[]} findings */
-export function render(findings) {
+/** @param {Checkup} checkup */
+export function render({ findings }) {
   /** @param {Finding} finding */
   const rank = ({ severity }) => WORST_FIRST.indexOf(severity);
   const sorted = findings.toSorted((a, b) => rank(a) - rank(b));

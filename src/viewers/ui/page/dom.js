@@ -96,13 +96,15 @@ function patch(parent, wanted) {
  * @param {Element} wanted
  */
 function update(old, wanted) {
+  const keepsTyping =
+    old === document.activeElement && old.getAttribute("value") === wanted.getAttribute("value");
   for (const name of old.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  if (old instanceof HTMLInputElement && old !== document.activeElement) {
+  if (old instanceof HTMLInputElement && !keepsTyping && old.value !== old.defaultValue) {
     old.value = old.defaultValue;
   }
   patch(old, [...wanted.childNodes]);

@@ -11,7 +11,7 @@ import { SECOND } from "./words.js";
  * @property {number | null} due When a newer one should have come. Null if it never changes.
  * @property {number} now
  * @property {string | null} error Why the last read failed.
- * @property {boolean} [isRefused] Whether that was for a mistake in the address.
+ * @property {boolean} [isBehind] Whether `value` answers an earlier question than the last.
  */
 
 const PERIOD = SECOND;
@@ -25,6 +25,8 @@ export class Feed {
   #reading = { value: null, at: 0, due: Infinity, now: 0, error: null };
   #heardAt = performance.now();
   #asking = new AbortController();
+  #asked = "";
+  #answered = "";
   #onChange;
 
   /** @param {() => void} onChange */
@@ -34,7 +36,8 @@ export class Feed {
 
   /** @returns {Reading<T>} */
   get reading() {
-    return { ...this.#reading, now: this.#reading.now + performance.now() - this.#heardAt };
+    const now = this.#reading.now + performance.now() - this.#heardAt;
+    return { ...this.#reading, now, isBehind: this.#asked !== this.#answered };
   }
 
   stop() {
@@ -47,6 +50,7 @@ export class Feed {
    */
   async follow(url, repeat) {
     this.stop();
+    this.#asked = url;
     this.#asking = new AbortController();
     const { signal } = this.#asking;
     do {
@@ -59,7 +63,7 @@ export class Feed {
       if (!reading.error && reading.due !== null) reading.due += rest;
       this.#heardAt = performance.now();
       this.#onChange();
-      if (reading.isRefused || (reading.due === null && !reading.error)) return;
+      if (reading.due === null && !reading.error) return;
       await new Promise((resolve) => setTimeout(resolve, rest));
     } while (repeat && !signal.aborted);
   }
@@ -72,13 +76,15 @@ export class Feed {
   async #ask(url, stopped) {
     const signal = AbortSignal.any([stopped, AbortSignal.timeout(ANSWER_LIMIT)]);
     /** @type {(error: string | null) => Reading<T>} */
-    const failure = (error) => ({ ...this.reading, error, isRefused: false });
+    const failure = (error) => ({ ...this.reading, error });
     try {
       const response = await fetch(url, { signal });
-      if (!response.ok) return { ...failure(await response.text()), isRefused: true };
+      if (!response.ok) return failure(await response.text());
       /** @type {Reading<T>} */
       const reading = await response.json();
-      return reading.value ? reading : failure(reading.error);
+      if (!reading.value) return failure(reading.error);
+      this.#answered = url;
+      return reading;
     } catch {
       return failure(
         "sidelock ui does not answer: it has stopped, or the port-forward has dropped",

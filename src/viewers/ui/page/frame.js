@@ -3,18 +3,17 @@
 import { headline } from "./deadlocks.js";
 import { problems } from "./doctor.js";
 import { html } from "./dom.js";
-import { duration, SECOND } from "./words.js";
+import { dated, duration, SECOND } from "./words.js";
 
 /** @import { Cycle } from "./deadlocks.js" */
-/** @import { Finding } from "./doctor.js" */
+/** @import { Checkup } from "./doctor.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { Reading } from "./feed.js" */
 
 /**
  * @typedef {object} Status
- * @property {string} sidecar
- * @property {Cycle[] | null} deadlocks
- * @property {Finding[] | null} findings
+ * @property {Reading<Cycle[]>} deadlocks
+ * @property {Checkup | null} doctor
  */
 
 const LIVE = 3 * SECOND;
@@ -29,10 +28,10 @@ const KEYS = [
 
 /**
  * @param {Child} content
- * @param {{reading: Reading<unknown>, status: Status | null, isPaused: boolean, isLive: boolean}} state
+ * @param {{reading: Reading<unknown>, status: Status, isPaused: boolean, isLive: boolean}} state
  */
 export function frame(content, { reading, status, isPaused, isLive }) {
-  const { value, error, at, due, now, isRefused } = reading;
+  const { value, error, at, due, now, isBehind } = reading;
   const isOverdue = !isPaused && due !== null && now > due;
   const isStale = value !== null && (error !== null || isOverdue);
   const age = duration(Math.max(now - at, SECOND)).replace(/\.\d/, "");
@@ -43,7 +42,7 @@ export function frame(content, { reading, status, isPaused, isLive }) {
       {},
       html("a.brand", { href: "/" }, html("img", { src: "/icon.svg", alt: "" }), "sidelock"),
       tabs(status),
-      html("span.source.quiet", {}, isLive && status?.sidecar),
+      html("span.source.quiet", {}, isLive && status.doctor?.sidecar),
       html(`span.freshness.${tone}`, {}, freshness),
       html(
         "button.button",
@@ -51,8 +50,8 @@ export function frame(content, { reading, status, isPaused, isLive }) {
         isPaused ? "Resume" : "Pause",
       ),
     ),
-    html("div.alerts", {}, html("div", { role: "alert" }, trouble()), deadlockAlert(status)),
-    html(isStale ? "main.stale" : "main", {}, content),
+    html("div.alerts", {}, html("div", { role: "alert" }, trouble()), deadlockAlert(status.deadlocks)),
+    html(isStale ? "main.stale" : "main", { "aria-busy": isBehind && "true" }, content),
     html(
       "footer.quiet",
       {},
@@ -62,9 +61,9 @@ export function frame(content, { reading, status, isPaused, isLive }) {
   ];
 
   function describe() {
-    if (isRefused) return ["bad", "No answer"];
     if (value === null) return error ? ["bad", "No data"] : ["plain", "Loading"];
     if (isStale) return ["bad", `Stale: ${age} old`];
+    if (isBehind) return ["plain", "Loading"];
     if (!isLive) return ["plain", "From files"];
     if (isPaused) return ["warning", `Paused: ${age} old`];
     return now - at < LIVE ? ["good", "Live"] : ["plain", `Read ${age} ago`];
@@ -72,21 +71,21 @@ export function frame(content, { reading, status, isPaused, isLive }) {
 
   function trouble() {
     if (!isStale && !error) return null;
-    const lead = isRefused ? "Not understood: " : isStale ? "This is not current: " : "No data: ";
+    const lead = isStale ? "This is not current: " : "No data: ";
     return html("p.alert", {}, html("b", {}, lead), error ?? "a newer answer is overdue", ".");
   }
 }
 
-/** @param {Status | null} status */
+/** @param {Status} status */
 function tabs(status) {
-  const { errors, warnings } = problems(status?.findings ?? []);
+  const { errors, warnings } = problems(status.doctor?.findings ?? []);
   /** @type {(tone: string, number?: number) => Child} */
   const badge = (tone, number) => !!number && [" ", html(`span.badge.${tone}`, {}, number)];
   const current = location.pathname === "/lock" ? "/" : location.pathname;
   const links = Object.entries({
     "/": "Locks",
     "/timeline": "Timeline",
-    "/deadlocks": ["Deadlocks", badge("bad", status?.deadlocks?.length)],
+    "/deadlocks": ["Deadlocks", badge("bad", status.deadlocks.value?.length)],
     "/doctor": ["Doctor", badge("bad", errors.length) || badge("warning", warnings.length)],
   }).map(([href, label], index) => {
     const keys = { "aria-current": href === current && "page", "aria-keyshortcuts": index + 1 };
@@ -95,10 +94,11 @@ function tabs(status) {
   return html("nav.tabs", { "aria-label": "Views" }, links);
 }
 
-/** @param {Status | null} status */
-function deadlockAlert(status) {
-  const [cycle] = status?.deadlocks ?? [];
+/** @param {Reading<Cycle[]>} deadlocks */
+function deadlockAlert({ value, error, at }) {
+  const [cycle] = value ?? [];
   if (!cycle || location.pathname === "/deadlocks") return null;
-  const more = html("a.more", { href: "/deadlocks" }, "See the cycle");
-  return html("p.alert", {}, html("b", {}, headline(cycle), ". "), more);
+  const more = html("a", { href: "/deadlocks" }, "See the cycle");
+  const stale = error !== null && `Stale, as of ${dated(at)} UTC: `;
+  return html("p.alert.deadlock", {}, stale, html("b", {}, headline(cycle), ". "), more);
 }

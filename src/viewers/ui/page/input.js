@@ -2,11 +2,22 @@
 
 import { go, here } from "./address.js";
 import { followPointer } from "./chart.js";
+import { NO_TIME } from "./timeline.js";
+
+/** How often Enter was pressed in the search: once goes to the first row, and twice opens it. */
+let enters = 0;
 
 /** @param {() => void} togglePause */
 export function listen(togglePause) {
   addEventListener("pointerdown", followPointer);
   addEventListener("keydown", press);
+  // A field keeps what was typed while it has the focus, which Back and Forward must undo.
+  addEventListener("popstate", ({ isTrusted }) => {
+    enters = 0;
+    if (isTrusted && document.activeElement instanceof HTMLInputElement) {
+      document.activeElement.blur();
+    }
+  });
   addEventListener("input", ({ target }) => {
     if (target instanceof HTMLInputElement && target.name === "q") {
       go(here({ q: target.value, page: null }), { replace: true });
@@ -39,9 +50,23 @@ function press(event) {
 function inField(field, key) {
   if (key === "Escape") return () => field.blur();
   if (key === "Enter" && field.name === "at") {
-    return () => go(here({ at: field.value.trim(), from: null, to: null, last: null, page: null }));
+    return () => go(here({ ...NO_TIME, at: field.value.trim() }));
   }
-  return key === "Enter" || key === "ArrowDown" ? () => moveBy(1) : null;
+  if (key !== "Enter" && key !== "ArrowDown") return null;
+  return () => {
+    enters = key === "Enter" ? enters + 1 : 1;
+    enterRows();
+  };
+}
+
+/** Acts on Enter, but only once the rows are those of what was typed. */
+export function enterRows() {
+  if (!enters || document.querySelector("main[aria-busy]")) return;
+  const [first, opens] = [document.querySelector("[data-follow]"), enters > 1];
+  enters = 0;
+  if (!(first instanceof HTMLElement && document.querySelector("input:focus"))) return;
+  first.focus();
+  if (opens) first.click();
 }
 
 /** @param {string} key */

@@ -3,8 +3,8 @@
 import { address, parameter } from "./address.js";
 import { chart } from "./chart.js";
 import { html } from "./dom.js";
-import { button, pager, releaseCommand, state, table, text, verdict, who } from "./parts.js";
-import { clock, count, date, duration, number } from "./words.js";
+import { button, pager, releaseCommand, state, table, verdict, who } from "./parts.js";
+import { count, dated, duration, number } from "./words.js";
 
 /** @import { Chart } from "./chart.js" */
 /** @import { Row } from "./locks.js" */
@@ -15,13 +15,13 @@ import { clock, count, date, duration, number } from "./words.js";
 /** @type {Column<Ticket>[]} */
 const COLUMNS = [
   { title: "State", style: "mode", cell: (it) => state(it.recalled ? "recalled" : it.state) },
-  { title: "Owner", style: "widest", cell: who },
+  { title: "Owner", style: "wide", cell: who },
   { title: "Held", style: "number", cell: ({ held }) => held !== null && duration(held) },
   { title: "Waited", style: "number", cell: ({ waited }) => !!waited && duration(waited) },
-  { title: "Token", style: "number.roomy", cell: ({ token }) => token },
+  { title: "Token", style: "number.token", cell: ({ token }) => token },
   { title: "Mode", style: "mode.quiet", cell: ({ mode }) => mode },
-  { title: "Options", style: "quiet.minor", cell: ({ options }) => text(options) },
-  { title: "Note", style: "quiet.minor", cell: ({ note }) => text(note) },
+  { title: "Options", style: "quiet", cell: ({ options }) => options },
+  { title: "Note", style: "quiet", cell: ({ note }) => note },
 ];
 
 export const title = () => parameter("name");
@@ -33,7 +33,7 @@ export function render(view) {
   return [
     summary(view),
     html("div.toolbar", {}, html("h2", {}, "Recently"), button("Open the timeline", timeline, "t")),
-    chart(view.chart, { url: timeline }),
+    chart(view.chart, { url: timeline, isLive: true }),
     holder && [
       html("div.toolbar", {}, html("h2", {}, "Queue"), pager(view.queue)),
       table("Queue", COLUMNS, view.queue.rows),
@@ -77,7 +77,7 @@ function holding(holder, holders) {
   const { held, until } = holder;
   if (holders > 1) return ` has ${number(holders)} holders`;
   if (holder.state === "lingering") {
-    return [" lingers", until !== null && ` until ${date(until)} ${clock(until)} UTC`];
+    return [" lingers", until !== null && ` until ${dated(until)} UTC`];
   }
   return [" is held by ", who(holder), held !== null && `, for ${duration(held)}`];
 }

@@ -2,8 +2,8 @@
 
 import { here, parameter } from "./address.js";
 import { html, svg } from "./dom.js";
-import { lockLink, pager, search, state, table, text, verdict, who } from "./parts.js";
-import { clock, count, duration, number } from "./words.js";
+import { lockLink, pager, search, state, table, verdict, who } from "./parts.js";
+import { count, dated, duration, number } from "./words.js";
 
 /** @import { Column, Page, Ticket } from "./parts.js" */
 
@@ -28,7 +28,8 @@ import { clock, count, duration, number } from "./words.js";
  * @property {Page<Row>} page
  */
 
-const DEFAULT_SORT = "waited";
+/** The first is the default. */
+const SORTS = ["waited", "name", "held", "waiters", "longest", "rate"];
 
 export const title = () => "Locks";
 
@@ -85,11 +86,11 @@ function columns({ page, window }) {
   return [
     {
       title: "Lock",
-      style: "wide",
+      style: "widest.lead",
       sort: sortBy("name", "ascending"),
       cell: ({ name }) => lockLink(name, { leadsRow: true }),
     },
-    { title: "Holder", style: "widest", cell: holder },
+    { title: "Holder", style: "wide", cell: holder },
     {
       title: "Held",
       style: "number",
@@ -122,8 +123,8 @@ function columns({ page, window }) {
       sort: sortBy("rate"),
       cell: ({ rate }) => rate > 0 && number(rate),
     },
-    { title: "Mode", style: "mode.quiet.minor", cell: ({ holder }) => holder?.mode },
-    { title: "Note", style: "quiet.minor", cell: ({ holder }) => holder && text(holder.note) },
+    { title: "Mode", style: "mode.quiet", cell: ({ holder }) => holder?.mode },
+    { title: "Note", style: "quiet", cell: ({ holder }) => holder?.note },
   ];
 }
 
@@ -133,7 +134,7 @@ function columns({ page, window }) {
  * @returns {Column<Row>["sort"]}
  */
 function sortBy(key, natural = "descending") {
-  const isChosen = (parameter("sort") || DEFAULT_SORT) === key;
+  const isChosen = (SORTS.find((it) => it === parameter("sort")) ?? SORTS[0]) === key;
   const isReversed = parameter("reverse") === "true";
   const opposite = natural === "ascending" ? "descending" : "ascending";
   return {
@@ -149,7 +150,7 @@ function holder({ holder, holders }) {
   if (holder.state !== "lingering") return [others && [others, " "], who(holder)];
   return [
     state("lingering"),
-    holder.until ? ` until ${clock(holder.until)} UTC` : [" ", who(holder)],
+    holder.until ? ` until ${dated(holder.until)} UTC` : [" ", who(holder)],
   ];
 }
 

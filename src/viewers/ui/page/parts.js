@@ -71,7 +71,10 @@ export function table(label, columns, rows) {
     return html(styled("th", column), attributes, text);
   });
   /** @param {Row} row */
-  const cells = (row) => columns.map((column) => html(styled("td", column), {}, column.cell(row)));
+  const cells = (row) =>
+    columns.map((column) =>
+      html(styled("td", column), { "data-title": column.title }, column.cell(row) || null),
+    );
   const body = rows.map((row) => html("tr", {}, cells(row)));
   const head = html("thead", {}, html("tr", {}, titles));
   return rows.length > 0 && html("table", { "aria-label": label }, head, html("tbody", {}, body));
@@ -139,7 +142,7 @@ export function search(placeholder) {
  * @param {{leadsRow?: boolean, url?: string}} [options]
  */
 export function lockLink(name, { leadsRow = false, url = address("/lock", { name }) } = {}) {
-  return html("a.name", { href: url, title: name, "data-follow": leadsRow && name }, name);
+  return html("a.name", { href: url, "data-follow": leadsRow && name }, name);
 }
 
 /** @param {Caller} caller */
@@ -153,17 +156,12 @@ export function who(caller) {
   const parts = owner
     ? [html("bdi", {}, owner), html("span.quiet", {}, " on ", html("bdi", {}, sidecar))]
     : callerText(caller);
-  return html("span.who", { title: callerText(caller) }, parts);
+  return html("span.who", {}, parts);
 }
 
-/** @param {string} content */
-export function text(content) {
-  return html("span", { title: content }, content);
-}
-
-/** @param {string} word Also its class. */
-export function state(word) {
-  return html(`span.state.${word}`, {}, word);
+/** @param {string} words The first is also its class. */
+export function state(words) {
+  return html(`span.state.${words.match(/\w+/)}`, {}, words);
 }
 
 /**

@@ -3,8 +3,8 @@
 import { here, parameter } from "./address.js";
 import { chart } from "./chart.js";
 import { html } from "./dom.js";
-import { button, choice, lockLink, pager, search, table, text, verdict, who } from "./parts.js";
-import { clock, count, date, duration, instant, MINUTE, number } from "./words.js";
+import { button, choice, lockLink, pager, search, state, table, verdict, who } from "./parts.js";
+import { clock, count, date, dated, duration, instant, number } from "./words.js";
 
 /** @import { Chart, Gap, Moment } from "./chart.js" */
 /** @import { Child } from "./dom.js" */
@@ -13,17 +13,22 @@ import { clock, count, date, duration, instant, MINUTE, number } from "./words.j
 /**
  * One call, or the summary of a hot lock's calls.
  * @typedef {object} CallFields
+ * @property {string} role What it did in the time that was asked about.
  * @property {string} name
  * @property {string} token
+ * @property {string} mode
  * @property {string} note
  * @property {number} count
  * @property {number} asked
  * @property {number | null} granted
- * @property {number} end When it ended, or was last known to last.
- * @property {number} waited
+ * @property {number} end When it was unlocked or lost, or else was last known to last.
+ * @property {number | null} latestEnd Until when its work may have gone on, if that is known.
+ * @property {number | null} waited
  * @property {number | null} held
  * @property {string} outcome
- * @property {boolean} lost
+ * @property {boolean} isSummed
+ * @property {boolean} isLost
+ * @property {boolean} lasts
  * @typedef {Caller & CallFields} Call
  */
 
@@ -31,106 +36,129 @@ import { clock, count, date, duration, instant, MINUTE, number } from "./words.j
  * @typedef {object} Timeline
  * @property {"live" | "files"} source
  * @property {boolean} hasFiles
+ * @property {string[]} [inputs] What each file had.
+ * @property {string[]} [warnings] Why the files may mislead.
+ * @property {string | null} mistake What was not understood in the address.
  * @property {Moment | null} moment What the rest but `chart` is of.
+ * @property {string[] | null} verdict Who held it then.
  * @property {number} holds
  * @property {number} waits
+ * @property {number} lost
  * @property {Gap[]} gaps
  * @property {number} moreGaps
  * @property {Chart} chart
  * @property {Page<Call>} calls
  */
 
+/** Takes from an address all that belongs to the time it shows. */
+export const NO_TIME = { from: null, to: null, at: null, token: null, last: null, page: null };
 const RANGES = ["1m", "5m", "15m", "1h", "all"];
 
 export const title = () => [parameter("name"), "Timeline"].filter(Boolean).join(" · ");
 
 /** @param {Timeline} timeline */
 export function render(timeline) {
-  const { moment, calls } = timeline;
-  const heading = moment ? `Calls at ${clock(moment.start, moment.length)}` : "Calls, latest first";
+  const { source, moment, mistake, inputs } = timeline;
   return [
     summary(timeline),
     toolbar(timeline),
-    chart(timeline.chart, { url: here({}), moment }),
-    calls.total > 0 && html("div.toolbar", {}, html("h2", {}, heading), pager(calls)),
-    table("Calls", columns(timeline.chart), calls.rows),
+    html("div", { role: "alert" }, mistake && html("p.alert", {}, `Not understood: ${mistake}.`)),
+    chart(timeline.chart, { url: here({}), isLive: source === "live", moment }),
+    lists(timeline),
+    inputs && [
+      html("div.toolbar", {}, html("h2", {}, "Logs")),
+      inputs.map((input) => html("p.quiet", {}, input)),
+    ],
   ];
 }
 
 /** @param {Timeline} timeline */
 function summary(timeline) {
-  const { moment, holds, waits, gaps, moreGaps, chart } = timeline;
+  const { moment, holds, waits, lost, gaps, moreGaps, warnings = [], chart, calls } = timeline;
   const name = parameter("name");
-  const subject = name && [" of ", lockLink(name)];
-  const headline = moment
-    ? [
-        `At ${date(moment.start)} ${clock(moment.start, moment.length)} UTC, `,
-        holdersAt(moment.start, timeline, subject),
-      ]
-    : [count(holds, "hold"), subject, ` in ${span(chart)}`];
+  const chosen = calls.rows.find((call) => call.token === parameter("token"));
+  const when = moment && `At ${dated(moment.start, moment.length)} UTC, `;
+  const [headline, ...more] = [
+    ...(chosen ? [story(chosen, chart)] : []),
+    ...(timeline.verdict?.map((sentence) => when + sentence) ?? [
+      [count(holds, "hold"), name && [" of ", link(name, timeline)], ` in ${span(chart)}`],
+    ]),
+  ];
+  const losses = html("a.lost", { href: here({ q: "lost", page: null }) }, count(lost, "hold"));
   const waiting = !moment ? "had to wait" : waits === 1 ? "was waiting" : "were waiting";
   return verdict(
-    gaps.length ? "warning" : "plain",
+    lost ? "bad" : gaps.length || warnings.length ? "warning" : "plain",
     headline,
-    waits ? `${count(waits, moment ? "caller" : "call")} ${waiting}.` : "No wait is recorded.",
+    ...more.map((sentence) => [sentence, "."]),
+    lost > 0 && !moment && [losses, lost === 1 ? " was lost." : " were lost."],
+    waits > 0 && `${count(waits, moment ? "caller" : "call")} ${waiting}.`,
+    ...warnings.map((warning) => html("b", {}, `Mind that ${warning}.`)),
     ...gaps.map(describeGap),
     moreGaps > 0 && `And ${count(moreGaps, "more gap")}.`,
   );
 }
 
-/** @param {Chart} chart */
-function span({ from, to }) {
-  const day = date(from) === date(to) ? "" : `${date(to)} `;
-  return `${duration(to - from).replace(/ 00.$/, "")}, up to ${day}${clock(to)} UTC`;
-}
-
-/** @param {Gap} gap */
-function describeGap({ start, end, reason }) {
-  if (end === null) return `After ${clock(start)}, ${reason}.`;
-  return `${start ? `From ${clock(start)} to` : "Before"} ${clock(end)}, ${reason}.`;
+/**
+ * @param {Call} call
+ * @param {Chart} chart
+ */
+function story(call, chart) {
+  const { name, granted, asked } = call;
+  const [verb, start] = granted === null ? [" waited for ", asked] : [" held ", granted];
+  const times = [` from ${dated(start, 1)} UTC until `, until(call, chart)];
+  return [who(call), verb, html("bdi", {}, name), times, ": ", outcome(call)];
 }
 
 /**
- * @param {number} time
+ * A lock of the logs may be long gone, and so may the sidecar.
+ * @param {string} name
  * @param {Timeline} timeline
- * @param {Child} subject
  */
-function holdersAt(time, { holds, gaps, calls }, subject) {
-  const [first] = calls.rows;
-  if (!holds) return ["no hold", subject, gaps.length ? " is known" : " is recorded"];
-  if (calls.rows.some((call) => call.count > 1)) return ["holds", subject, " were only summed up"];
-  if (holds > 1 || calls.first > 0) return [`there were ${count(holds, "hold")}`, subject];
-  const verb = first.end < time ? " may still have been held by " : " was held by ";
-  return [lockLink(first.name), verb, who(first)];
+function link(name, { source }) {
+  const inLogs = here({ name, q: null, token: null, page: null });
+  return lockLink(name, source === "files" ? { url: inLogs } : {});
+}
+
+/** @param {Chart} chart */
+function span({ from, to }) {
+  return `${duration(to - from).replace(/ 00.$/, "")}, up to ${dated(to)} UTC`;
+}
+
+/** @param {Gap} gap */
+function describeGap({ sidecar, start, end, reason }) {
+  const cause = `${sidecar ? `${sidecar}: ` : ""}${reason}.`;
+  if (start === null) return `Before ${dated(end ?? 0)}, ${cause}`;
+  if (end === null) return `After ${dated(start)}, ${cause}`;
+  return `From ${dated(start)} to ${dated(end)}, ${cause}`;
 }
 
 /** @param {Timeline} timeline */
 function toolbar({ source, hasFiles, moment, chart: { from, to } }) {
   const width = to - from;
   const focus = moment?.start ?? from + width / 2;
-  const reset = { from: null, to: null, at: null, last: null, page: null };
   /** @type {(middle: number, width: number) => string} */
   const around = (middle, width) =>
     here({
-      ...reset,
+      ...NO_TIME,
       at: parameter("at"),
+      token: parameter("token"),
       from: instant(middle - width / 2),
       to: instant(middle + width / 2),
     });
   const isOpenEnded = !parameter("from") && !parameter("to") && !moment;
   const last = isOpenEnded && (parameter("last") || (source === "live" ? "1m" : "all"));
   /** @type {(text: string, to: string) => Element} */
-  const sourceChoice = (text, to) => choice(text, here({ ...reset, source: to }), source === to);
+  const sourceChoice = (text, to) => choice(text, here({ ...NO_TIME, source: to }), source === to);
   return html(
     "div.toolbar",
     {},
-    parameter("name")
-      ? button("All locks", here({ name: null, page: null }), "a")
-      : search("Search locks, owners and notes"),
+    parameter("name") !== "" &&
+      button("All locks", here({ name: null, token: null, page: null }), "a"),
+    search("Search locks, owners, outcomes"),
     html("input.moment", {
       name: "at",
       value: parameter("at"),
-      placeholder: "Go to a time: 02:15, 10m ago",
+      placeholder: `Go to a time: ${source === "live" ? "02:15, 10m ago" : `${date(to)} 02:15`}`,
       "aria-label": "Go to a time",
       "aria-keyshortcuts": "g",
       autocomplete: "off",
@@ -141,7 +169,7 @@ function toolbar({ source, hasFiles, moment, chart: { from, to } }) {
     html(
       "span.buttons",
       {},
-      RANGES.map((range) => choice(range, here({ ...reset, last: range }), last === range)),
+      RANGES.map((range) => choice(range, here({ ...NO_TIME, last: range }), last === range)),
     ),
     html(
       "span.buttons",
@@ -155,29 +183,89 @@ function toolbar({ source, hasFiles, moment, chart: { from, to } }) {
 }
 
 /**
- * @param {Chart} chart
- * @returns {Column<Call>[]}
+ * At a moment, those who waited are listed apart.
+ * @param {Timeline} timeline
  */
-function columns({ from, to }) {
-  /** @param {number} time */
-  const when = (time) =>
-    date(time) === date(to) && date(from) === date(to)
-      ? clock(time, 1)
-      : `${date(time).slice(5)} ${clock(time, MINUTE - 1)}`;
+function lists(timeline) {
+  const { moment, calls } = timeline;
+  const all = columns(timeline);
+  /** @type {(heading: string, titles: string, rows: Call[]) => Child} */
+  const list = (heading, titles, rows) => {
+    const shown = titles.split(" ").filter((it) => it !== "Lock" || !parameter("name"));
+    const chosen = shown.map((title) => ({ title, ...all[title] }));
+    const pages = rows[0] === calls.rows[0] && pager(calls);
+    const top = html("div.toolbar", {}, html("h2", {}, heading), pages);
+    return rows.length > 0 && [top, table(heading, chosen, rows)];
+  };
+  if (!moment) {
+    const heading = `Calls, ${timeline.lost ? "losses" : "latest"} first`;
+    return list(heading, "Lock Owner Mode From Until Waited Held Token Outcome Note", calls.rows);
+  }
+  const time = clock(moment.start, moment.length);
+  const waiters = calls.rows.filter(({ role }) => role === "waited");
+  const holders = calls.rows.filter(({ role }) => role !== "waited");
   return [
-    { title: "Asked", style: "time", cell: ({ asked }) => when(asked) },
-    { title: "Lock", style: "wide", cell: ({ name }) => lockLink(name) },
-    { title: "Owner", style: "widest", cell: who },
-    { title: "Waited", style: "number", cell: ({ waited }) => waited > 0 && duration(waited) },
-    { title: "Held", style: "number", cell: ({ held }) => held !== null && duration(held) },
-    { title: "Token", style: "number.roomy", cell: ({ token }) => token },
-    { title: "Outcome", style: "outcome", cell: outcome },
-    { title: "Note", style: "quiet.minor", cell: ({ note }) => text(note) },
+    list(`Holders at ${time}`, "Lock Owner Then Mode From Until Token Outcome Note", holders),
+    list(`Waiting at ${time}`, "Lock Owner Then Mode Asked Waited Token Note", waiters),
   ];
 }
 
+/**
+ * @param {Timeline} timeline
+ * @returns {Record<string, Omit<Column<Call>, "title">>}
+ */
+function columns(timeline) {
+  const { chart } = timeline;
+  /** @type {(call: Call, time: number, prefix?: string) => Child} */
+  const opener = ({ name, token }, time, prefix) => {
+    const span = { from: parameter("from"), to: parameter("to") };
+    const href = here({ ...NO_TIME, ...span, name, token, at: instant(time) });
+    return html("a.name", { href, "data-follow": `${token} ${name}` }, prefix, when(time, chart));
+  };
+  return {
+    Lock: { style: "wide.lead", cell: ({ name }) => link(name, timeline) },
+    Owner: { style: "wide", cell: who },
+    Then: { style: "outcome", cell: ({ role }) => state(role) },
+    Mode: { style: "mode.quiet", cell: ({ mode }) => mode },
+    Asked: { style: "time", cell: (call) => opener(call, call.asked) },
+    From: {
+      style: "time",
+      cell: (it) => (it.granted === null ? opener(it, it.asked, "asked ") : opener(it, it.granted)),
+    },
+    Until: { style: "time", cell: (call) => until(call, chart) },
+    Waited: { style: "number", cell: ({ waited }) => !!waited && duration(waited) },
+    Held: {
+      style: "number",
+      cell: (it) => it.held !== null && `${it.latestEnd === it.end ? "" : "≥"}${duration(it.held)}`,
+    },
+    Token: { style: "number.token", cell: ({ token }) => token },
+    Outcome: { style: "outcome", cell: outcome },
+    Note: { style: "quiet", cell: ({ note }) => note },
+  };
+}
+
+/**
+ * With its date, unless that is the chart's.
+ * @param {number} time
+ * @param {Chart} chart
+ */
+function when(time, { from, to }) {
+  return [from, to].every((it) => date(it) === date(time)) ? clock(time, 1) : dated(time, 1);
+}
+
+/**
+ * @param {Call} call
+ * @param {Chart} chart
+ */
+function until({ end, latestEnd, lasts }, chart) {
+  if (lasts) return "now";
+  if (latestEnd === null) return `${when(end, chart)} or later`;
+  if (latestEnd > end) return `${when(end, chart)}, or as late as ${when(latestEnd, chart)}`;
+  return when(end, chart);
+}
+
 /** @param {Call} call */
-function outcome({ outcome, lost, count }) {
-  if (count > 1) return `${number(count)} holds, summed`;
-  return html(lost ? "b.lost" : "span", {}, outcome);
+function outcome(call) {
+  if (call.isSummed) return `${number(call.count)} holds, summed`;
+  return html(call.isLost ? "b.lost" : "span", {}, call.outcome);
 }

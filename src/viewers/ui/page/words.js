@@ -61,6 +61,15 @@ export function clock(time, precision = SECOND) {
 }
 
 /**
+ * As in `2026-03-01 02:15:07`.
+ * @param {number} time
+ * @param {number} [precision]
+ */
+export function dated(time, precision) {
+  return `${date(time)} ${clock(time, precision)}`;
+}
+
+/**
  * One word for a POSIX shell, whatever the text holds.
  * @param {string} text
  */
