@@ -73,13 +73,21 @@ pub fn release_command(name: &str, ticket: &Ticket, is_forced: bool) -> Vec<Stri
     words.into_iter().map(str::to_owned).collect()
 }
 
-pub fn mode(ticket: &Ticket) -> String {
+pub fn mode_word(ticket: &Ticket) -> &'static str {
     match ticket.mode() {
-        _ if ticket.candidate => "election".to_owned(),
-        _ if ticket.unfair => "unfair".to_owned(),
-        Mode::Unspecified | Mode::Exclusive => "exclusive".to_owned(),
-        Mode::Shared => "shared".to_owned(),
-        Mode::Semaphore => format!("semaphore({})", ticket.limit),
+        _ if ticket.candidate => "election",
+        _ if ticket.unfair => "unfair",
+        Mode::Unspecified | Mode::Exclusive => "exclusive",
+        Mode::Shared => "shared",
+        Mode::Semaphore => "semaphore",
+    }
+}
+
+/// The word, with a semaphore's limit.
+pub fn mode(ticket: &Ticket) -> String {
+    match mode_word(ticket) {
+        "semaphore" => format!("semaphore({})", ticket.limit),
+        word => word.to_owned(),
     }
 }
 

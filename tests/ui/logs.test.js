@@ -81,7 +81,8 @@ describe("sidelock ui with logs", { concurrency: 4 }, () => {
     await a.as("sleeper").lock("quiet", { maxHold: "0.1s" });
     await a.says(/"ended":"max_hold"/);
     await (await b.as("next").lock("quiet")).unlock();
-    for (let turn = 0; turn < 32; turn++) await (await b.as("bob").lock(`busy/${turn % 16}`)).unlock();
+    for (let turn = 0; turn < 32; turn++)
+      await (await b.as("bob").lock(`busy/${turn % 16}`)).unlock();
     const page = await view(...(await logsOf(a, b)));
     await page.getByRole("link", { name: "1h" }).click();
     await page.shows("h1", /^34 holds in 1h/);

@@ -18,6 +18,17 @@ async function deadlock(ann, bob, [first, second] = ["orders", "stock"]) {
   return [await ann.queue(second), await bob.queue(first)];
 }
 
+async function operatorsPage(stage) {
+  return stage.ui((await stage.sidecar(etcd, "operator", "--allow-release")).address);
+}
+
+/** Runs the page's one command as it is shown. */
+async function runCommand(stage, page) {
+  const command = await page.locator(".command").textContent();
+  assert.equal(await page.text(".obstacle"), "");
+  return stage.start("sh", ["-c", `sidelock() { "$SIDELOCK" "$@"; }; ${command}`]);
+}
+
 describe("sidelock ui", { concurrency: 4 }, () => {
   scene("says when its data is stale, whatever broke, and recovers", async ({ stage, visit }) => {
     const ownEtcd = await stage.etcd();
@@ -129,11 +140,12 @@ describe("sidelock ui", { concurrency: 4 }, () => {
   });
 
   scene("shows a queue, with a command that frees it", async ({ a, b, stage, visit }) => {
-    const name = "-it's a/b?c=$d";
+    const name = "-it's a/b?c=$d\u200b";
     const ann = await a.as("ann").lock(name, { note: "refund" });
     await b.as("bob").queue(name);
     await a.as("cy").queue(name, { mode: "shared" });
-    const page = await visit(`/lock?${new URLSearchParams({ name })}`);
+    const path = `/lock?${new URLSearchParams({ name })}`;
+    let page = await visit(path);
     await eventually(
       () => page.rows("State", "Owner", "Mode", "Note"),
       [
@@ -144,11 +156,12 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     );
     await page.shows("tbody tr:nth-child(2) td:nth-child(4)", /^\d[\d.]*s$/);
 
-    const command = await page.text(".command");
-    a = await stage.sidecar(etcd, "operator", "--allow-release");
-    const script = `sidelock() { "$SIDELOCK" "$@"; }; ${command}`;
-    const shell = stage.start("sh", ["-c", script], { env: { SIDELOCK_ADDR: a.address } });
-    await page.shows("tbody tr:first-child .state", "recalled");
+    await page.shows(".obstacle", /runs without --allow-release/);
+
+    page = await visit(path, await operatorsPage(stage));
+    const shell = await runCommand(stage, page);
+    await page.shows("tbody tr:first-child .state", /^recalled, not acknowledged, \S+ left$/);
+    await page.shows("h1", /may still be in use/);
     await ann.unlock();
     assert.equal(await shell.exit, 0, shell.output);
 
@@ -158,11 +171,61 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     assert.match(cy, /^ \| \d\S+$/);
   });
 
-  scene("offers force only for a holder who cannot be asked", async ({ a, stage, visit }) => {
-    await stage.sidelock("elect", "boss", "--addr", a.address).says(/^\d+\n/);
-    const page = await visit("/lock?name=boss");
-    await page.shows(".command", /^sidelock release boss --token \d+ --force$/);
+  scene("puts the root of the waits first, and says why as the command does", async (cast) => {
+    const { a, b, stage, visit } = cast;
+    await a.as("stuck").lock("x");
+    await b.as("between").lock("m");
+    await b.as("between").queue("x");
+    for (const owner of ["cy", "dee", "eve"]) await a.as(owner).queue("m");
+    const page = await visit("/");
+
+    await eventually(
+      () => page.rows("Lock", "Holder"),
+      ["x | stuck on pod-ablocks 4 calls", "m | between on pod-bwaits lead to x"],
+    );
+    await page.shows(".verdict p", "4 calls wait behind x: stuck on pod-a.");
+    await page.getByRole("link", { name: "m", exact: true }).click();
+    const why = stage.sidelock("why", "m", "--json", "--addr", a.address);
+    await why.exit;
+    const ageless = (text) => text.replace(/\(\S+ ago\)|\d{4}-\S+Z/g, "");
+    const expected = ageless(JSON.parse(why.output).sentences.join("\n"));
+    await eventually(async () => ageless(await page.text(".verdict p")).includes(expected), true);
   });
+
+  scene("takes no call that waits for another name for a holder", async ({ a, b, visit }) => {
+    // The call may step aside from `a` after a while, which the timeline then still shows.
+    const page = await visit("/timeline?name=a");
+    await page.shows(".freshness", "Live");
+    await a.as("stuck").lock("x");
+    await b.as("transfer").queue("x", { extraNames: ["a"] });
+
+    await page.getByRole("img", { name: "transfer on pod-b: 0 holds, 1 wait" }).waitFor();
+    await page.keyboard.press("1");
+    await page.shows("h1", /^1 caller waits for 1 (of 2 locks|lock)$/);
+    const [x, other] = await page.rows("Lock", "Holder");
+    assert.equal(x, "x | stuck on pod-a");
+    assert.match(other, /^a \| (free|nobody; transfer on pod-b is waiting for "x")/);
+  });
+
+  scene(
+    "breaks a deadlock with its one command, and takes no lock",
+    async ({ a, b, stage, visit }) => {
+      const waits = await deadlock(a.as("ann"), b.as("bob"), ["or\u200bders", "stock"]);
+      await (await visit("/deadlocks")).shows(".obstacle", /--allow-release/);
+      const page = await visit("/deadlocks", await operatorsPage(stage));
+
+      const shell = await runCommand(stage, page);
+
+      assert.equal(await shell.exit, 0, shell.output);
+      await assert.rejects(waits[1].granted, /recalled/);
+      await page.shows("h1", "No deadlock");
+      await page.keyboard.press("1");
+      await eventually(
+        async () => (await page.rows("Holder")).sort(),
+        ["ann on pod-a", "bob on pod-b"],
+      );
+    },
+  );
 
   scene("tells a lingering lock, and limits that disagree", async ({ a, b, visit }) => {
     await (await a.as("cron").lock("report", { minHold: "1h" })).unlock();
@@ -170,7 +233,8 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     await b.as("new").queue("pool", { mode: "semaphore", limit: 5 });
 
     const page = await visit("/lock?name=report");
-    await page.shows("h1", /^report lingers until \d{4}-/);
+    await page.shows("h1", "report lingers after cron on pod-a");
+    await page.shows("tbody .state", /^lingering until \d{4}-/);
     await page.locator(".lane .linger").waitFor();
     const later = new Date(Date.now() + 1000).toISOString();
     await page.goto(new URL(`/timeline?name=report&at=${later}`, page.url()).href);
@@ -222,39 +286,45 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     assert.match(new URL(page.url()).searchParams.get("at"), /^\d{4}-.*:\d\dZ$/);
   });
 
-  scene("agrees within seconds that a sidecar is frozen, and that it is back", async ({ a, visit }) => {
-    const [doctor, locks] = [await visit("/doctor"), await visit("/")];
-    const works = /^(Locks work|Every check passes)/;
-    await doctor.shows("h1", works);
+  scene(
+    "agrees within seconds that a sidecar is frozen, and that it is back",
+    async ({ a, visit }) => {
+      const [doctor, locks] = [await visit("/doctor"), await visit("/")];
+      const works = /^(Locks work|Every check passes)/;
+      await doctor.shows("h1", works);
 
-    a.signal("SIGSTOP");
-    await locks.shows("[role=alert]", /does not answer/);
-    // The doctor's own call would wait for 30 s, and then say that it has.
-    await doctor.shows("tbody td:last-child", /^the sidecar at \S+ does not answer/);
-    await doctor.shows("h1", "1 check fails");
-    a.signal("SIGCONT");
-    await locks.shows(".freshness", "Live");
-    await doctor.shows("h1", works);
-  });
+      a.signal("SIGSTOP");
+      await locks.shows("[role=alert]", /does not answer/);
+      // The doctor's own call would wait for 30 s, and then say that it has.
+      await doctor.shows("tbody td:last-child", /^the sidecar at \S+ does not answer/);
+      await doctor.shows("h1", "1 check fails");
+      a.signal("SIGCONT");
+      await locks.shows(".freshness", "Live");
+      await doctor.shows("h1", works);
+    },
+  );
 
-  scene("keeps the last true word on deadlocks through an outage", async ({ a, b, stage, visit }) => {
-    const [bob, broken] = [b.as("bob"), await visit("/deadlocks")];
-    await deadlock(b.as("ann"), bob);
-    await broken.shows("h1", /^2 owners are deadlocked/);
-    await broken.keyboard.press("p");
-    bob.hangUp();
-    await (await visit("/lock?name=orders")).shows("tbody .state", "holding");
-    await a.stop();
-    await broken.keyboard.press("p");
-    await broken.shows(".freshness", /^Stale/);
-    await broken.shows("h1", "No deadlock");
+  scene(
+    "keeps the last true word on deadlocks through an outage",
+    async ({ a, b, stage, visit }) => {
+      const [bob, broken] = [b.as("bob"), await visit("/deadlocks")];
+      await deadlock(b.as("ann"), bob);
+      await broken.shows("h1", /^2 owners are deadlocked/);
+      await broken.keyboard.press("p");
+      bob.hangUp();
+      await (await visit("/lock?name=orders")).shows("tbody .state", "holding");
+      await a.stop();
+      await broken.keyboard.press("p");
+      await broken.shows(".freshness", /^Stale/);
+      await broken.shows("h1", "No deadlock");
 
-    await deadlock(b.as("cy"), b.as("dee"), ["users", "carts"]);
-    const real = await visit("/", await stage.ui(b.address));
-    await real.shows(".deadlock", /^2 owners are deadlocked/);
-    await b.stop();
-    await real.shows(".deadlock", /^Stale, as of .* 2 owners are deadlocked/);
-  });
+      await deadlock(b.as("cy"), b.as("dee"), ["users", "carts"]);
+      const real = await visit("/", await stage.ui(b.address));
+      await real.shows(".deadlock", /^2 owners are deadlocked/);
+      await b.stop();
+      await real.shows(".deadlock", /^Stale, as of .* 2 owners are deadlocked/);
+    },
+  );
 
   scene("does not take a killed holder for one that unlocked", async ({ a, stage, visit }) => {
     const page = await visit("/timeline");

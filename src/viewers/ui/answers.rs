@@ -18,6 +18,7 @@ use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
 use super::{
     address::Address,
+    commands::Commands,
     deadlocks,
     files::Files,
     locks,
@@ -28,7 +29,7 @@ use super::{
 use crate::{
     cli::{self, doctor},
     client::{Client, Error},
-    proto::{Finding, FindDeadlocksResponse},
+    proto::{FindDeadlocksResponse, Finding},
     viewers::live,
 };
 
@@ -76,7 +77,7 @@ pub fn router(client: Client, files: Option<Files>) -> Router {
 }
 
 async fn all_locks(State(sources): Shared, Query(address): Query<Address>) -> Reading {
-    sources.watch.lock().read(|watch| locks::list(&watch.board, &address))
+    sources.watch.lock().read(|watch| locks::list(watch, &address))
 }
 
 async fn one_lock(State(sources): Shared, Query(address): Query<Address>) -> Reading {
@@ -105,10 +106,13 @@ async fn all_deadlocks(State(sources): Shared) -> Reading {
         let board = &sources.watch.lock().board;
         (deadlocks::are_possible(board), board.staleness().is_none())
     };
-    let search =
-        if is_possible && is_current { sources.search.get().await } else { sources.search.latest() };
+    let search = if is_possible && is_current {
+        sources.search.get().await
+    } else {
+        sources.search.latest()
+    };
     let mut reading = sources.watch.lock().read(|watch| {
-        search.value.deadlocks.iter().filter_map(|it| deadlocks::standing(it, &watch.board)).collect()
+        search.value.deadlocks.iter().filter_map(|it| deadlocks::standing(it, watch)).collect()
     });
     // One that nobody has searched for is unknown.
     if is_possible && search.due <= Some(reading.at) && reading.value == json!([]) {
@@ -142,7 +146,13 @@ impl SharedWatch {
         let address = client.sidecar.address();
         let silence = || Error::Unavailable(format!("the sidecar at {address} does not answer"));
         let mut feed = pin!(live::feed(client.clone(), String::new()));
-        while let Some(item) = timeout(LEEWAY, feed.next()).await.unwrap_or_else(|_| Some(Err(silence()))) {
+        while let Some(item) =
+            timeout(LEEWAY, feed.next()).await.unwrap_or_else(|_| Some(Err(silence())))
+        {
+            if item.as_ref().is_ok_and(|message| message.restart) {
+                let commands = Commands::of(&client).await;
+                self.lock().commands = commands;
+            }
             let contact = match &item {
                 Ok(message) if message.current => Contact::Current,
                 Err(error @ Error::Unavailable(_)) => Contact::Lost(error.to_string()),

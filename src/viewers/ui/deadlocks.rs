@@ -4,10 +4,11 @@ use std::{collections::HashMap, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::locks::ticket_json;
+use super::{locks::ticket_json, watch::Watch};
 use crate::{
-    cli::ticket::family,
-    proto::{Deadlock, Ticket, TicketState, Wait},
+    cli::ticket::release_command,
+    proto::{Deadlock, Ticket, Wait},
+    queueing::tickets::family,
     viewers::live::{Board, Stay},
 };
 
@@ -18,8 +19,7 @@ const SUSPECT_WAIT: Duration = Duration::from_secs(1);
 pub fn are_possible(board: &Board) -> bool {
     let tickets = || board.lines().flat_map(|(_, line)| line.stays());
     let is_stuck = |stay: &&Stay| {
-        stay.ticket.state() == TicketState::Waiting
-            && stay.waited(board.now()).is_some_and(|waited| waited >= SUSPECT_WAIT)
+        stay.waits() && stay.waited(board.now()).is_some_and(|waited| waited >= SUSPECT_WAIT)
     };
     let stuck = tickets().filter(is_stuck).map(|stay| &stay.ticket);
     let owned = stuck.filter(|it| !it.owner.is_empty());
@@ -30,15 +30,26 @@ pub fn are_possible(board: &Board) -> bool {
 }
 
 /// `None` if it has been broken since it was found.
-pub fn standing(deadlock: &Deadlock, board: &Board) -> Option<Value> {
+pub fn standing(Deadlock { waits }: &Deadlock, watch: &Watch) -> Option<Value> {
     let party = |name: &str, ticket: &Option<Ticket>| {
         let Ticket { key, fencing_token, .. } = ticket.as_ref()?;
         let is_it = |it: &&Stay| it.ticket.fencing_token == *fencing_token && it.ticket.key == *key;
-        let stay = board.line(name)?.stays().find(is_it)?;
-        Some(ticket_json(&stay.ticket, None, stay.waited(board.now())))
+        Some(ticket_json(watch.board.line(name)?.stays().find(is_it)?, &watch.board))
     };
     let step = |Wait { name, waiter, blocker }: &Wait| {
-        Some(json!({"name": name, "waiter": party(name, waiter)?, "blocker": party(name, blocker)?}))
+        Some(
+            json!({"name": name, "waiter": party(name, waiter)?, "blocker": party(name, blocker)?}),
+        )
     };
-    deadlock.waits.iter().map(step).collect()
+    // The first asked last, so it loses the least.
+    let waiters =
+        waits.iter().enumerate().filter_map(|(index, it)| Some((index, it.waiter.as_ref()?)));
+    let (victim, ticket) = waiters.min_by_key(|(_, ticket)| !ticket.recallable)?;
+    let words = release_command(&waits[victim].name, ticket, !ticket.recallable);
+    Some(json!({
+        "waits": waits.iter().map(step).collect::<Option<Value>>()?,
+        "victim": victim,
+        "isForced": !ticket.recallable,
+        "command": watch.commands.json(words),
+    }))
 }

@@ -1,24 +1,28 @@
 //! The list of all locks, and the queue of one.
 
-use std::{cmp::Ordering, time::Duration};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::HashSet,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
 use super::{
     address::Address,
-    calls::state,
     chart::{Lanes, chart},
     paging::{Page, Search},
-    reading::{length, millis},
+    reading::length,
     timeline::DEFAULT_SPAN,
     watch::Watch,
 };
 use crate::{
     cli::ticket,
-    proto::{Mode, Ticket},
+    proto::Mode,
+    queueing::tickets::{last_token, rank},
     viewers::{
         history::Moment,
-        live::{Board, Line, Load},
+        live::{Behind, Board, Line, Load, Stay, Waits},
     },
 };
 
@@ -31,99 +35,113 @@ struct Row<'a> {
     waiters: usize,
     longest_wait: Option<Duration>,
     load: Load,
+    behind: Behind,
+    /// Another lock, if the waits for this one lead there.
+    root: Option<&'a str>,
 }
 
-pub fn list(board: &Board, address: &Address) -> Value {
-    let rows: Vec<Row> = board.lines().map(|(name, line)| Row::new(board, name, line)).collect();
-    let contended = || rows.iter().filter(|row| row.waiters > 0);
-    let mut answer = json!({
-        "held": board.lines().filter(|(_, line)| line.holders() > 0).count(),
-        "contended": contended().count(),
-        "waiters": contended().map(|row| row.waiters).sum::<usize>(),
-        "worst": contended().min_by(|a, b| order("longest", a, b)).map(|it| it.json(board)),
-        "window": length(board.span()),
-    });
+pub fn list(watch: &Watch, address: &Address) -> Value {
+    let (board, waits) = (&watch.board, Waits::of(&watch.board));
+    let rows: Vec<Row> = board.lines().map(|(name, _)| Row::new(board, &waits, name)).collect();
+    let lines = || board.lines().map(|(_, line)| line);
+    // A call with several names may wait in several lines.
+    let waiters: HashSet<_> = lines().flat_map(Line::blocked).map(|it| rank(&it.ticket)).collect();
+    let worst = rows.iter().filter(|row| row.behind.calls > 0).min_by(|a, b| order("", a, b));
+
     let search = Search::new(address.get("q").unwrap_or_default());
-    let (sort, is_reversed) =
-        (address.get("sort").unwrap_or_default(), address.get("reverse") == Some("true"));
+    let sort = address.get("sort").unwrap_or_default();
+    let is_reversed = address.get("reverse") == Some("true");
     let page = Page::of(rows.iter().filter(|row| row.matches(&search)), address.page(), |a, b| {
         if is_reversed { order(sort, b, a) } else { order(sort, a, b) }
     });
-    answer["page"] = json!(page.map(|row| row.json(board)));
-    answer
+    json!({
+        "taken": lines().filter(|line| line.stays().len() > 0).count(),
+        "contended": lines().filter(|line| line.blocked().next().is_some()).count(),
+        "waiters": waiters.len(),
+        "worst": worst.map(|row| row.json(board)),
+        "window": length(board.span()),
+        "hasUnfair": lines().any(Line::has_had_unfair),
+        "hasGap": board.gap().is_some(),
+        "page": page.map(|row| row.json(board)),
+    })
 }
 
 pub fn one(watch: &Watch, address: &Address) -> Value {
-    let name = address.get("name").unwrap_or_default();
-    let (board, now) = (&watch.board, watch.board.now());
-    let line = board.line(name);
-    let row = line.map_or(Row { name, ..Row::default() }, |line| Row::new(board, name, line));
-    let stays: Vec<_> = line.into_iter().flat_map(Line::stays).enumerate().collect();
-    let semaphores =
-        stays.iter().map(|(_, it)| &it.ticket).filter(|it| it.mode() == Mode::Semaphore);
-    let limits = semaphores.map(|ticket| ticket.limit);
-    let limits_disagree = limits.clone().min() != limits.max();
-    let queue = Page::of(stays, address.page(), |a, b| a.0.cmp(&b.0));
+    let (board, waits) = (&watch.board, Waits::of(&watch.board));
+    let row = Row::new(board, &waits, address.get("name").unwrap_or_default());
+    let limits =
+        || row.stays().filter(|it| it.ticket.mode() == Mode::Semaphore).map(|it| it.ticket.limit);
+    let queue = Page::of(row.stays().enumerate(), address.page(), |a, b| a.0.cmp(&b.0));
+    let why = waits.why(row.name);
 
     let recently = length(DEFAULT_SPAN);
     let span = Moment { start: (watch.extent().1 + 1).saturating_sub(recently), length: recently };
-    let calls = || watch.calls().filter(|it| it.name == name);
+    let calls = || watch.calls().filter(|it| it.name == row.name);
     json!({
         "lock": row.json(board),
-        "limitsDisagree": limits_disagree,
-        "queue": queue.map(|(_, it)| ticket_json(&it.ticket, it.held(now), it.waited(now))),
+        "why": why.sentences,
+        "command": why.command.map(|words| watch.commands.json(words)),
+        "limitsDisagree": limits().min() != limits().max(),
+        "queue": queue.map(|(_, stay)| ticket_json(stay, board)),
         "chart": chart(calls, Lanes::OfOwners, span, &watch.gaps()),
     })
 }
 
-pub fn ticket_json(ticket: &Ticket, held: Option<Duration>, waited: Option<Duration>) -> Value {
+pub fn ticket_json(stay: &Stay, board: &Board) -> Value {
+    let ticket = &stay.ticket;
     json!({
         "token": ticket.fencing_token.to_string(),
-        "state": state(ticket),
+        "state": ticket::state_word(ticket),
+        "stateInFull": ticket::state(ticket),
         "sidecar": ticket.sidecar,
         "owner": ticket.owner,
         "mode": ticket::mode(ticket),
         "note": ticket.note,
         "options": ticket::options(ticket),
-        "held": held.map(length),
-        "waited": waited.map(length),
-        "until": ticket::time(ticket.linger_end_time).map(millis),
-        "recallable": ticket.recallable,
-        "recalled": ticket.recalled,
+        "held": stay.held(board.now()).map(length),
+        "waited": stay.waited(board.now()).map(length),
     })
 }
 
 impl<'a> Row<'a> {
-    fn new(board: &Board, name: &'a str, line: &'a Line) -> Self {
+    fn new(board: &'a Board, waits: &Waits<'a>, name: &'a str) -> Self {
+        let Some(line) = board.line(name) else { return Self { name, ..Self::default() } };
         Self {
             name,
             line: Some(line),
-            held: line.stays().next().and_then(|stay| stay.held(board.now())),
+            held: line.holder().and_then(|stay| stay.held(board.now())),
             waiters: line.waiters(),
             longest_wait: line.oldest_wait(board.now()),
             load: board.load(line),
+            behind: waits.behind(name),
+            root: waits.root_of(name).filter(|root| *root != name),
         }
+    }
+
+    fn stays(&self) -> impl Iterator<Item = &'a Stay> + use<'a> {
+        self.line.into_iter().flat_map(Line::stays)
     }
 
     /// A lock is found by any of its tickets, those that wait too.
     fn matches(&self, search: &Search) -> bool {
-        let mut tickets = self.line.into_iter().flat_map(Line::stays).map(|stay| &stay.ticket);
         search.matches(&[self.name], None)
-            || tickets.any(|it| {
+            || self.stays().map(|stay| &stay.ticket).any(|it| {
                 search.matches(
-                    &[self.name, &it.owner, &it.sidecar, &it.note],
-                    Some(it.fencing_token..=ticket::last_token(it)),
+                    &[self.name, &it.owner, &it.sidecar, &it.note, ticket::state_word(it)],
+                    Some(it.fencing_token..=last_token(it)),
                 )
             })
     }
 
     fn json(&self, board: &Board) -> Value {
-        let first = self.line.and_then(|line| line.stays().next());
+        let front = self.line.and_then(Line::holder).or_else(|| self.stays().next());
         json!({
             "name": self.name,
-            "holder": first.map(|it| ticket_json(&it.ticket, self.held, it.waited(board.now()))),
+            "front": front.map(|stay| ticket_json(stay, board)),
             "holders": self.line.map_or(0, Line::holders),
             "waiters": self.waiters,
+            "behind": self.behind.calls,
+            "root": self.root,
             "longestWait": self.longest_wait.map(length),
             "rate": self.load.rate,
             "waited": length(self.load.waited),
@@ -131,15 +149,17 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Names go up, and figures down.
+/// Names go up, and figures down. Without a column, those in the way of others come first.
 fn order(column: &str, a: &Row, b: &Row) -> Ordering {
+    let urgency = |row: &Row| Reverse((row.behind.stalled, row.load.waited, row.load.grants));
     let by_figure = match column {
         "name" => Ordering::Equal,
         "held" => b.held.cmp(&a.held),
         "waiters" => b.waiters.cmp(&a.waiters),
         "longest" => b.longest_wait.cmp(&a.longest_wait),
+        "waited" => b.load.waited.cmp(&a.load.waited),
         "rate" => b.load.grants.cmp(&a.load.grants),
-        _ => (b.load.waited, b.load.grants).cmp(&(a.load.waited, a.load.grants)),
+        _ => urgency(a).cmp(&urgency(b)),
     };
     by_figure.then_with(|| a.name.cmp(b.name))
 }

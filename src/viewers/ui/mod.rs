@@ -7,6 +7,7 @@ mod address;
 mod answers;
 mod calls;
 mod chart;
+mod commands;
 mod deadlocks;
 mod files;
 mod locks;

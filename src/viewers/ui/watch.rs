@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     calls,
+    commands::Commands,
     reading::{LEEWAY, Reading, millis},
 };
 use crate::{
@@ -27,6 +28,7 @@ const MAX_OUTAGES: usize = 100;
 
 pub struct Watch {
     pub board: Board,
+    pub commands: Commands,
     /// When the board was last current, by this process's clock.
     heard: Option<SystemTime>,
     /// The tickets as they were, while the sidecar lists them afresh.
@@ -48,6 +50,7 @@ impl Watch {
     pub fn new() -> Self {
         Self {
             board: Board::new(WINDOW),
+            commands: Commands::default(),
             heard: None,
             before_listing: Some(Vec::new()),
             past: VecDeque::new(),

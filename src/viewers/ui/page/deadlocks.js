@@ -2,13 +2,19 @@
 
 import { address } from "./address.js";
 import { html, svg } from "./dom.js";
-import { callerText, lockLink, releaseCommand, verdict, who } from "./parts.js";
+import { callerText, command, lockLink, verdict, who } from "./parts.js";
 import { count, duration } from "./words.js";
 
-/** @import { Ticket } from "./parts.js" */
+/** @import { Command, Ticket } from "./parts.js" */
 
 /** @typedef {{name: string, waiter: Ticket, blocker: Ticket}} Wait */
-/** @typedef {Wait[]} Cycle Each blocker's owner is the next wait's waiter, or a parent of it. */
+/**
+ * @typedef {object} Cycle
+ * @property {Wait[]} waits Each blocker's owner is the next wait's waiter, or a parent of it.
+ * @property {number} victim The index of the wait that `command` ends.
+ * @property {boolean} isForced
+ * @property {Command} command
+ */
 /** @typedef {{x: number, y: number}} Point */
 
 const BOX = { width: 184, height: 44 };
@@ -22,7 +28,7 @@ export function render(cycles) {
     return verdict(
       "good",
       "No deadlock",
-      "No owners wait for each other in a cycle. Callers that send no owner are not seen.",
+      "No owners wait for each other in a cycle. Unfair calls, and those without an owner, are not seen.",
     );
   }
   return [
@@ -32,45 +38,51 @@ export function render(cycles) {
       "Each owner waits for the next, so none can go on until one gives up. " +
         "To prevent it, take the locks in one call, or always in the same order.",
     ),
-    cycles.map((cycle) => html("section.cycle", {}, graph(cycle), steps(cycle))),
+    cycles.map((cycle) => html("section.cycle", {}, graph(cycle.waits), steps(cycle))),
   ];
 }
 
 /** @param {Cycle} cycle */
-export function headline(cycle) {
-  const names = [...new Set(cycle.map((wait) => wait.name))].map((name) => lockLink(name));
+export function headline({ waits }) {
+  const names = [...new Set(waits.map((wait) => wait.name))].map((name) => lockLink(name));
   const list = names.map((name, i) => [i > 0 && (i < names.length - 1 ? ", " : " and "), name]);
-  return [`${count(cycle.length, "owner is", "owners are")} deadlocked on `, list];
+  return [`${count(waits.length, "owner is", "owners are")} deadlocked on `, list];
 }
 
 /** @param {Cycle} cycle */
 function steps(cycle) {
-  const items = cycle.map(({ name, waiter, blocker }) =>
+  const items = cycle.waits.map(({ name, waiter, blocker }) =>
     html(
       "li",
       {},
-      html(
-        "p",
-        {},
-        who(waiter),
-        waiter.waited === null ? " waits for " : ` has waited ${duration(waiter.waited)} for `,
-        lockLink(name),
-        blocker.state === "waiting" ? ", queued behind " : ", held by ",
-        who(blocker),
-        ` (token\u00a0${blocker.token}).`,
-      ),
-      releaseCommand(name, waiter),
+      who(waiter),
+      waiter.waited === null ? " waits for " : ` has waited ${duration(waiter.waited)} for `,
+      lockLink(name),
+      blocker.state === "waiting" ? ", queued behind " : ", held by ",
+      who(blocker),
+      ` (token\u00a0${blocker.token}).`,
     ),
   );
-  const advice = html(
-    "p.quiet",
+  const ifGranted = cycle.isForced
+    ? "it loses its lock by force, so run this only while the cycle is shown"
+    : "it is told to stop, and keeps its lock until it has or its validity ends";
+  return html(
+    "div",
     {},
-    "Each command fails one wait, and takes no lock from its holder. Any one breaks the cycle.",
+    html("ul", {}, items),
+    html(
+      "p",
+      {},
+      "One command breaks it, by ending the wait of ",
+      who(cycle.waits[cycle.victim].waiter),
+      ":",
+    ),
+    html("p", {}, command(cycle.command)),
+    html("p.quiet", {}, `Should that call be granted first, ${ifGranted}.`),
   );
-  return html("div", {}, html("ol", {}, items), advice);
 }
 
-/** @param {Cycle} cycle */
+/** @param {Wait[]} cycle */
 function graph(cycle) {
   const places = cycle.length * 2;
   const radius = { x: Math.max(190, places * 40), y: Math.max(100, places * 24) };

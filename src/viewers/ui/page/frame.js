@@ -50,7 +50,12 @@ export function frame(content, { reading, status, isPaused, isLive }) {
         isPaused ? "Resume" : "Pause",
       ),
     ),
-    html("div.alerts", {}, html("div", { role: "alert" }, trouble()), deadlockAlert(status.deadlocks)),
+    html(
+      "div.alerts",
+      {},
+      html("div", { role: "alert" }, trouble()),
+      deadlockAlert(status.deadlocks),
+    ),
     html(isStale ? "main.stale" : "main", { "aria-busy": isBehind && "true" }, content),
     html(
       "footer.quiet",

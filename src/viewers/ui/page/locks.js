@@ -1,18 +1,20 @@
-// Every lock, the most waited for first.
+// Every lock, those that are in the way of others first.
 
 import { here, parameter } from "./address.js";
 import { html, svg } from "./dom.js";
 import { lockLink, pager, search, state, table, verdict, who } from "./parts.js";
-import { count, dated, duration, number } from "./words.js";
+import { count, duration, number } from "./words.js";
 
 /** @import { Column, Page, Ticket } from "./parts.js" */
 
 /**
  * @typedef {object} Row
  * @property {string} name
- * @property {Ticket | null} holder The oldest ticket. Null if the lock has just been freed.
+ * @property {Ticket | null} front Its oldest holder, or else the waiter that has reserved it.
  * @property {number} holders
  * @property {number} waiters
+ * @property {number} behind How many calls wait for it in all, if it is the root of their waits.
+ * @property {string | null} root Another lock, if the waits for this one lead there.
  * @property {number | null} longestWait
  * @property {number} rate Grants a second.
  * @property {number} waited By all callers together, within `window`.
@@ -20,16 +22,15 @@ import { count, dated, duration, number } from "./words.js";
 
 /**
  * @typedef {object} Locks
- * @property {number} held
+ * @property {number} taken
  * @property {number} contended
  * @property {number} waiters
  * @property {number} window
- * @property {Row | null} worst The lock with the longest wait.
+ * @property {Row | null} worst The root that has stalled others the most.
+ * @property {boolean} hasUnfair
+ * @property {boolean} hasGap
  * @property {Page<Row>} page
  */
-
-/** The first is the default. */
-const SORTS = ["waited", "name", "held", "waiters", "longest", "rate"];
 
 export const title = () => "Locks";
 
@@ -52,26 +53,23 @@ export function render(locks) {
 }
 
 /** @param {Locks} locks */
-function summary({ held, contended, waiters, worst }) {
-  if (!held) return verdict("good", "No lock is held");
-  if (!worst?.holder) {
-    return verdict("good", "Nobody is waiting", `${count(held, "lock is", "locks are")} held.`);
+function summary({ taken, contended, waiters, worst, hasUnfair, hasGap }) {
+  const caveats = [
+    hasUnfair && "Unfair calls that wait inside their sidecars are not counted.",
+    hasGap && "Some changes were missed, so the rates and the times waited are not exact.",
+  ];
+  if (!taken) return verdict("good", "No lock is held", ...caveats);
+  if (!waiters) {
+    const held = `${count(taken, "lock is", "locks are")} taken.`;
+    return verdict("good", "Nobody is waiting", held, ...caveats);
   }
-  const { name, holder, longestWait } = worst;
-  const locks = held > contended ? `${number(contended)} of ${number(held)} locks` : null;
+  const share = taken > contended ? `${number(contended)} of ` : "";
+  const blocked = worst && `${count(worst.behind, "call waits", "calls wait")} behind `;
   return verdict(
     "warning",
-    `${count(waiters, "caller waits", "callers wait")} for ${locks ?? count(held, "lock")}`,
-    [
-      longestWait === null
-        ? "One waits for "
-        : `The longest wait is ${duration(longestWait)}, for `,
-      lockLink(name),
-      holder.state === "lingering" ? ", which lingers after " : ", held by ",
-      who(holder),
-      holder.held !== null && ` for ${duration(holder.held)}`,
-      ".",
-    ],
+    `${count(waiters, "caller waits", "callers wait")} for ${share}${count(taken, "lock")}`,
+    worst && [blocked, lockLink(worst.name), ": ", holder(worst), "."],
+    ...caveats,
   );
 }
 
@@ -90,12 +88,12 @@ function columns({ page, window }) {
       sort: sortBy("name", "ascending"),
       cell: ({ name }) => lockLink(name, { leadsRow: true }),
     },
-    { title: "Holder", style: "wide", cell: holder },
+    { title: "Holder", style: "widest", cell: (row) => [holder(row), consequence(row)] },
     {
       title: "Held",
       style: "number",
       sort: sortBy("held"),
-      cell: ({ holder }) => typeof holder?.held === "number" && duration(holder.held),
+      cell: ({ front }) => typeof front?.held === "number" && duration(front.held),
     },
     {
       title: "Waiting",
@@ -123,8 +121,8 @@ function columns({ page, window }) {
       sort: sortBy("rate"),
       cell: ({ rate }) => rate > 0 && number(rate),
     },
-    { title: "Mode", style: "mode.quiet", cell: ({ holder }) => holder?.mode },
-    { title: "Note", style: "quiet", cell: ({ holder }) => holder?.note },
+    { title: "Mode", style: "mode.quiet", cell: ({ front }) => front?.mode },
+    { title: "Note", style: "quiet", cell: ({ front }) => front?.note },
   ];
 }
 
@@ -134,7 +132,7 @@ function columns({ page, window }) {
  * @returns {Column<Row>["sort"]}
  */
 function sortBy(key, natural = "descending") {
-  const isChosen = (SORTS.find((it) => it === parameter("sort")) ?? SORTS[0]) === key;
+  const isChosen = parameter("sort") === key;
   const isReversed = parameter("reverse") === "true";
   const opposite = natural === "ascending" ? "descending" : "ascending";
   return {
@@ -144,14 +142,17 @@ function sortBy(key, natural = "descending") {
 }
 
 /** @param {Row} row */
-function holder({ holder, holders }) {
-  if (!holder) return html("span.quiet", {}, "free");
-  const others = holders > 1 && html("span.tag", {}, `${number(holders)} holders`);
-  if (holder.state !== "lingering") return [others && [others, " "], who(holder)];
-  return [
-    state("lingering"),
-    holder.until ? ` until ${dated(holder.until)} UTC` : [" ", who(holder)],
-  ];
+function holder({ front, holders }) {
+  if (!front) return html("span.quiet", {}, "free");
+  if (front.state === "waiting") return ["nobody; ", who(front), " is ", state(front.stateInFull)];
+  const others = holders > 1 && [html("span.tag", {}, `${number(holders)} holders`), " "];
+  return [others, who(front), front.state !== "holding" && [" ", state(front.stateInFull)]];
+}
+
+/** @param {Row} row */
+function consequence({ behind, waiters, root }) {
+  if (root) return html("div.quiet", {}, "waits lead to ", lockLink(root));
+  return behind > waiters && html("div", {}, html("b.lost", {}, `blocks ${count(behind, "call")}`));
 }
 
 /** @param {number} share */

@@ -2,7 +2,7 @@
 
 import { address, here, parameter } from "./address.js";
 import { html } from "./dom.js";
-import { number, shellWord } from "./words.js";
+import { number } from "./words.js";
 
 /** @import { Child, Children } from "./dom.js" */
 
@@ -16,15 +16,13 @@ import { number, shellWord } from "./words.js";
  * Times are Unix milliseconds, and durations milliseconds.
  * @typedef {object} TicketFields
  * @property {string} token
- * @property {"holding" | "waiting" | "lingering"} state
+ * @property {"holding" | "waiting" | "recalled" | "stopping" | "lingering" | "unknown"} state
+ * @property {string} stateInFull With what it waits for, or how long it has left.
  * @property {string} mode
  * @property {string} note
  * @property {string} options
  * @property {number | null} held
  * @property {number | null} waited
- * @property {number | null} until When a lingering ticket goes.
- * @property {boolean} recallable
- * @property {boolean} recalled
  * @typedef {Caller & TicketFields} Ticket
  */
 
@@ -164,13 +162,9 @@ export function state(words) {
   return html(`span.state.${words.match(/\w+/)}`, {}, words);
 }
 
-/**
- * The command that ends a ticket, for the reader to run: the page itself changes nothing.
- * @param {string} name
- * @param {Ticket} ticket
- */
-export function releaseCommand(name, { token, recallable }) {
-  const flags = `--token ${token}${recallable ? "" : " --force"}`;
-  const words = name.startsWith("-") ? [flags, "--", shellWord(name)] : [shellWord(name), flags];
-  return html("code.command", {}, `sidelock release ${words.join(" ")}`);
+/** @typedef {{text: string, obstacle: string | null}} Command */
+
+/** @param {Command} command */
+export function command({ text, obstacle }) {
+  return [html("code.command", {}, text), obstacle && html("b.obstacle", {}, obstacle)];
 }

@@ -68,11 +68,3 @@ export function clock(time, precision = SECOND) {
 export function dated(time, precision) {
   return `${date(time)} ${clock(time, precision)}`;
 }
-
-/**
- * One word for a POSIX shell, whatever the text holds.
- * @param {string} text
- */
-export function shellWord(text) {
-  return /^[\w/.:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-}
