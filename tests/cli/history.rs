@@ -345,10 +345,11 @@ async fn clocks_that_differ_are_named_and_tokens_give_the_order() {
 
 #[test]
 #[ignore = "takes minutes in a debug build"]
-fn memory_stays_bounded_on_a_log_of_500_mb() {
+fn memory_stays_bounded_on_a_large_log() {
+    let megabytes = std::env::var("LOG_MEGABYTES").map_or(500, |it| it.parse().unwrap());
     let log = tempfile::NamedTempFile::new().unwrap();
     let (mut file, mut bytes, mut holds) = (BufWriter::new(&log), 0, 0);
-    while bytes < 500_000_000 {
+    while bytes < megabytes * 1_000_000 {
         let (sidecar, seq, start) = (holds % 8, holds / 8 + 1, 10 * holds);
         let start = SystemTime::UNIX_EPOCH + Duration::from_millis(1_767_225_600_000 + start);
         let time = humantime::format_rfc3339_millis(start);

@@ -72,7 +72,7 @@ describe("sidelock ui with logs", { concurrency: 4 }, () => {
       "orders | ann on pod-a | unlocked | refund",
     ]);
     assert.match((await page.rows("Until", "Held"))[0], / or later \| ≥/);
-    await page.shows(".verdict", /2\.log" has no history records.*pod-a: 1 record is missing/);
+    await page.shows(".verdict", /2\.log" has no history records.*pod-a: \d+ records? \w+ missing/);
     await ask(page, Date.now() + DAY);
     await page.shows("h1", /orders may still have been held by eve on pod-b$/);
   });

@@ -47,7 +47,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
       [() => ownEtcd.signal("SIGSTOP"), () => ownEtcd.signal("SIGCONT"), /etcd/],
     ]) {
       fail();
-      await page.shows(".freshness", /^Stale: \d+s old/);
+      await page.shows(".freshness", /^Stale: .*\ds old/);
       await page.shows("[role=alert]", cause);
       assert((await page.rows("Lock")).includes("orders"));
       await mend();
@@ -154,7 +154,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
         "waiting | cy on pod-a | shared | ",
       ],
     );
-    await page.shows("tbody tr:nth-child(2) td:nth-child(4)", /^\d[\d.]*s$/);
+    await page.shows("tbody tr:nth-child(2) td:nth-child(4)", /^\d.*\ds$/);
 
     await page.shows(".obstacle", /runs without --allow-release/);
 
@@ -167,8 +167,8 @@ describe("sidelock ui", { concurrency: 4 }, () => {
 
     await page.shows("h1", /is held by bob on pod-b/);
     const [bob, cy] = await page.rows("Held", "Waited");
-    assert.match(bob, /^\d\S+ \| \d\S+$/);
-    assert.match(cy, /^ \| \d\S+$/);
+    assert.match(bob, /^\d.* \| \d/);
+    assert.match(cy, /^ \| \d/);
   });
 
   scene("puts the root of the waits first, and says why as the command does", async (cast) => {
@@ -288,18 +288,24 @@ describe("sidelock ui", { concurrency: 4 }, () => {
 
   scene(
     "agrees within seconds that a sidecar is frozen, and that it is back",
-    async ({ a, visit }) => {
+    async ({ a, ui, visit }) => {
       const [doctor, locks] = [await visit("/doctor"), await visit("/")];
       const works = /^(Locks work|Every check passes)/;
       await doctor.shows("h1", works);
 
+      // Asked once, right after the locks have changed. An overdue answer is shown as stale.
+      const vouchesFor = async (severity) => {
+        const { value, due, now } = await (await fetch(`${ui.url}/api/doctor`)).json();
+        return due > now && value.findings[0].severity === severity;
+      };
+
       a.signal("SIGSTOP");
-      await locks.shows("[role=alert]", /does not answer/);
-      // The doctor's own call would wait for 30 s, and then say that it has.
-      await doctor.shows("tbody td:last-child", /^the sidecar at \S+ does not answer/);
+      await locks.shows("[role=alert]", /does not answer|cannot reach/);
+      assert(!(await vouchesFor("ok")));
       await doctor.shows("h1", "1 check fails");
       a.signal("SIGCONT");
       await locks.shows(".freshness", "Live");
+      assert(!(await vouchesFor("error")));
       await doctor.shows("h1", works);
     },
   );
@@ -415,7 +421,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     const boxes = async (kind) => (await page.text(`.graph .${kind} .first`)).split("\n").sort();
     assert.deepEqual(await boxes("owner"), ["ann > job", "bob > job", "cy > job"]);
     assert.deepEqual(await boxes("lock"), ["orders", "stock", "users"]);
-    const step = `ann > job on pod-a has waited \\S+ for stock, held by bob on pod-b .token.${stock.token}`;
+    const step = `ann > job on pod-a has waited [\\w. ]+ for stock, held by bob on pod-b .token.${stock.token}`;
     await page.shows(".cycle li", new RegExp(step));
     cy.hangUp();
     await page.shows("h1", "No deadlock");

@@ -111,13 +111,12 @@ async fn all_deadlocks(State(sources): Shared) -> Reading {
     } else {
         sources.search.latest()
     };
+    let is_searched = !is_possible || !search.is_overdue() && is_current;
     let mut reading = sources.watch.lock().read(|watch| {
-        search.value.deadlocks.iter().filter_map(|it| deadlocks::standing(it, watch)).collect()
+        let cycles = search.value.deadlocks.iter().filter_map(|it| deadlocks::standing(it, watch));
+        json!({"cycles": Value::from_iter(cycles), "isSearched": is_searched})
     });
-    // One that nobody has searched for is unknown.
-    if is_possible && search.due <= Some(reading.at) && reading.value == json!([]) {
-        (reading.value, reading.error) = (Value::Null, reading.error.or(search.error));
-    }
+    reading.error = reading.error.or(search.error.filter(|_| is_possible));
     reading
 }
 

@@ -8,25 +8,24 @@ use super::{locks::ticket_json, watch::Watch};
 use crate::{
     cli::ticket::release_command,
     proto::{Deadlock, Ticket, Wait},
-    queueing::tickets::family,
-    viewers::live::{Board, Stay},
+    queueing::tickets::{family, rank},
+    viewers::live::{Board, Line, Stay},
 };
 
 const SUSPECT_WAIT: Duration = Duration::from_secs(1);
 
-/// False if no owner who has waited a while has a second ticket, for another to wait behind.
-/// A cycle cannot do without such an owner. Parents and children count as one.
+/// False if no owner who has waited a while has a second ticket where others wait. A cycle cannot
+/// do without such an owner. Parents and children count as one.
 pub fn are_possible(board: &Board) -> bool {
-    let tickets = || board.lines().flat_map(|(_, line)| line.stays());
-    let is_stuck = |stay: &&Stay| {
+    let contended = board.lines().map(|(_, line)| line).filter(|it| it.blocked().next().is_some());
+    let stays: Vec<&Stay> = contended.flat_map(Line::stays).collect();
+    let is_stuck = |stay: &Stay| {
         stay.waits() && stay.waited(board.now()).is_some_and(|waited| waited >= SUSPECT_WAIT)
     };
-    let stuck = tickets().filter(is_stuck).map(|stay| &stay.ticket);
-    let owned = stuck.filter(|it| !it.owner.is_empty());
-    let suspects: HashMap<_, _> = owned.map(|it| (family(it), it.fencing_token)).collect();
-    tickets()
-        .map(|stay| &stay.ticket)
-        .any(|it| suspects.get(&family(it)).is_some_and(|&own| own != it.fencing_token))
+    let stuck = stays.iter().filter(|it| is_stuck(it) && !it.ticket.owner.is_empty());
+    let suspects: HashMap<_, _> = stuck.map(|it| (family(&it.ticket), rank(&it.ticket))).collect();
+    let mut tickets = stays.iter().map(|stay| &stay.ticket);
+    tickets.any(|it| suspects.get(&family(it)).is_some_and(|own| *own != rank(it)))
 }
 
 /// `None` if it has been broken since it was found.

@@ -15,6 +15,7 @@ import { count, duration } from "./words.js";
  * @property {boolean} isForced
  * @property {Command} command
  */
+/** @typedef {{cycles: Cycle[], isSearched: boolean}} Deadlocks */
 /** @typedef {{x: number, y: number}} Point */
 
 const BOX = { width: 184, height: 44 };
@@ -22,8 +23,12 @@ const MOST_LETTERS = 24;
 
 export const title = () => "Deadlocks";
 
-/** @param {Cycle[]} cycles */
-export function render(cycles) {
+/** @param {Deadlocks} deadlocks */
+export function render({ cycles, isSearched }) {
+  if (!cycles.length && !isSearched) {
+    const why = "Some owners wait while others wait for them, and the sidecar has not searched that.";
+    return verdict("warning", "It is unknown whether there is a deadlock", why);
+  }
   if (!cycles.length) {
     return verdict(
       "good",

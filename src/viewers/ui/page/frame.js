@@ -5,14 +5,14 @@ import { problems } from "./doctor.js";
 import { html } from "./dom.js";
 import { dated, duration, SECOND } from "./words.js";
 
-/** @import { Cycle } from "./deadlocks.js" */
+/** @import { Deadlocks } from "./deadlocks.js" */
 /** @import { Checkup } from "./doctor.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { Reading } from "./feed.js" */
 
 /**
  * @typedef {object} Status
- * @property {Reading<Cycle[]>} deadlocks
+ * @property {Reading<Deadlocks>} deadlocks
  * @property {Checkup | null} doctor
  */
 
@@ -90,7 +90,7 @@ function tabs(status) {
   const links = Object.entries({
     "/": "Locks",
     "/timeline": "Timeline",
-    "/deadlocks": ["Deadlocks", badge("bad", status.deadlocks.value?.length)],
+    "/deadlocks": ["Deadlocks", badge("bad", status.deadlocks.value?.cycles.length)],
     "/doctor": ["Doctor", badge("bad", errors.length) || badge("warning", warnings.length)],
   }).map(([href, label], index) => {
     const keys = { "aria-current": href === current && "page", "aria-keyshortcuts": index + 1 };
@@ -99,9 +99,9 @@ function tabs(status) {
   return html("nav.tabs", { "aria-label": "Views" }, links);
 }
 
-/** @param {Reading<Cycle[]>} deadlocks */
+/** @param {Reading<Deadlocks>} deadlocks */
 function deadlockAlert({ value, error, at }) {
-  const [cycle] = value ?? [];
+  const [cycle] = value?.cycles ?? [];
   if (!cycle || location.pathname === "/deadlocks") return null;
   const more = html("a", { href: "/deadlocks" }, "See the cycle");
   const stale = error !== null && `Stale, as of ${dated(at)} UTC: `;
