@@ -343,7 +343,7 @@ describe("sidelock ui", { concurrency: 4 }, () => {
     await holder.stop();
 
     await eventually(() => page.rows("Outcome"), ["gone, cause unknown"]);
-    await page.shows(".key.hold", /why it ended is unknown/);
+    await page.shows(".key.hold", /the cause of an end is unknown/);
   });
 
   scene("behaves as a page should on a slow link, and with a bad address", async ({ a, visit }) => {

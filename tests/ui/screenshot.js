@@ -9,7 +9,7 @@ try {
   const browser = await launchBrowser();
   stage.atEnd(() => browser.close());
   const page = await open(stage, browser, `${url}/timeline?last=45s`);
-  await page.setViewportSize({ width: 1120, height: 508 });
+  await page.setViewportSize({ width: 1200, height: 508 });
   await page.getByText("See the cycle").waitFor();
   await page.getByText("was not watching yet").waitFor({ state: "hidden" });
   await page.screenshot({ path: fileURLToPath(new URL("../../docs/ui.png", import.meta.url)) });

@@ -210,10 +210,15 @@ export async function open(stage, browser, url) {
     faults,
     text,
     shows: (selector, expected) => eventually(() => text(selector), expected),
-    /** The cells under these titles, row by row. */
+    /** The cells under these titles, row by row. `Note` is the line under an owner. */
     rows: (...titles) =>
       page.evaluate((titles) => {
-        const cell = (row, title) => row.querySelector(`[data-title="${title}"]`)?.textContent;
+        const cell = (row, title) => {
+          const note = row.querySelector(".note");
+          const parts = [...(row.querySelector(`[data-title="${title}"]`)?.childNodes ?? [])];
+          const read = title === "Note" ? [note] : parts.filter((it) => it !== note);
+          return read.map((it) => it?.textContent).join("");
+        };
         return [...document.querySelectorAll("tbody tr")].map((row) =>
           titles.map((title) => cell(row, title)).join(" | "),
         );
@@ -222,13 +227,14 @@ export async function open(stage, browser, url) {
   });
 }
 
-/** The texts that are hidden, cut, off the side or printed over another. Runs in the browser. */
+/** The texts that are hidden, cut, squeezed, off the side or printed over another. Runs in the browser. */
 function illegible() {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const box = (element) => element?.getBoundingClientRect();
   const blocks = all("header > *, h1, p, td:not(:empty), .labels > div, .toolbar > *, .axis text");
   const isCut = (it) =>
     !it.checkVisibility() ||
+    (box(it).width < 90 && box(it).height > 50 && it.textContent.length > 14) ||
     box(it).right > document.documentElement.clientWidth ||
     (it.matches("td, .labels > div") && it.scrollWidth > it.clientWidth + 1);
   const isOverprinted = (tick) => box(tick).right > box(tick.nextElementSibling)?.left;

@@ -90,7 +90,10 @@ export function chart({ from, to, lanes, moreLanes, gaps }, { url, isLive, momen
   const shaded = gaps.map((gap) => svg("rect", { ...place(gap), height: "100%" }));
   const cursor = moment && place({ start: moment.start, end: moment.start + moment.length });
   const bars = lanes.flatMap((lane) => lane.bars);
-  const words = { ...KINDS, hold: isLive ? "held; why it ended is unknown" : KINDS.hold };
+  const words = {
+    ...KINDS,
+    hold: isLive ? "held (live, the cause of an end is unknown)" : KINDS.hold,
+  };
   const keys = Object.entries(words).filter(([kind]) => bars.some((bar) => bar.kind === kind));
   return html(
     "figure.chart",

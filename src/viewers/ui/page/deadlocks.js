@@ -26,7 +26,8 @@ export const title = () => "Deadlocks";
 /** @param {Deadlocks} deadlocks */
 export function render({ cycles, isSearched }) {
   if (!cycles.length && !isSearched) {
-    const why = "Some owners wait while others wait for them, and the sidecar has not searched that.";
+    const why =
+      "Some owners wait while others wait for them, and the sidecar has not searched that.";
     return verdict("warning", "It is unknown whether there is a deadlock", why);
   }
   if (!cycles.length) {

@@ -3,7 +3,7 @@
 import { address, parameter } from "./address.js";
 import { chart } from "./chart.js";
 import { html } from "./dom.js";
-import { button, command, lockLink, pager, state, table, verdict, who } from "./parts.js";
+import { button, command, lockLink, note, pager, state, table, verdict, who } from "./parts.js";
 import { count, duration, number } from "./words.js";
 
 /** @import { Chart } from "./chart.js" */
@@ -32,13 +32,12 @@ const VERBS = {
 /** @type {Column<Ticket>[]} */
 const COLUMNS = [
   { title: "State", style: "wide.lead", cell: ({ stateInFull }) => state(stateInFull) },
-  { title: "Owner", style: "wide", cell: who },
+  { title: "Owner", cell: (ticket) => [who(ticket), note(ticket.note)] },
   { title: "Held", style: "number", cell: ({ held }) => held !== null && duration(held) },
   { title: "Waited", style: "number", cell: ({ waited }) => !!waited && duration(waited) },
   { title: "Token", style: "number.token", cell: ({ token }) => token },
   { title: "Mode", style: "mode.quiet", cell: ({ mode }) => mode },
-  { title: "Options", style: "quiet", cell: ({ options }) => options },
-  { title: "Note", style: "quiet", cell: ({ note }) => note },
+  { title: "Options", style: "wide.quiet", cell: ({ options }) => options },
 ];
 
 export const title = () => parameter("name");

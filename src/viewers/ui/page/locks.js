@@ -2,7 +2,7 @@
 
 import { here, parameter } from "./address.js";
 import { html, svg } from "./dom.js";
-import { lockLink, pager, search, state, table, verdict, who } from "./parts.js";
+import { lockLink, note, pager, search, state, table, verdict, who } from "./parts.js";
 import { count, duration, number } from "./words.js";
 
 /** @import { Column, Page, Ticket } from "./parts.js" */
@@ -88,7 +88,7 @@ function columns({ page, window }) {
       sort: sortBy("name", "ascending"),
       cell: ({ name }) => lockLink(name, { leadsRow: true }),
     },
-    { title: "Holder", style: "widest", cell: (row) => [holder(row), consequence(row)] },
+    { title: "Holder", cell: (row) => [holder(row), note(row.front?.note), consequence(row)] },
     {
       title: "Held",
       style: "number",
@@ -122,7 +122,6 @@ function columns({ page, window }) {
       cell: ({ rate }) => rate > 0 && number(rate),
     },
     { title: "Mode", style: "mode.quiet", cell: ({ front }) => front?.mode },
-    { title: "Note", style: "quiet", cell: ({ front }) => front?.note },
   ];
 }
 

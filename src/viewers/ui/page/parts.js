@@ -157,6 +157,11 @@ export function who(caller) {
   return html("span.who", {}, parts);
 }
 
+/** @param {string | undefined} text */
+export function note(text) {
+  return !!text && html("div.note.quiet", {}, text);
+}
+
 /** @param {string} words The first is also its class. */
 export function state(words) {
   return html(`span.state.${words.match(/\w+/)}`, {}, words);

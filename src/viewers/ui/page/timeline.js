@@ -3,7 +3,18 @@
 import { here, parameter } from "./address.js";
 import { chart } from "./chart.js";
 import { html } from "./dom.js";
-import { button, choice, lockLink, pager, search, state, table, verdict, who } from "./parts.js";
+import {
+  button,
+  choice,
+  lockLink,
+  note,
+  pager,
+  search,
+  state,
+  table,
+  verdict,
+  who,
+} from "./parts.js";
 import { clock, count, date, dated, duration, instant, number } from "./words.js";
 
 /** @import { Chart, Gap, Moment } from "./chart.js" */
@@ -199,14 +210,14 @@ function lists(timeline) {
   };
   if (!moment) {
     const heading = `Calls, ${timeline.lost ? "losses" : "latest"} first`;
-    return list(heading, "Lock Owner Mode From Until Waited Held Token Outcome Note", calls.rows);
+    return list(heading, "Lock Owner Mode From Until Waited Held Token Outcome", calls.rows);
   }
   const time = clock(moment.start, moment.length);
   const waiters = calls.rows.filter(({ role }) => role === "waited");
   const holders = calls.rows.filter(({ role }) => role !== "waited");
   return [
-    list(`Holders at ${time}`, "Lock Owner Then Mode From Until Token Outcome Note", holders),
-    list(`Waiting at ${time}`, "Lock Owner Then Mode Asked Waited Token Note", waiters),
+    list(`Holders at ${time}`, "Lock Owner Then Mode From Until Token Outcome", holders),
+    list(`Waiting at ${time}`, "Lock Owner Then Mode Asked Waited Token", waiters),
   ];
 }
 
@@ -224,7 +235,7 @@ function columns(timeline) {
   };
   return {
     Lock: { style: "wide.lead", cell: ({ name }) => link(name, timeline) },
-    Owner: { style: "wide", cell: who },
+    Owner: { cell: (call) => [who(call), note(call.note)] },
     Then: { style: "outcome", cell: ({ role }) => state(role) },
     Mode: { style: "mode.quiet", cell: ({ mode }) => mode },
     Asked: { style: "time", cell: (call) => opener(call, call.asked) },
@@ -240,7 +251,6 @@ function columns(timeline) {
     },
     Token: { style: "number.token", cell: ({ token }) => token },
     Outcome: { style: "outcome", cell: outcome },
-    Note: { style: "quiet", cell: ({ note }) => note },
   };
 }
 
