@@ -26,6 +26,7 @@ import net.javacrumbs.shedlock.core.SimpleLock;
 public final class SidelockLockProvider implements ExtensibleLockProvider {
   private final Sidelock client;
   private final String prefix;
+  private final boolean interruptsOnRecall;
 
   /** A lock has the name of its task. */
   public SidelockLockProvider(Sidelock client) {
@@ -34,8 +35,21 @@ public final class SidelockLockProvider implements ExtensibleLockProvider {
 
   /** A lock's name is {@code prefix} followed by the name of its task. */
   public SidelockLockProvider(Sidelock client, String prefix) {
+    this(client, prefix, false);
+  }
+
+  private SidelockLockProvider(Sidelock client, String prefix, boolean interruptsOnRecall) {
     this.client = requireNonNull(client);
     this.prefix = requireNonNull(prefix);
+    this.interruptsOnRecall = interruptsOnRecall;
+  }
+
+  /**
+   * A provider like this one that also interrupts a task's thread when an operator runs {@code
+   * sidelock release}. Otherwise a recall is only logged.
+   */
+  public SidelockLockProvider interruptingOnRecall() {
+    return new SidelockLockProvider(client, prefix, true);
   }
 
   /**
@@ -51,6 +65,7 @@ public final class SidelockLockProvider implements ExtensibleLockProvider {
   @Override
   public Optional<SimpleLock> lock(LockConfiguration configuration) {
     String name = prefix + configuration.getName();
-    return TimedHold.take(client, name, configuration).map(hold -> Task.start(name, hold));
+    return TimedHold.take(client, name, configuration)
+        .map(hold -> Task.start(name, hold, interruptsOnRecall));
   }
 }

@@ -15,6 +15,7 @@ final class Task {
       ThreadLocal.withInitial(ConcurrentLinkedDeque::new);
 
   private final Deque<Task> ofItsThread = RUNNING.get();
+  private final Thread thread = Thread.currentThread();
   private final String name;
   private final TimedHold hold;
   // The only one that may be used. Null after the unlock.
@@ -25,8 +26,11 @@ final class Task {
     this.hold = hold;
   }
 
-  static SimpleLock start(String name, TimedHold hold) {
+  static SimpleLock start(String name, TimedHold hold, boolean interruptsOnRecall) {
     var task = new Task(name, hold);
+    if (interruptsOnRecall) {
+      hold.onRecall(task::interrupt);
+    }
     // Code that leaves its locks to run out would pile them up.
     task.ofItsThread.removeIf(earlier -> earlier.name.equals(name));
     task.ofItsThread.push(task);
@@ -43,6 +47,13 @@ final class Task {
 
   long fencingToken() {
     return hold.fencingToken();
+  }
+
+  /** After the unlock, the thread is another task's. */
+  private synchronized void interrupt() {
+    if (current != null) {
+      thread.interrupt();
+    }
   }
 
   /**

@@ -12,6 +12,7 @@ import io.sidelock.UnavailableException;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.ScheduledFuture;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -22,8 +23,9 @@ import net.javacrumbs.shedlock.support.LockException;
  * A hold that lasts for {@code lockAtMostFor}, no less and no more.
  *
  * <p>No less: its ttl covers that time, so it needs no renewal unless the time is over the longest
- * ttl, or etcd's trouble made the grant short. No more: a timer unlocks it. If the app has died by
- * then, it runs out a moment later.
+ * ttl, or etcd's trouble made the grant short. No more: a timer unlocks it, and a short ttl from
+ * then on keeps renewals from adding to that time, in case the app dies. To stop them would also
+ * stop the news of a recall.
  */
 final class TimedHold {
   /** Lets one grant cover the time though it took a while to arrive, and any time be a ttl. */
@@ -33,11 +35,13 @@ final class TimedHold {
   private static final ScheduledExecutorService TIMER = timer();
 
   private final Hold hold;
+  private final CompletableFuture<LostException> lost;
   private ScheduledFuture<?> expiry;
   private boolean isReleased;
 
   private TimedHold(Hold hold) {
     this.hold = hold;
+    this.lost = hold.lost();
   }
 
   /** Empty if the name is taken. */
@@ -46,12 +50,22 @@ final class TimedHold {
     try {
       var timed = new TimedHold(client.lock(name, options));
       timed.lastFor(times.getLockAtMostFor());
+      timed.shortenTtl();
       return Optional.of(timed);
     } catch (BusyException busy) {
       return Optional.empty();
     } catch (SidelockException | InterruptedException error) {
       throw failure("cannot lock \"" + name + "\"", error);
     }
+  }
+
+  void onRecall(Runnable action) {
+    lost.thenRun(
+        () -> {
+          if (isRecalled()) {
+            action.run();
+          }
+        });
   }
 
   long fencingToken() {
@@ -68,7 +82,9 @@ final class TimedHold {
       try {
         // Not synchronized, so that the timer can end the hold meanwhile.
         hold.extend(ttl(times), minHold(times));
-        return restart(times.getLockAtMostFor());
+        boolean isExtended = restart(times.getLockAtMostFor());
+        shortenTtl();
+        return isExtended;
       } catch (UnavailableException outage) {
         // The client has paused between its own attempts.
       } catch (LostException loss) {
@@ -102,12 +118,33 @@ final class TimedHold {
   }
 
   private synchronized void lastFor(Duration time) {
-    hold.renewFor(time);
     expiry = TIMER.schedule(this::expireIfDue, NANOSECONDS.convert(time), NANOSECONDS);
   }
 
+  /** A shorter ttl withdraws no validity. If this fails, the name is only kept for longer. */
+  private void shortenTtl() {
+    try {
+      if (hold.validFor().toNanos() > nanosLeft()) {
+        hold.extend(HEADROOM);
+      }
+    } catch (SidelockException lossOrOutage) {
+      // The task runs on, and its unlock reports a loss.
+    } catch (InterruptedException interruption) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  private synchronized long nanosLeft() {
+    return expiry.getDelay(NANOSECONDS);
+  }
+
+  private boolean isRecalled() {
+    return lost.isDone() && lost.join().reason().equals("recalled");
+  }
+
   private synchronized void expireIfDue() {
-    if (!isReleased && expiry.getDelay(NANOSECONDS) <= 0) {
+    // An unlock would tell the operator that a recalled task has stopped. So that one runs out.
+    if (!isReleased && nanosLeft() <= 0 && !isRecalled()) {
       // First, because a logger can be slow, most of all on its first use.
       release();
       warn("the task with the {0} has outlived its lockAtMostFor, and runs on unlocked", hold);

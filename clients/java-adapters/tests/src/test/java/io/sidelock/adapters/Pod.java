@@ -4,6 +4,7 @@ import io.sidelock.Sidelock;
 import java.lang.ProcessBuilder.Redirect;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.FutureTask;
 
 /** A sidecar on the shared etcd, and a client of it. */
 final class Pod implements AutoCloseable {
@@ -26,6 +27,7 @@ final class Pod implements AutoCloseable {
   void startSidecar() {
     var serve =
         Programs.named("SIDELOCK", "serve", "--listen", address, "--endpoints", Etcd.ADDRESS);
+    serve.command().add("--allow-release");
     sidecar = Programs.start(serve.redirectError(Redirect.PIPE));
     Threads.follow(sidecar.errorReader(), log::add);
     findsBusy("ready");
@@ -33,6 +35,13 @@ final class Pod implements AutoCloseable {
 
   void killSidecar() {
     Programs.kill(sidecar);
+  }
+
+  /** What {@code sidelock release} prints. */
+  FutureTask<String> release(String name, long token) {
+    var release = Programs.named("SIDELOCK", "release", name, "--token", Long.toString(token));
+    release.environment().put("SIDELOCK_ADDR", address);
+    return Threads.inThread(() -> Programs.start(release).inputReader().readLine());
   }
 
   boolean hasAdoptedAHold() {

@@ -23,9 +23,12 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
 import java.util.UUID;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.Semaphore;
+import java.util.logging.Logger;
+import java.util.logging.SimpleFormatter;
 import net.javacrumbs.shedlock.core.DefaultLockingTaskExecutor;
 import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
 import net.javacrumbs.shedlock.core.LockConfiguration;
@@ -101,6 +104,36 @@ class ShedLockTest {
     assertThat(fencingToken()).isEqualTo(token).isLessThan(successor);
     stuck.unlock();
     assertThat(Pod.TWO.client.check(name, successor)).isTrue();
+  }
+
+  @Test
+  void aRecallInterruptsTheTaskIfAskedTo() throws Exception {
+    var provider = new SidelockLockProvider(Pod.ONE.client).interruptingOnRecall();
+    SimpleLock lock = provider.lock(times(name, ofHours(1))).orElseThrow();
+
+    var release = Pod.TWO.release(name, fencingToken());
+
+    assertThatThrownBy(() -> Thread.sleep(60_000)).isInstanceOf(InterruptedException.class);
+    assertThat(provider.lock(times(name, ofHours(1)))).isEmpty();
+    lock.unlock();
+    assertThat(release.get()).endsWith("has stopped");
+  }
+
+  @Test
+  void aRecalledTaskThatHangsIsLoggedAndKeepsItsNameUntilItRunsOut() throws Exception {
+    var warnings = new CopyOnWriteArrayList<String>();
+    var log = Logger.getLogger("io.sidelock");
+    log.setFilter(record -> warnings.add(new SimpleFormatter().formatMessage(record)));
+    Instant asked = Instant.now();
+    SimpleLock hung = lock(Pod.ONE.client, name, ofSeconds(10));
+
+    var release = Pod.TWO.release(name, fencingToken());
+
+    await(() -> warnings.stream().anyMatch(it -> it.contains("has recalled \"" + name)));
+    log.setFilter(null);
+    assertThat(release.get()).contains("it ran out");
+    assertThat(Instant.now()).isAfter(asked.plusSeconds(10));
+    hung.unlock();
   }
 
   @Test
