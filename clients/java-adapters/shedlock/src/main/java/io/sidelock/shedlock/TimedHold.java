@@ -13,6 +13,8 @@ import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.ScheduledFuture;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -33,10 +35,12 @@ final class TimedHold {
 
   private static final Duration LONGEST_TTL = Duration.ofHours(24);
   private static final ScheduledExecutorService TIMER = timer();
+  private static final Executor SHORTENERS = Executors.newCachedThreadPool(TimedHold::daemon);
 
   private final Hold hold;
   private final CompletableFuture<LostException> lost;
   private ScheduledFuture<?> expiry;
+  private volatile CompletableFuture<Void> shortening;
   private boolean isReleased;
 
   private TimedHold(Hold hold) {
@@ -50,7 +54,6 @@ final class TimedHold {
     try {
       var timed = new TimedHold(client.lock(name, options));
       timed.lastFor(times.getLockAtMostFor());
-      timed.shortenTtl();
       return Optional.of(timed);
     } catch (BusyException busy) {
       return Optional.empty();
@@ -77,14 +80,14 @@ final class TimedHold {
    * exception would end all extensions by a {@code KeepAliveLockProvider}.
    */
   boolean extend(LockConfiguration times) {
+    // Or it could arrive last, and cut a ttl that the new time needs.
+    shortening.join();
     while (true) {
       expireIfDue();
       try {
         // Not synchronized, so that the timer can end the hold meanwhile.
         hold.extend(ttl(times), minHold(times));
-        boolean isExtended = restart(times.getLockAtMostFor());
-        shortenTtl();
-        return isExtended;
+        return restart(times.getLockAtMostFor());
       } catch (UnavailableException outage) {
         // The client has paused between its own attempts.
       } catch (LostException loss) {
@@ -119,6 +122,8 @@ final class TimedHold {
 
   private synchronized void lastFor(Duration time) {
     expiry = TIMER.schedule(this::expireIfDue, NANOSECONDS.convert(time), NANOSECONDS);
+    // Not on the task's thread, where an outage would use up the time before the task has begun.
+    shortening = CompletableFuture.runAsync(this::shortenTtl, SHORTENERS);
   }
 
   /** A shorter ttl withdraws no validity. If this fails, the name is only kept for longer. */
@@ -127,10 +132,8 @@ final class TimedHold {
       if (hold.validFor().toNanos() > nanosLeft()) {
         hold.extend(HEADROOM);
       }
-    } catch (SidelockException lossOrOutage) {
+    } catch (SidelockException | InterruptedException lossOrOutage) {
       // The task runs on, and its unlock reports a loss.
-    } catch (InterruptedException interruption) {
-      Thread.currentThread().interrupt();
     }
   }
 
@@ -173,15 +176,14 @@ final class TimedHold {
   }
 
   private static ScheduledExecutorService timer() {
-    var timer =
-        new ScheduledThreadPoolExecutor(
-            1,
-            job -> {
-              var thread = new Thread(null, job, "sidelock-shedlock", 0, false);
-              thread.setDaemon(true);
-              return thread;
-            });
+    var timer = new ScheduledThreadPoolExecutor(1, TimedHold::daemon);
     timer.setRemoveOnCancelPolicy(true);
     return timer;
+  }
+
+  private static Thread daemon(Runnable job) {
+    var thread = new Thread(null, job, "sidelock-shedlock", 0, false);
+    thread.setDaemon(true);
+    return thread;
   }
 }
