@@ -7,7 +7,7 @@ use sidelock::client::{
     testing::FakeSidecar,
 };
 use tokio::sync::{
-    broadcast,
+    Notify, broadcast,
     mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
 };
 
@@ -143,15 +143,28 @@ impl Conversation {
 
     async fn once(&mut self, client: &Client, args: &Args) -> Result<(), Error> {
         let (id, commands) = (&self.id, &mut self.commands);
+        let cancel = &Notify::new();
         let work = |token| async move {
             println!("{id} running {token}");
-            match commands.recv().await.unwrap_or_default().split_once(' ') {
+            let command = commands.recv().await.unwrap_or_default();
+            if command == "cancel" {
+                cancel.notify_one();
+                return std::future::pending().await;
+            }
+            match command.split_once(' ') {
                 Some(("return", text)) => Ok(text.into()),
                 Some((_, count)) => Ok(vec![b'x'; count.parse().expect("a count")]),
                 None => Err(None),
             }
         };
-        match client.once(lock(id, args), millis(&args["keep"]), work).await {
+        let outcome = tokio::select! {
+            outcome = client.once(lock(id, args), millis(&args["keep"]), work) => outcome,
+            () = cancel.notified() => {
+                println!("{id} cancelled");
+                return Ok(());
+            }
+        };
+        match outcome {
             Ok(once) => {
                 let result = String::from_utf8_lossy(&once.result);
                 self.say(&format!("{} {result}", if once.ran { "ran" } else { "done" }));

@@ -16,12 +16,12 @@ func (c *Client) acquire(ctx context.Context, r *request) (*Hold, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	s, e, now, limit := c.session, newEntry(ctx, waiting), uptime(), c.patience
+	s, e, now := c.session, newEntry(ctx, waiting), uptime()
 	e.request, r.RequestId, r.owner = r, rand.Text(), ownerOf(ctx, r.owner)
 	if r.Wait != nil {
-		wait := min(max(r.Wait.AsDuration(), 0), longest)
-		r.waitEnd, limit = now+wait, max(wait+grace, s.shortPatience)
+		r.waitEnd = now + spanOf(r.Wait)
 	}
+	limit := c.patienceOf(r.Wait)
 	s.mu.Lock()
 	s.add(e, now, limit)
 	s.mu.Unlock()

@@ -1,6 +1,7 @@
 package sidelock
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -25,8 +26,7 @@ type Outcome struct {
 
 // Once runs work unless it has succeeded within the last keep, and waits for whoever is running it
 // now. work runs as under [Client.WithLock], and returns up to 4,096 bytes for all callers. If it
-// fails or its lock is lost, nothing is recorded and the next caller runs it. A nil error counts as
-// success even if ctx has ended, so work that stops early must return an error.
+// fails, or its context ends before it returns, nothing is recorded and the next caller runs it.
 //
 // It takes [TTL], [Wait], [MaxHold], [Note], [Owner] and [OnQueued].
 func (c *Client) Once(ctx context.Context, name string, keep time.Duration, work func(ctx context.Context, token int64) ([]byte, error), opts ...Option) (Outcome, error) {
@@ -37,10 +37,17 @@ func (c *Client) Once(ctx context.Context, name string, keep time.Duration, work
 	if !proto.Equal(&r.LockRequest, &pb.LockRequest{Name: name, Ttl: r.Ttl, Wait: r.Wait, MaxHold: r.MaxHold, Note: r.Note}) {
 		return Outcome{}, status.Error(codes.InvalidArgument, "Once takes only TTL, Wait, MaxHold, Note, Owner and OnQueued")
 	}
-	if done, err := c.recorded(ctx, name, keep); done != nil || err != nil {
+	wait, began := r.Wait, uptime()
+	waitLeft := func() *durationpb.Duration {
+		if spanOf(wait) == 0 {
+			return wait
+		}
+		return durationpb.New(max(spanOf(wait)-(uptime()-began), 0))
+	}
+	if done, err := c.recorded(ctx, name, keep, wait); done != nil || err != nil {
 		return Outcome{Result: done.GetResult()}, err
 	}
-	r.Guard = true
+	r.Guard, r.Wait = true, waitLeft()
 	hold, err := c.acquire(ctx, r)
 	if err != nil {
 		return Outcome{}, err
@@ -49,7 +56,7 @@ func (c *Client) Once(ctx context.Context, name string, keep time.Duration, work
 	var outcome *Outcome
 	err = hold.run(ctx, func(ctx context.Context) error {
 		// The last holder may have done the work.
-		done, err := c.recorded(ctx, name, keep)
+		done, err := c.recorded(ctx, name, keep, waitLeft())
 		if done != nil {
 			outcome = &Outcome{Result: done.Result}
 		}
@@ -61,6 +68,10 @@ func (c *Client) Once(ctx context.Context, name string, keep time.Duration, work
 		}
 		result, err := work(ctx, hold.token)
 		if err != nil {
+			return err
+		}
+		// Work that was told to stop may have returned normally, halfway.
+		if err := cmp.Or(hold.loss(), ctx.Err()); err != nil {
 			return err
 		}
 		if err := hold.finish(context.WithoutCancel(ctx), keep, result); err != nil {
@@ -76,9 +87,9 @@ func (c *Client) Once(ctx context.Context, name string, keep time.Duration, work
 }
 
 // recorded returns nil unless the work is done.
-func (c *Client) recorded(ctx context.Context, name string, keep time.Duration) (*pb.OnceRecord, error) {
+func (c *Client) recorded(ctx context.Context, name string, keep time.Duration, wait *durationpb.Duration) (*pb.OnceRecord, error) {
 	var reply *pb.GetRecordResponse
-	err := c.retry(ctx, func(ctx context.Context) (err error) {
+	err := c.retryFor(ctx, c.patienceOf(wait), func(ctx context.Context) (err error) {
 		request := &pb.GetRecordRequest{Name: name, Keep: durationpb.New(keep)}
 		reply, err = pb.NewOnceServiceClient(c.conn).GetRecord(ctx, request)
 		return err
@@ -86,11 +97,8 @@ func (c *Client) recorded(ctx context.Context, name string, keep time.Duration) 
 	return reply.GetRecord(), err
 }
 
-// finish records the work as done, unless a loss may have cut it short.
+// finish records the work as done.
 func (h *Hold) finish(ctx context.Context, keep time.Duration, result []byte) error {
-	if err := h.loss(); err != nil {
-		return err
-	}
 	request := &pb.FinishRequest{Handle: h.handle(), Keep: durationpb.New(keep), Result: result[:min(len(result), maxSentResultBytes)]}
 	return h.client.retry(ctx, func(ctx context.Context) error {
 		_, err := pb.NewOnceServiceClient(h.client.conn).Finish(ctx, request)

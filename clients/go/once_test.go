@@ -15,22 +15,6 @@ func returning(result string) func(context.Context, int64) ([]byte, error) {
 	return func(context.Context, int64) ([]byte, error) { return []byte(result), nil }
 }
 
-func TestOnceRecordsASuccessEvenIfItsCallerHasCancelled(t *testing.T) {
-	client := startSidecar(t).client()
-	ctx, cancel := context.WithCancel(t.Context())
-
-	first := must(client.Once(ctx, "job", time.Hour, func(ctx context.Context, _ int64) ([]byte, error) {
-		cancel()
-		<-ctx.Done()
-		return []byte("first"), nil
-	}))
-
-	second := must(client.Once(t.Context(), "job", time.Hour, returning("second")))
-	if !first.Ran || second.Ran || string(second.Result) != "first" {
-		t.Errorf("got %v, and then %v", first, second)
-	}
-}
-
 func TestAPanicInOnceUnlocksAndRecordsNothing(t *testing.T) {
 	client := startSidecar(t).client()
 

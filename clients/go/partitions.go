@@ -73,6 +73,14 @@ func (c *Client) Partitions(ctx context.Context, name string, count int, work fu
 
 	var refusal error
 	hasJoined := false
+	// A spare has joined too, and must outlast an outage as the others do.
+	w.opts = append(w.opts, OnQueued(func(queued Queued) (err error) {
+		if terms.onQueued != nil {
+			err = terms.onQueued(queued)
+		}
+		hasJoined = hasJoined || err == nil
+		return err
+	}))
 	w.repeat(ctx, name, func() error {
 		membership, err := c.Lock(ctx, name, w.opts...)
 		switch {

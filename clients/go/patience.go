@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 const (
@@ -64,9 +66,23 @@ func (p *patience) failure() error { return cmp.Or(p.outage, errNoAnswer) }
 
 // retry repeats a call of its own while the sidecar is unavailable, for the client's patience.
 func (c *Client) retry(ctx context.Context, call func(context.Context) error) error {
+	return c.retryFor(ctx, c.patience, call)
+}
+
+// patienceOf is how long from now a call goes on through an outage, given what is left of its wait.
+func (c *Client) patienceOf(wait *durationpb.Duration) time.Duration {
+	if wait == nil {
+		return c.patience
+	}
+	return max(spanOf(wait)+grace, c.session.shortPatience)
+}
+
+func spanOf(wait *durationpb.Duration) time.Duration { return min(max(wait.AsDuration(), 0), longest) }
+
+func (c *Client) retryFor(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	bounded, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go giveUp(bounded, cancel, c.patience)
+	go giveUp(bounded, cancel, limit)
 	outage := errNoAnswer
 	for {
 		err := translate(call(bounded))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Client, Error, Guard, Lock, request::to_proto};
+use super::{Client, Error, Guard, Lock, moment::Moment, request::to_proto};
 use crate::proto::{
     FinishRequest, GetRecordRequest, Mode, OnceRecord, once_service_client::OnceServiceClient,
 };
@@ -28,7 +28,7 @@ pub(crate) enum Turn {
 impl Client {
     /// Runs `work` unless it has succeeded within the last `keep`, and waits for whoever is running
     /// it now. It gets the fencing token, and returns up to 4,096 bytes for all callers. If it fails
-    /// or the lock is lost, nothing is recorded, and the next caller runs it.
+    /// or is dropped, or the lock is lost, nothing is recorded, and the next caller runs it.
     ///
     /// A crash between the work and its record also runs it again.
     pub async fn once<F, E>(
@@ -51,7 +51,8 @@ impl Client {
             Turn::Yours(guard) => guard,
         };
         let outcome = async {
-            let result = guard.protect(work(guard.token())).await??;
+            // In a block, so that even the call of `work` follows a check.
+            let result = guard.protect(async { work(guard.token()).await }).await??;
             guard.finish(keep, &result).await?;
             Ok(Once { ran: true, result })
         }
@@ -60,17 +61,21 @@ impl Client {
         outcome
     }
 
-    pub(crate) async fn turn(&self, lock: Lock, keep: Duration) -> Result<Turn, Error> {
+    pub(crate) async fn turn(&self, mut lock: Lock, keep: Duration) -> Result<Turn, Error> {
         let request =
             GetRecordRequest { name: lock.request.name.clone(), keep: Some(to_proto(keep)) };
-        let look = || {
-            self.sidecar.call(|channel| async {
+        let wait_end = lock.waiting.limit.map(|wait| Moment::now() + wait);
+        let wait_left = || wait_end.map(|end| end.left());
+        let look = || async {
+            let get = |channel| async {
                 OnceServiceClient::new(channel).get_record(request.clone()).await
-            })
+            };
+            self.sidecar.with_wait(wait_left()).call(get).await
         };
         if let Some(record) = look().await?.record {
             return Ok(Turn::Done(record));
         }
+        lock.waiting.limit = wait_left();
         let guard = self.lock(lock.etcd_guard(true)).await?;
         // Whoever held the lock before may have done the work.
         Ok(look().await?.record.map_or(Turn::Yours(guard), Turn::Done))

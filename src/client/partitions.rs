@@ -8,7 +8,10 @@ use std::{
     ops::Deref,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     task::Poll,
     time::Duration,
 };
@@ -16,7 +19,7 @@ use std::{
 use tokio::{sync::watch, time::sleep};
 use tonic::Status;
 
-use super::{Client, Error, Guard, Lock, Queued, sidecar::RETRY_PAUSE, validity::Validity};
+use super::{Client, Error, Guard, Lock, Queued, owner, sidecar::RETRY_PAUSE, validity::Validity};
 use crate::proto::{
     WatchShareRequest, WatchShareResponse, partition_service_client::PartitionServiceClient,
 };
@@ -34,20 +37,24 @@ pub struct Group {
 
 /// A partition that this worker owns. It is a [`Guard`], with its token and its checks.
 ///
-/// The partition moves on only when all clones are dropped. So to finish a step before it does, give
-/// one to a task or thread of your own, which ends after [`stopped`](Self::stopped).
+/// The partition moves on, or its work starts again, only when all clones are dropped. So to finish a
+/// step first, give one to a task or thread of your own, which ends after [`stopped`](Self::stopped).
 #[derive(Clone, Debug)]
 pub struct Partition {
     number: u32,
     name: String,
     guard: Arc<Guard>,
     stop: watch::Receiver<()>,
+    /// Its sender lasts as long as the future that this was made for.
+    attempt: Arc<watch::Receiver<()>>,
 }
 
 struct Worker<W> {
     client: Client,
     group: Group,
     work: W,
+    /// The latest of each number. It lives while a clone of its [`Partition`] does.
+    attempts: Mutex<HashMap<u32, Weak<watch::Receiver<()>>>>,
 }
 
 impl Client {
@@ -71,9 +78,22 @@ impl Client {
         }
         let mut group = group.into();
         group.membership.request.partitions = count;
-        let worker = Arc::new(Worker { client: self.clone(), group, work });
+        // A spare has joined too, and must outlast an outage as the others do.
+        let is_spare = Arc::new(AtomicBool::new(false));
+        let (flag, notify) = (is_spare.clone(), group.membership.waiting.on_queued.take());
+        let group = group.on_queued(move |queued| {
+            flag.store(true, Ordering::Relaxed);
+            if let Some(notify) = &notify {
+                notify(queued);
+            }
+        });
+        let attempts = Mutex::default();
+        let worker = Arc::new(Worker { client: self.clone(), group, work, attempts });
         let join = || self.lock(worker.group.membership.clone());
-        let mut membership = Ok(join().await?);
+        let mut membership = match join().await {
+            Err(error) if !is_spare.load(Ordering::Relaxed) => return Err(error),
+            membership => membership,
+        };
         loop {
             let Err(error) = async { worker.serve(membership?).await }.await;
             (worker.group.on_error)(error);
@@ -118,13 +138,15 @@ impl Partition {
         &self.name
     }
 
-    /// Resolves when the work has to stop: the partition moves or is lost, or the worker leaves.
+    /// Resolves when the work has to stop: the partition moves or is lost, the worker leaves, or
+    /// the future that this was given to has ended.
     pub async fn stopped(&self) {
-        let mut stop = self.stop.clone();
+        let (mut stop, mut attempt) = (self.stop.clone(), (*self.attempt).clone());
         tokio::select! {
             biased;
             _ = self.guard.lost() => {}
             _ = stop.changed() => {}
+            _ = attempt.changed() => {}
         }
     }
 }
@@ -182,20 +204,29 @@ where
         mut stop: watch::Receiver<()>,
     ) {
         let (name, signal) = (&lock.request.name, stop.clone());
-        let attempt = async || -> Result<Infallible, Error> {
-            let guard = Arc::new(self.client.lock(lock.clone()).await?);
-            let partition = Partition { number, name: name.clone(), guard, stop: signal.clone() };
+        let hold = async |turn: u64| -> Result<Infallible, Error> {
+            // A clone may still keep this task's last hold, which must not look like a deadlock.
+            let owner = format!("{}/{turn}", owner::given_or_current(None));
+            let guard = Arc::new(self.client.lock(lock.clone().owner(owner)).await?);
             loop {
                 // Without the membership, workers with another count may have started.
                 if membership.is_live() && signal.has_changed().is_ok() {
-                    partition.protect(unless_it_panics(|| (self.work)(partition.clone()))).await?;
+                    match self.begin_attempt(number) {
+                        Ok((_running, attempt)) => {
+                            let (name, stop) = (name.clone(), signal.clone());
+                            let partition =
+                                Partition { number, name, guard: guard.clone(), stop, attempt };
+                            guard.protect(unless_it_panics(|| (self.work)(partition))).await?;
+                        }
+                        Err(error) => (self.group.on_error)(error),
+                    }
                 }
-                partition.protect(sleep(PAUSE)).await?;
+                guard.protect(sleep(PAUSE)).await?;
             }
         };
-        let attempts = async {
-            loop {
-                let Err(error) = attempt().await;
+        let holds = async {
+            for turn in 1.. {
+                let Err(error) = hold(turn).await;
                 (self.group.on_error)(error);
                 sleep(PAUSE).await;
             }
@@ -203,8 +234,25 @@ where
         tokio::select! {
             biased;
             _ = stop.changed() => {}
-            () = attempts => {}
+            () = holds => {}
         }
+    }
+
+    /// No lock keeps out this worker's own earlier work, if that is slow to stop.
+    fn begin_attempt(
+        &self,
+        number: u32,
+    ) -> Result<(watch::Sender<()>, Arc<watch::Receiver<()>>), Error> {
+        let mut attempts = self.attempts.lock().expect("nothing panics under this lock");
+        let latest = attempts.entry(number).or_default();
+        if latest.strong_count() > 0 {
+            let problem = format!("the earlier work of partition {number} has not stopped yet");
+            return Err(Error::Refused(problem));
+        }
+        let (running, attempt) = watch::channel(());
+        let attempt = Arc::new(attempt);
+        *latest = Arc::downgrade(&attempt);
+        Ok((running, attempt))
     }
 }
 

@@ -100,6 +100,14 @@ impl Sidecar {
         self.session().finish_releases(self.janitor.exit_at());
     }
 
+    /// One whose calls bear an outage for as long as a lock with this `wait` would.
+    pub fn with_wait(&self, wait: Option<Duration>) -> Self {
+        let most = if self.peer.has_answered() { SHORT_PATIENCE } else { self.patience };
+        let least = self.patience.min(most);
+        let patience = wait.map_or(self.patience, |wait| wait.saturating_add(GRACE).max(least));
+        Self { patience, ..self.clone() }
+    }
+
     /// Makes a call that is safe to repeat, until it is answered or patience runs out.
     pub async fn call<T, F>(&self, call: impl FnMut(Wire) -> F) -> Result<T, Error>
     where

@@ -1,11 +1,12 @@
 """Partitions and once."""
 
+import json
 import time
 from collections import Counter
 
 import pytest
 
-from servers import wait_until
+from servers import DIRECT, PATIENCE, wait_until
 
 MINUTE = 60_000
 WORKERS = "g/partitions/workers"
@@ -36,7 +37,17 @@ class Worker:
         assert not self.tokens, "the call returned while its work ran"
         self.call = None
 
+    def leave_slowly(self):
+        numbers = self.running()
+        self.call.send("cancel")
+        self.wait_for(0)
+        for number in numbers:
+            self.call.send("end", str(number))
+        self.wait_until_left()
+
     def _hear(self, word, *rest):
+        if word == "queued":
+            return
         assert word in ("start", "stop"), f"{word} {' '.join(rest)}"
         number = int(rest[0])
         if word == "start":
@@ -107,10 +118,7 @@ def test_a_partition_moves_only_after_its_work_has_ended(stage, join):
     slow.call.send("end", str(1 - kept))
 
     assert newcomer.wait_for(1) == {1 - kept}
-    slow.call.send("cancel")
-    slow.wait_for(0)
-    slow.call.send("end", str(kept))
-    slow.wait_until_left()
+    slow.leave_slowly()
     newcomer.wait_for(2)
 
 
@@ -168,6 +176,60 @@ def test_a_lost_membership_stops_all_work_and_the_worker_joins_again(stage, join
     wait_until(lambda: len(worker.running()) == 3 and worker.starts.total() == 6, "a new start")
     assert worker.stops == Counter(range(3))
     worker.leave()
+
+
+def test_a_worker_that_joins_again_waits_for_its_own_earlier_work(stage, join):
+    slow = join(stage, 1, slow=True)
+    slow.wait_for(1)
+    stage.remove_key("g/partitions/0")
+    slow.wait_for(0)
+
+    stage.remove_key(WORKERS)
+
+    wait_until(lambda: stage.is_held("g/partitions/0"), "a new hold")
+    time.sleep(1.5)
+    assert slow.running() == set()
+    slow.call.send("end", "0")
+    slow.wait_for(1)
+    slow.leave_slowly()
+
+
+def test_a_partition_that_comes_back_does_not_seem_to_wait_for_itself(app, sidecar, join):
+    slow = join(app, 2, slow=True)
+    slow.wait_for(2)
+    visitor = join(app, 2)
+    (kept,) = slow.wait_for(1)
+
+    visitor.leave()
+
+    def owners():
+        url = f"http://{sidecar.address}/v1/queue?name=g/partitions/{1 - kept}"
+        with DIRECT.open(url, None, PATIENCE) as reply:
+            tickets = json.load(reply)["queue"]["tickets"]
+        # The visitor's ticket may outlast its call, and has another note.
+        return [it["owner"] for it in tickets if it["note"] == tickets[0]["note"]]
+
+    wait_until(lambda: len(owners()) == 2, "the worker to queue behind its own hold")
+    assert len(set(owners())) == 2
+    slow.call.send("end", str(1 - kept))
+    slow.wait_for(2)
+    slow.leave_slowly()
+
+
+def test_a_spare_outlasts_an_outage_that_is_longer_than_its_patience(app, sidecar, join):
+    active = join(app, 1, ttl=MINUTE)
+    active.wait_for(1)
+    app.hold("warm-up", patience=1000, wait=MINUTE).unlock()
+    spare = join(app, 1, ttl=2000, patience=1000, on_queued=True)
+    spare.call.expect("queued")
+
+    sidecar.kill()
+    time.sleep(2)
+    sidecar.start()
+
+    active.leave()
+    spare.wait_for(1)
+    spare.leave()
 
 
 def test_a_worker_with_another_count_waits_for_the_group_to_leave(stage, join):
@@ -249,6 +311,14 @@ def test_work_that_has_lost_its_lock_is_not_recorded(stage):
     running(once(stage)).send("return", "again").expect("ran")
 
 
+def test_work_that_was_cancelled_is_not_recorded(stage):
+    runner = running(once(stage, cancellable=True))
+
+    runner.send("cancel").expect("cancelled")
+
+    running(once(stage)).send("return", "again").expect("ran")
+
+
 def test_the_work_runs_again_after_keep(stage):
     running(once(stage, keep=500)).send("return", "old").expect("ran")
 
@@ -264,6 +334,20 @@ def test_a_caller_can_give_up_waiting(stage):
     once(stage, wait=0).expect("busy")
 
     runner.send("return", "x").expect("ran")
+
+
+def test_a_wait_bounds_an_outage_as_it_does_for_a_lock(app, sidecar):
+    for client in ({}, {"patience": 1000}):
+        app.hold("warm-up", wait=MINUTE, **client).unlock()
+    sidecar.kill()
+    started = time.monotonic()
+
+    impatient, patient = once(app, wait=2000, patience=1000), once(app, wait=0)
+
+    impatient.expect("unavailable")
+    assert time.monotonic() - started > 2.9
+    patient.expect("unavailable")
+    assert 4.9 < time.monotonic() - started < 25
 
 
 @pytest.mark.parametrize("size", [0, 4096])

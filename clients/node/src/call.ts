@@ -10,6 +10,7 @@ export function call(
   path: string,
   request: () => Uint8Array,
   signal?: AbortSignal,
+  patienceMs = session.patienceMs,
 ): Promise<Uint8Array> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
@@ -50,7 +51,7 @@ export function call(
       stream.end(message);
     };
     const timer: Timer = new Timer((time) => {
-      const due = timer.giveUpAt(since, session.patienceMs);
+      const due = timer.giveUpAt(since, patienceMs);
       if (time >= due) return fail(toError(outage));
       if (time < retryAt) return Math.min(due, retryAt);
       retryAt = Infinity;
@@ -65,6 +66,6 @@ export function call(
     attempt(request());
     session.onClose.add(onClose);
     signal?.addEventListener("abort", onAbort);
-    timer.wakeBy(since + session.patienceMs);
+    timer.wakeBy(since + patienceMs);
   });
 }

@@ -88,8 +88,9 @@ export class Client implements Disposable {
 
   /**
    * Runs `work` unless it has succeeded within the last `keepMs`, and waits for whoever is running
-   * it now. It runs as in `withLock`, and returns up to 4,096 bytes for all callers. If it fails or
-   * its lock is lost, nothing is recorded and the next caller runs it.
+   * it now. It runs as in `withLock`, and returns up to 4,096 bytes for all callers. If it fails, or
+   * its lock is lost or `signal` aborts before it returns, nothing is recorded and the next caller
+   * runs it.
    */
   once(
     name: string,

@@ -1,6 +1,6 @@
 import { isUint8Array } from "node:util/types";
 import { call } from "./call.js";
-import { toDuration } from "./clock.js";
+import { now, toDuration } from "./clock.js";
 import {
   FinishRequest,
   GetRecordRequest,
@@ -9,7 +9,7 @@ import {
 import { AppHold } from "./hold.js";
 import { checkMs, checkOptions, lockRequest } from "./requests.js";
 import type { Session } from "./session/session.js";
-import { acquire } from "./session/waiting.js";
+import { acquire, patienceOf } from "./session/waiting.js";
 import { PATHS } from "./transport/transport.js";
 import type { OnceOptions, Outcome, Result } from "./types.js";
 import { checkWork, refuseGenerator, runUnder, type Work } from "./work.js";
@@ -33,22 +33,28 @@ export async function once(
   checkOptions(options, [...OPTIONS]);
   const request = lockRequest(name, { ...options, guard: true });
   const keep = toDuration(keepMs);
+  const { waitMs, signal } = request;
+  const began = now();
+  const waitLeft = () => (waitMs && waitMs > 0 ? Math.max(waitMs - (now() - began), 0) : waitMs);
   const recorded = async (): Promise<Outcome | undefined> => {
     const question = () => GetRecordRequest.encode({ name, keep }).finish();
-    const reply = await call(session, PATHS.getRecord, question, request.signal);
+    const patienceMs = patienceOf(session, waitLeft());
+    const reply = await call(session, PATHS.getRecord, question, signal, patienceMs);
     const { record } = GetRecordResponse.decode(reply);
     return record && { ran: false, result: Buffer.from(record.result) };
   };
 
   let outcome = await recorded();
   if (outcome) return outcome;
-  const holding = await acquire(session, request);
+  const holding = await acquire(session, { ...request, waitMs: waitLeft() });
   return runUnder(new AppHold(holding), async (hold) => {
     outcome = await recorded(); // The last holder may have done the work.
     if (outcome) return outcome;
     hold.check();
     const value = refuseGenerator(await work(hold)) ?? "";
-    hold.check(); // Work that a loss has cut short may return normally.
+    // Work that was told to stop may have returned normally, halfway.
+    hold.check();
+    signal?.throwIfAborted();
 
     // Work that succeeded must not run again, whatever it returned.
     const isBytes = typeof value === "string" || isUint8Array(value);

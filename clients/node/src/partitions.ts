@@ -55,16 +55,24 @@ export class Worker {
   }
 
   async #stay(left: AbortSignal): Promise<void> {
-    const { ttlMs, onQueued } = this.options;
+    const { ttlMs } = this.options;
+    let isSpare = false;
+    const onQueued: PartitionsOptions["onQueued"] = async (queued) => {
+      await this.options.onQueued?.(queued);
+      isSpare = true;
+    };
     const join = () =>
       acquire(this.session, lockRequest(this.name, { ttlMs, onQueued, signal: left }, this.count));
-    let first = await join().catch((error) => {
-      if (!left.aborted) throw error;
+    let joining: Promise<Holding> | undefined = join();
+    await joining.catch((error) => {
+      // A spare has joined too, and must outlast an outage as the others do.
+      if (!isSpare && !left.aborted) throw error;
     });
     do {
       await this.#try(undefined, left, async () => {
-        const membership = first ?? (await join());
-        first = undefined;
+        const next = joining ?? join();
+        joining = undefined;
+        const membership = await next;
         await runUnder(new AppHold(membership), (hold) =>
           within([left, hold.signal], (serving) => this.#serve(membership, serving)),
         );

@@ -49,14 +49,6 @@ test("work that unlocks its hold is not recorded", async () => {
   expect((await client.once("early", HOUR_MS, () => {})).ran).toBe(true);
 });
 
-test("an abort after the work has started does not drop its record", async () => {
-  const caller = new AbortController();
-
-  await client.once("aborted", HOUR_MS, () => caller.abort(), { signal: caller.signal });
-
-  expect((await client.once("aborted", HOUR_MS, () => {})).ran).toBe(false);
-});
-
 test("an abort ends the call during an outage", async () => {
   const fake = await FakeSidecar.start();
   const caller = new AbortController();

@@ -87,6 +87,20 @@ def test_a_worker_outlives_a_callback_that_fails(fake, caplog):
     assert errors == ["first"] and "broken" in caplog.text
 
 
+def test_each_start_of_the_work_has_a_signal_of_its_own(fake):
+    stop, signals, seen = threading.Event(), [], []
+
+    def work(partition):
+        signals.append(partition.stopped)
+        if len(signals) == 2:
+            seen.extend(signal.is_set() for signal in signals)
+            stop.set()
+
+    fake.client(patience=60).partitions("g", 1, work, stop=stop)
+
+    assert seen == [True, False]
+
+
 def test_errors_are_logged_by_default(fake, caplog):
     stop = threading.Event()
 
@@ -162,17 +176,21 @@ def test_once_takes_no_option_that_would_let_work_run_twice(fake):
         fake.client().once("job", 60, print, mode="shared")
 
 
-def test_work_is_recorded_although_its_task_is_cancelled(fake):
-    client = fake.aio_client(patience=60)
+def test_work_is_recorded_although_a_cancellation_follows_it(fake):
+    client, callers = fake.aio_client(patience=60), []
 
     async def work(_):
         fake.unavailable(True)
         asyncio.get_running_loop().call_later(0.2, fake.unavailable, False)
-        asyncio.current_task().cancel()
+        asyncio.get_running_loop().call_soon(callers[0].cancel)
         return "sent"
 
+    async def main():
+        callers.append(asyncio.current_task())
+        await client.once("job", 60, work)
+
     with pytest.raises(asyncio.CancelledError):
-        asyncio.run(client.once("job", 60, work))
+        asyncio.run(main())
 
     assert asyncio.run(client.once("job", 60, work)) == sidelock.Outcome(False, b"sent")
 

@@ -21,6 +21,12 @@ export function acquire(session: Session, request: Request): Promise<Holding> {
   });
 }
 
+/** How long a call with this wait goes on through an outage. */
+export function patienceOf(session: Session, waitMs: number | undefined): number {
+  if (waitMs === undefined) return session.patienceMs;
+  return Math.max(waitMs + GRACE_MS, session.shortPatienceMs);
+}
+
 /** A call from its start until the app has the grant. */
 class Waiting implements Entry {
   readonly id: number;
@@ -76,13 +82,10 @@ class Waiting implements Entry {
   }
 
   look(time: number): number {
-    const { timer, patienceMs, shortPatienceMs, silentSince } = this.session;
-    const { waitMs } = this.request;
+    const { timer, silentSince } = this.session;
     const since = this.#outageSince ?? silentSince;
     if (since === undefined) return Infinity;
-    const limitMs =
-      waitMs === undefined ? patienceMs : Math.max(waitMs + GRACE_MS, shortPatienceMs);
-    const due = timer.giveUpAt(since, limitMs);
+    const due = timer.giveUpAt(since, patienceOf(this.session, this.request.waitMs));
     if (time >= due) this.#fail(toError(this.#outage));
     return due;
   }

@@ -114,7 +114,7 @@ class Call:
 
 
 class Unary(Call):
-    """Gives `deliver` the reply or the error, within `patience`."""
+    """Gives `deliver` the reply or the error, within `patience`, by default the client's."""
 
     def __init__(
         self,
@@ -124,10 +124,11 @@ class Unary(Call):
         request: Message,
         reply_type: type[Message],
         deliver: Callable[[Any], object],
+        patience: float | None = None,
     ) -> None:
         super().__init__(reactor, client, method)
         self._request, self._reply_type = request.SerializeToString(), reply_type
-        self._deliver = deliver
+        self._deliver, self._patience = deliver, client.patience if patience is None else patience
         self._reply: Message | None = None
 
     def request(self) -> bytes:
@@ -141,7 +142,7 @@ class Unary(Call):
         self._reply = self._reply_type.FromString(message)
 
     def _begin(self) -> None:
-        self._set_alarm(uptime() + self.client.patience)
+        self._set_alarm(uptime() + self._patience)
         self._open()
 
     def _on_answer(self, error: SidelockError | None) -> None:

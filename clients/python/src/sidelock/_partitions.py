@@ -48,7 +48,7 @@ class Partition(BasePartition):
     """A partition that this worker owns."""
 
     stopped: threading.Event
-    """Set when the work has to return. `is_set` reads the clock, as `check` does."""
+    """Set when the work has to return, or has. `is_set` reads the clock, as `check` does."""
 
     def __init__(self, number: int, claim: Claim, membership: Claim) -> None:
         super().__init__(number, claim)

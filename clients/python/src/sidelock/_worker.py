@@ -16,6 +16,7 @@ from ._mailbox import Mailbox
 from ._native import Job
 from ._reactor import Reactor, Timer
 from ._requests import Plan
+from ._session import ids
 from ._status import outage
 from ._types import Queued
 from .v1.lock_pb2 import LockRequest
@@ -28,12 +29,12 @@ Done = Callable[[BaseException | None], None]
 
 
 class Runner(Protocol):
-    """Runs the app's work under one hold. Neither method blocks."""
+    """Runs the app's work one time. Neither method blocks."""
 
     def start(self, done: Done) -> None: ...
 
     def stop(self) -> None:
-        """Called once, and no start follows."""
+        """Called once, after the start, and at the latest when the work has ended."""
 
 
 class Trouble(NamedTuple):
@@ -58,6 +59,8 @@ class Worker(Call):
         self.mailbox, self.new_runner = mailbox, new_runner
         self.troubles_read = 0
         """The app's thread counts this up."""
+        self.working: set[int] = set()
+        """The numbers whose work has not ended."""
         self._troubles_sent = 0
         self._membership = _Membership(self, plan, "worker")
         self._tenants: dict[int, _Tenant] = {}
@@ -146,7 +149,7 @@ class _Keeper:
         self.claim: Claim | None = None
         self._worker, self._reactor = worker, worker.reactor
         # With the id, a partition that comes back does not seem to wait for itself.
-        self._owner = f"pid {self._reactor.pid}/{role}:{id(self)}"
+        self._owner = f"pid {self._reactor.pid}/{role}:{next(ids)}"
         self._timer: Timer | None = None
 
     def take(self) -> None:
@@ -216,6 +219,7 @@ class _Membership(_Keeper):
             self._worker.leave()
 
     def _on_queued(self, queued: Queued) -> None:
+        self._has_joined = True  # A spare must outlast an outage as the others do.
         self._worker.mailbox.put(queued)
 
     def _on_grant(self, claim: Claim) -> None:
@@ -241,26 +245,37 @@ class _Tenant(_Keeper):
         self._number, self._membership = number, membership
 
     def _on_grant(self, claim: Claim) -> None:
-        self._runner = self._worker.new_runner(self._number, claim, self._membership)
         self._work()
 
     def _work(self) -> None:
-        assert self._runner
+        assert self.claim
+        # No lock keeps out our own earlier work, if that has lost its hold and is slow to stop.
+        if self._number in self._worker.working:
+            error = SidelockError("the partition's earlier work has not stopped yet")
+            self._worker.report(self.plan.target.name, error)
+            return self._after_pause(self._work)
+        self._worker.working.add(self._number)
         self._is_working = True
+        self._runner = self._worker.new_runner(self._number, self.claim, self._membership)
         self._runner.start(lambda error: self._reactor.post(lambda: self._on_done(error)))
 
     def _on_done(self, error: BaseException | None) -> None:
+        self._worker.working.remove(self._number)
         self._is_working = False
         if error is not None:
             self._worker.report(self.plan.target.name, error)
         if self._runner:
+            self._stop_runner()  # What it has left running must not go on beside the next.
             self._after_pause(self._work)
         else:
             self._unlock()
 
-    def _wind_up(self) -> None:
+    def _stop_runner(self) -> None:
         if runner := self._runner:
             self._runner = None
             runner.stop()
+
+    def _wind_up(self) -> None:
+        self._stop_runner()
         if not self._is_working:
             self._unlock()

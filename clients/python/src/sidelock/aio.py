@@ -79,7 +79,10 @@ class Client(BaseClient):
         on_queued: OnQueued | None = None,
         **options: Unpack[OnceOptions],
     ) -> Outcome:
-        """As `sidelock.Client.once`. After the work, a cancellation waits for its record."""
+        """As `sidelock.Client.once`, with a task for the work.
+
+        Work that was cancelled is never recorded. After it, a cancellation waits for its record.
+        """
         order = Order(self._state, once_plan(name, options), None, on_queued)
         return await Once(order, keep, work).run_async(Hold)
 

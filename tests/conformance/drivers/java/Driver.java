@@ -117,10 +117,15 @@ final class Driver extends Thread {
     }
   }
 
-  private byte[] job(Hold hold) throws IOException, InterruptedException {
+  private byte[] job(Hold hold) throws IOException {
     say("running " + hold.fencingToken());
     hold.lost().thenRun(() -> commands.add(new String[] {getName(), "return", "late"}));
-    return end(commands.take());
+    try {
+      return end(commands.take());
+    } catch (InterruptedException cancellation) {
+      interrupt();
+      return "late".getBytes(UTF_8);
+    }
   }
 
   private static byte[] end(String[] words) throws IOException {

@@ -23,7 +23,9 @@ export async function partitions(client, name, { count, slow }, options, say, li
 export async function once(client, name, { keep }, options, say, listen) {
   const work = ({ fencingToken, signal }) =>
     new Promise((resolve, reject) => {
-      signal.addEventListener("abort", () => resolve("late"));
+      for (const stop of [signal, options.signal]) {
+        stop.addEventListener("abort", () => resolve("late"));
+      }
       listen((verb, text) => {
         if (verb === "fail") reject(FAILURE);
         else resolve(verb === "return" ? text : "x".repeat(Number(text)));

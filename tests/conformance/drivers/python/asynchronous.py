@@ -113,6 +113,8 @@ async def run_once(call, client, name, options, commands):
         loss.add_done_callback(lambda _: commands.put_nowait(["return", "late"]))
         try:
             return end_work(*await commands.get())
+        except asyncio.CancelledError:
+            return "late"
         finally:
             loss.cancel()
 

@@ -17,17 +17,22 @@ record Once(Sidelock client, Sidecar sidecar, String name, Duration keep) {
       throw new IllegalArgumentException(
           "once takes only ttl, waitAtMost, note, maxHold, guard, onQueued and owner");
     }
-    Outcome outcome = recordOrNull();
+    long began = Time.now();
+    Outcome outcome = recordOrNull(options);
     if (outcome != null) {
       return outcome;
     }
-    try (Hold hold = client.lock(name, options.guard())) {
+    try (Hold hold = client.lock(name, withWaitLeft(options, began).guard())) {
       // The last holder may have done the work.
-      outcome = recordOrNull();
+      outcome = recordOrNull(withWaitLeft(options, began));
       if (outcome == null) {
         hold.check();
         byte[] result = job.run(hold);
+        // Work that was told to stop may have returned normally, halfway.
         hold.check();
+        if (Thread.interrupted()) {
+          throw new InterruptedException();
+        }
         outcome = finish(hold, result == null ? ByteString.EMPTY : ByteString.copyFrom(result));
       }
     } catch (LostException loss) {
@@ -39,9 +44,20 @@ record Once(Sidelock client, Sidecar sidecar, String name, Duration keep) {
     return outcome;
   }
 
-  private Outcome recordOrNull() throws InterruptedException {
+  private static Options withWaitLeft(Options options, long began) {
+    long wait = Time.nanos(options.request.getWait());
+    long left = Math.max(wait - (Time.now() - began), 0);
+    return wait > 0 ? options.waitAtMost(Duration.ofNanos(left)) : options;
+  }
+
+  /** It bears an outage for as long as a lock with these options would. */
+  private Outcome recordOrNull(Options options) throws InterruptedException {
+    long patience =
+        options.request.hasWait()
+            ? Math.max(Time.nanos(options.request.getWait()) + Sidecar.GRACE, sidecar.shortPatience)
+            : sidecar.patience;
     var request = GetRecordRequest.newBuilder().setName(name).setKeep(Time.toProto(keep)).build();
-    var reply = sidecar.call(OnceServiceGrpc.getGetRecordMethod(), () -> request);
+    var reply = sidecar.call(OnceServiceGrpc.getGetRecordMethod(), () -> request, patience);
     return reply.hasRecord() ? new Outcome(false, reply.getRecord().getResult()) : null;
   }
 
@@ -53,7 +69,7 @@ record Once(Sidelock client, Sidecar sidecar, String name, Duration keep) {
             .setKeep(Time.toProto(keep))
             .setResult(result.substring(0, Math.min(result.size(), MOST_SENT)))
             .build();
-    boolean wasInterrupted = Thread.interrupted();
+    boolean wasInterrupted = false;
     try {
       while (true) {
         try {

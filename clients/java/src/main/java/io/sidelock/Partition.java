@@ -10,15 +10,12 @@ public final class Partition {
   }
 
   private final int number;
-  private final Hold hold;
-  private final Hold membership;
-  private final Thread thread = Thread.currentThread();
-  private volatile boolean isTold;
+  private final Tenure tenure;
+  private volatile boolean hasEnded;
 
-  Partition(int number, Hold hold, Hold membership) {
+  Partition(int number, Tenure tenure) {
     this.number = number;
-    this.hold = hold;
-    this.membership = membership;
+    this.tenure = tenure;
   }
 
   /** From 0. */
@@ -28,34 +25,31 @@ public final class Partition {
 
   /** Higher than the token of every earlier owner of this partition. */
   public long fencingToken() {
-    return hold.fencingToken();
+    return tenure.hold.fencingToken();
   }
 
   /**
    * Throws {@link LostException} unless its lock is live, as it is while the work stops to move.
    */
   public void check() {
-    hold.check();
+    tenure.hold.check();
   }
 
   /**
-   * Whether the work has to return. Unlike an interrupt, nothing clears this, and it reads the
-   * clock, so a pause shows.
+   * Whether the work has to return, or has. Unlike an interrupt, nothing clears this, and it reads
+   * the clock, so a pause shows.
    */
   public boolean isStopped() {
-    return isTold || hold.held.lossOrNull() != null || membership.held.lossOrNull() != null;
+    return hasEnded || tenure.isStopped();
   }
 
   @Override
   public String toString() {
-    return hold.toString();
+    return tenure.hold.toString();
   }
 
-  /** Interrupts only once, so that neither a clean-up nor a later hold meets a late notice. */
-  synchronized void stop() {
-    if (!isTold) {
-      isTold = true;
-      thread.interrupt();
-    }
+  /** What this run of the work has left running must not go on beside the next. */
+  void end() {
+    hasEnded = true;
   }
 }

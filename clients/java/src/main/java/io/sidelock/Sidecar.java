@@ -53,6 +53,11 @@ final class Sidecar {
 
   /** Repeats a call while the sidecar is unavailable, for as long as the patience lasts. */
   <Q, R> R call(MethodDescriptor<Q, R> method, Supplier<Q> request) throws InterruptedException {
+    return call(method, request, patience);
+  }
+
+  <Q, R> R call(MethodDescriptor<Q, R> method, Supplier<Q> request, long patience)
+      throws InterruptedException {
     var outage = new Stopwatch();
     while (true) {
       Q next = request.get();

@@ -112,8 +112,8 @@ public final class Sidelock implements AutoCloseable {
 
   /**
    * Runs {@code work} under the lock, unless it has succeeded anywhere within the last {@code
-   * keep}. Every caller gets its result. If it throws, loses the lock or crashes before it is
-   * recorded, the next caller runs it.
+   * keep}. Every caller gets its result. If it throws, returns on an interrupted thread, loses the
+   * lock or crashes before it is recorded, the next caller runs it.
    *
    * @param options only ttl, waitAtMost, note, maxHold, guard, onQueued and owner
    */

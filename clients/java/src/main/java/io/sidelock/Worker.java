@@ -27,10 +27,13 @@ final class Worker {
   private final Partition.Work work;
   private final WorkerOptions options;
 
-  // Only the caller's thread uses this.
+  // Only the caller's thread uses these two.
   private final Map<Integer, Tenant> share = new HashMap<>();
+  private boolean hasJoined;
   // Also those that are still stopping.
   private final Set<Tenant> running = ConcurrentHashMap.newKeySet();
+  // The numbers whose work has not returned.
+  private final Set<Integer> working = ConcurrentHashMap.newKeySet();
 
   Worker(Sidelock client, Sidecar sidecar, Partition.Work work, WorkerOptions options) {
     this.client = client;
@@ -45,13 +48,9 @@ final class Worker {
       throw new IllegalArgumentException("a group cannot have " + count + " partitions");
     }
     sidecar.requireOpen();
-    Options join =
-        options
-            .lock
-            .partitions(count)
-            .onQueued(queued -> callBack(() -> options.onQueued.accept(queued)));
+    Options join = options.lock.partitions(count).onQueued(this::onQueued);
     try {
-      for (boolean hasJoined = false; !sidecar.isClosed(); ) {
+      while (!sidecar.isClosed()) {
         try (Hold membership = client.lock(name, join)) {
           hasJoined = true;
           serve(membership);
@@ -68,6 +67,12 @@ final class Worker {
     } finally {
       awaitAllWork();
     }
+  }
+
+  /** A spare has joined too, and must outlast an outage as the others do. */
+  private void onQueued(Queued queued) {
+    hasJoined = true;
+    callBack(() -> options.onQueued.accept(queued));
   }
 
   /** Ends only by an exception. It waits for no work, so a slow partition holds up no other. */
@@ -172,7 +177,7 @@ final class Worker {
 
     private volatile boolean isDismissed;
     // Null without a hold.
-    private volatile Partition partition;
+    private volatile Tenure tenure;
 
     Tenant(int number, WatchShareResponse share, Hold membership) {
       super("sidelock-partition-" + number);
@@ -186,7 +191,7 @@ final class Worker {
 
     void dismiss() {
       isDismissed = true;
-      Partition current = partition;
+      Tenure current = tenure;
       if (current == null) {
         interrupt();
       } else {
@@ -210,12 +215,12 @@ final class Worker {
     }
 
     private void workUnder(Hold hold) {
-      var current = new Partition(number, hold, membership);
-      partition = current;
+      var current = new Tenure(hold, membership);
+      tenure = current;
       hold.lost().thenRun(current::stop);
       while (!isDismissed && !current.isStopped()) {
         try {
-          work.run(current);
+          attempt(current);
         } catch (Throwable error) {
           // It would close the channel of a log.
           Thread.interrupted();
@@ -228,7 +233,21 @@ final class Worker {
       // Uses up its one interrupt.
       current.stop();
       Thread.interrupted();
-      partition = null;
+      tenure = null;
+    }
+
+    private void attempt(Tenure current) throws Exception {
+      // No lock keeps out our own earlier work, if that has lost its hold and is slow to stop.
+      if (!working.add(number)) {
+        throw new IllegalStateException("the partition's earlier work has not stopped yet");
+      }
+      var partition = new Partition(number, current);
+      try {
+        work.run(partition);
+      } finally {
+        partition.end();
+        working.remove(number);
+      }
     }
 
     private static boolean isInterrupt(Throwable error) {

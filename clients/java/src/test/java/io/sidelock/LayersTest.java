@@ -1,6 +1,5 @@
 package io.sidelock;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertSame;
@@ -81,18 +80,21 @@ class LayersTest {
   }
 
   @Test
-  void workIsRecordedAlthoughItsThreadIsInterrupted() throws InterruptedException {
-    Job<RuntimeException> work =
-        hold -> {
-          caller.interrupt();
-          return "sent".getBytes(UTF_8);
+  void eachStartOfTheWorkHasASignalOfItsOwn() {
+    var starts = new CopyOnWriteArrayList<Partition>();
+    var seen = new CopyOnWriteArrayList<Boolean>();
+    Partition.Work work =
+        partition -> {
+          starts.add(partition);
+          if (starts.size() == 2) {
+            starts.forEach(start -> seen.add(start.isStopped()));
+            caller.interrupt();
+          }
         };
 
-    assertTrue(client.once("job", HOUR, work).ran());
+    assertThrows(InterruptedException.class, () -> client.partitions("g", 1, work, options));
 
-    assertTrue(Thread.interrupted());
-    assertEquals(
-        new Outcome(false, ByteString.copyFromUtf8("sent")), client.once("job", HOUR, work));
+    assertEquals(List.of(true, false), seen);
   }
 
   @Test
