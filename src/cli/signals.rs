@@ -17,6 +17,7 @@ const SI_KERNEL: i32 = 0x80;
 pub struct Signals {
     delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
     ctrl_c_was_typed: bool,
+    stop: Option<i32>,
 }
 
 pub struct Caught {
@@ -33,7 +34,7 @@ impl Signals {
         let (reader, writer) = UnixStream::pair()?;
         let delivery =
             SignalDelivery::with_pipe(reader, writer.into_std()?, WithRawSiginfo, numbers)?;
-        Ok(Self { delivery, ctrl_c_was_typed: false })
+        Ok(Self { delivery, ctrl_c_was_typed: false, stop: None })
     }
 
     /// Cancel safe.
@@ -51,14 +52,21 @@ impl Signals {
         let info = self.delivery.pending().next()?;
         let typed = info.si_code == SI_KERNEL && [SIGINT, SIGQUIT].contains(&info.si_signo);
         self.ctrl_c_was_typed |= typed && info.si_signo == SIGINT;
+        self.stop = self.stop.or(Some(info.si_signo).filter(|it| ![SIGUSR1, SIGUSR2].contains(it)));
         Some(Caught { number: info.si_signo, typed })
+    }
+
+    /// The first signal so far that asked to stop.
+    pub fn stop(&mut self) -> Option<i32> {
+        while self.pending().is_some() {}
+        self.stop
     }
 
     /// A shell stops its script on Ctrl-C only if the child died of it, so this does not return
     /// then. The shell still sees the same code.
     pub fn exit_with(mut self, code: u8) -> ExitCode {
         // The command may have died of it before it reached us.
-        while self.pending().is_some() {}
+        self.stop();
         // A container's first process cannot die of its own signal.
         if self.ctrl_c_was_typed && code == exit::by_signal(SIGINT) && std::process::id() != 1 {
             let _ = emulate_default_handler(SIGINT);

@@ -143,3 +143,16 @@ async fn a_daemon_outlives_the_lock_only_with_the_flag_that_the_message_names() 
     assert_eq!(survivors(&(stopped.stdout + &killed.stdout)), [0; 0]);
     assert_eq!(queue(&sidecar, "reload").await, []);
 }
+
+#[tokio::test]
+async fn a_command_that_was_told_to_stop_is_not_done_whatever_it_exits_with() {
+    let sidecar = Sidecar::dev().await;
+    let script = format!("trap 'exit 0' TERM; {WORKER}");
+    let mut halfway = start(wrapping(&sidecar, "run --once 1h job", &script)).await;
+
+    halfway.terminate();
+
+    assert_eq!(exit_code(&mut halfway).await, 143);
+    let again = finish(wrapping(&sidecar, "run --once 1h job", "echo again")).await;
+    assert_eq!(again.success().trim(), "again");
+}

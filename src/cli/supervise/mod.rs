@@ -121,7 +121,13 @@ impl Job {
 
     /// Runs the command to its end, then releases the lock. Returns the exit code.
     pub async fn run(mut self, guard: Guard, signals: &mut Signals) -> anyhow::Result<u8> {
-        let ending = self.supervise(&guard, passed_on(signals)).await;
+        let mut ending = self.supervise(&guard, passed_on(signals)).await;
+        if let (Some(_), Some(signal), Ok(Ending { code: code @ 0, .. })) =
+            (self.keep, signals.stop(), &mut ending)
+        {
+            output::say("the command was told to stop, so it is not recorded as done");
+            *code = exit::by_signal(signal);
+        }
         let cut_short = ending.as_ref().is_ok_and(|ending| ending.cut_short);
         let has_failed = !matches!(ending, Ok(Ending { code: 0, cut_short: false, .. }));
         if let (Some(keep), false) = (self.keep, has_failed) {
