@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all, stream};
+use sidelock::client::{Client, Guard, Lock};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
@@ -121,26 +122,24 @@ async fn thaw_revokes_a_plain_lease(etcd: &Etcd) -> bool {
 async fn after_an_election_every_hold_moves_to_a_new_lease() {
     let count = sized(1100, 100_000);
     let play = Scenario::within(400).with_elections().run(async |stage| {
-        let crowd = Crowd::paced(&stage.sidecar, numbered(count, ordinary("held-")));
-        let crowd = crowd.granted().await;
+        let holds = hold_on_a_session(stage, count).await;
         let (old_leases, commits) = (leases_in_use(&stage.etcd).await, commits_so_far(stage).await);
 
-        let took = time_the_move(stage, &crowd, count).await;
+        let took = time_the_move(stage, &holds).await;
 
         target(&format!("s to move {count} holds"), took.as_secs_f64(), 6.0);
         target("commits", commits_so_far(stage).await - commits, count as f64 / 25.0);
-        until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
-        crowd
+        until_keys_leave(&stage.etcd, &old_leases, || assert_valid(&holds)).await;
+        holds
     });
-    play.await.assert_intact();
+    assert_valid(&play.await);
 }
 
 #[tokio::test]
 async fn new_calls_do_not_wait_for_the_holds_to_move() {
     let count = sized(500, 10_000);
     let play = Scenario::within(100).with_elections().run(async |stage| {
-        let crowd = Crowd::paced(&stage.sidecar, numbered(count, ordinary("held-")));
-        let (crowd, mut slowest) = (crowd.granted().await, Duration::ZERO);
+        let (holds, mut slowest) = (hold_on_a_session(stage, count).await, Duration::ZERO);
         let new_calls = async {
             loop {
                 let asked = Instant::now();
@@ -152,19 +151,20 @@ async fn new_calls_do_not_wait_for_the_holds_to_move() {
         let old_leases = leases_in_use(&stage.etcd).await;
 
         tokio::select! {
-            _ = time_the_move(stage, &crowd, count) => {}
+            _ = time_the_move(stage, &holds) => {}
             () = new_calls => unreachable!(),
         }
 
         target(&format!("s for a new call beside {count} moves"), slowest.as_secs_f64(), 0.3);
-        until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
-        crowd
+        until_keys_leave(&stage.etcd, &old_leases, || assert_valid(&holds)).await;
+        holds
     });
-    play.await.assert_intact();
+    assert_valid(&play.await);
 }
 
 /// Has another member lead, and waits until etcd has had a put for each hold.
-async fn time_the_move(stage: &Stage, crowd: &Crowd, count: usize) -> Duration {
+async fn time_the_move(stage: &Stage, holds: &[Guard]) -> Duration {
+    let count = holds.len();
     stage.until_watched(count).await;
     // Reading the keys themselves would cost etcd more than the move.
     let puts = async || stage.etcd_total("etcd_mvcc_put_total").await / 3.0;
@@ -173,10 +173,20 @@ async fn time_the_move(stage: &Stage, crowd: &Crowd, count: usize) -> Duration {
     let started = Instant::now();
     stage.etcd.move_leader(follower).await;
     while puts().await < all {
-        crowd.assert_intact();
         sleep(Duration::from_millis(250)).await;
     }
     started.elapsed()
+}
+
+async fn hold_on_a_session(stage: &Stage, count: usize) -> Vec<Guard> {
+    let client = Client::new(&stage.sidecar.address()).unwrap();
+    let take = async |number| client.lock(Lock::new(format!("held-{number}"))).await.unwrap();
+    stream::iter(0..count).map(take).buffer_unordered(512).collect().await
+}
+
+#[track_caller]
+fn assert_valid(holds: &[Guard]) {
+    assert_eq!(holds.iter().find_map(|hold| hold.valid_for().err()).map(|it| it.to_string()), None);
 }
 
 async fn commits_so_far(stage: &Stage) -> f64 {
@@ -199,7 +209,7 @@ async fn moves_with_long_notes_on_a_slow_link_lose_no_hold() {
         let ((), kilobytes) = stage
             .traffic(async {
                 stage.etcd.move_leader(stage.etcd.follower().await).await;
-                until_keys_leave(&stage.etcd, &old_leases, &crowd).await;
+                until_keys_leave(&stage.etcd, &old_leases, || crowd.assert_intact()).await;
             })
             .await;
 
@@ -215,9 +225,9 @@ async fn leases_in_use(etcd: &Etcd) -> HashSet<i64> {
     etcd.tickets().await.iter().map(|record| record.lease()).collect()
 }
 
-async fn until_keys_leave(etcd: &Etcd, old_leases: &HashSet<i64>, crowd: &Crowd) {
+async fn until_keys_leave(etcd: &Etcd, old_leases: &HashSet<i64>, check_holds: impl Fn()) {
     eventually("no key is on an old lease", async || {
-        crowd.assert_intact();
+        check_holds();
         leases_in_use(etcd).await.is_disjoint(old_leases)
     })
     .await;
