@@ -1,6 +1,6 @@
 //! What the checker knows of every ticket that etcd has ever had.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use sidelock::internals::{
     engine::format::{Handle, Label, Mode},
@@ -17,7 +17,8 @@ pub struct Ticket {
     pub rank: Rank,
     pub mode: Mode,
     pub since: Time,
-    /// Both are unset for another etcd client.
+    /// These are unset for another etcd client.
+    pub first_ttl: Option<Duration>,
     pub token: Option<i64>,
     pub sidecar: Option<Arc<str>>,
 }
@@ -38,6 +39,7 @@ impl Tickets {
             rank: (record.created + self.revisions_undone) * 1000 + place,
             mode: label.as_ref().map_or(Mode::Exclusive, |label| label.terms.mode),
             since,
+            first_ttl: label.as_ref().map(|label| label.terms.ttl),
             token: offset.map(|offset| (record.created + offset) * 1000 + place),
             sidecar: label.map(|label| label.sidecar),
         };

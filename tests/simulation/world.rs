@@ -162,8 +162,9 @@ impl World {
         };
         if !self.run_until(quiet_since + Duration::from_secs(14), is_clean) {
             for record in self.keys() {
+                // A shorter `ttl` from `Extend` counts only once the key has moved.
                 let is_long_or_foreign =
-                    Label::of(record).is_none_or(|label| label.terms.ttl.as_secs() > 30);
+                    self.tickets.of(record).first_ttl.is_none_or(|ttl| ttl.as_secs() > 30);
                 assert!(is_long_or_foreign, "no orphans: {record:?} stays");
             }
             assert!(
