@@ -53,7 +53,7 @@ impl Report {
         let setting = Setting {
             command: format!("scripts/bench {}", args.join(" ")),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            build: if cfg!(debug_assertions) { "debug" } else { "release" },
+            build: if cfg!(debug_assertions) { "debug" } else { "optimised" },
             etcd: etcd_version()?,
             secure,
             cores: thread::available_parallelism()?.get(),

@@ -22,7 +22,7 @@ use super::{Args, Figure, Target, held::requests_so_far};
 use crate::{
     peers::sidecar::App,
     report::Progress,
-    support::{Etcd, Sidecar},
+    support::{Etcd, Sidecar, eventually},
     usage,
 };
 
@@ -88,6 +88,9 @@ pub async fn partitions(args: &Args, progress: &Progress) -> Result<Vec<Figure>>
     let writes = etcd.revision().await - revision;
     let memory = sidecars.iter().map(|it| usage::megabytes(it)).collect::<Result<Vec<_>>>()?;
     let overlaps = group.tally.borrow().overlaps;
+    // Each client would otherwise wait at the exit to unlock on a sidecar that is gone.
+    group.workers.clear();
+    eventually("every worker has left", async || etcd.tickets().await.is_empty()).await;
     Ok(vec![
         Figure::new(
             format!("{workers} workers start on {} partitions, s", args.partitions),

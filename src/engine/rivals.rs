@@ -27,6 +27,8 @@ const MAX_KEPT: usize = 4096;
 /// Keeping a name costs a watch, and makes a rival wait for a delete. So it starts only with this
 /// many turns in a row, each soon after the last, and stops for a while when a rival has come.
 const TURNS_TO_KEEP: u8 = 3;
+/// Where one name has had a rival, others probably will. So meanwhile they take this many.
+const TURNS_TO_KEEP_AMONG_RIVALS: u8 = 32;
 const SOON: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_A_RIVAL: Duration = Duration::from_secs(30);
 const MAX_HABITS: usize = 4 * MAX_KEPT;
@@ -35,6 +37,7 @@ pub struct Rivals {
     /// By queue.
     kept: BTreeMap<Key, Kept>,
     habits: HashMap<Key, Habit>,
+    wary_until: Option<Instant>,
     to_read: BTreeSet<Key>,
     next_round: Option<Instant>,
     throttle: Throttle,
@@ -61,8 +64,8 @@ pub struct Look {
 
 impl Rivals {
     pub fn new(ids: &mut Ids) -> Self {
-        let (kept, habits, to_read) = Default::default();
-        Self { kept, habits, to_read, next_round: None, throttle: Throttle::new(ids) }
+        let (kept, habits, wary_until, to_read, next_round) = Default::default();
+        Self { kept, habits, wary_until, to_read, next_round, throttle: Throttle::new(ids) }
     }
 
     /// Until when the ticket may take it that nobody else wants its name.
@@ -73,7 +76,9 @@ impl Rivals {
     /// Keeps the name, if that is likely to pay.
     pub fn begin_turn(&mut self, kept: Kept, watches: &mut Watches, now: Instant) {
         let queue = queue_of(&kept.key);
-        if self.count_turn(&queue, now) >= TURNS_TO_KEEP && self.kept.len() < MAX_KEPT {
+        let is_wary = Some(now) < self.wary_until;
+        let turns = if is_wary { TURNS_TO_KEEP_AMONG_RIVALS } else { TURNS_TO_KEEP };
+        if self.count_turn(&queue, now) >= turns && self.kept.len() < MAX_KEPT {
             watches.start(Interest::Rivals, &queue, now);
             self.kept.insert(queue, kept);
             self.next_round.get_or_insert(now + READ_PERIOD);
@@ -153,7 +158,8 @@ impl Rivals {
     fn give_way(&mut self, queue: Key, watches: &mut Watches, now: Instant) -> Option<TicketId> {
         let ticket = self.kept.get(&queue)?.ticket;
         self.end_turn(&queue, ticket, watches);
-        self.remember(queue, Habit::Contested { until: now + PAUSE_AFTER_A_RIVAL });
+        let until = *self.wary_until.insert(now + PAUSE_AFTER_A_RIVAL);
+        self.remember(queue, Habit::Contested { until });
         Some(ticket)
     }
 
