@@ -140,11 +140,14 @@ impl<'a> Hold<'a> {
             && !self.is_one_with(other)
     }
 
-    /// When etcd had surely recorded it. A retry may have left its first place for a new one, and
-    /// an unfair call may wait without one.
+    /// When etcd had surely recorded it. A retry may have left its first place for a new one, as may
+    /// a call with several names that had time to step aside. An unfair call may wait without one.
     pub fn queued_by(&self) -> Micros {
         let queued = self.call.first(|step| matches!(step, Step::Queued));
-        queued.filter(|_| !self.call.was_retried() && !self.call.ask.unfair).unwrap_or(self.start)
+        let may_step_aside =
+            self.call.ask.names.len() > 1 && self.start - self.call.asked >= 500 * MILLISECOND;
+        let has_moved = self.call.was_retried() || self.call.ask.unfair || may_step_aside;
+        queued.filter(|_| !has_moved).unwrap_or(self.start)
     }
 
     /// Whether their tokens say which of the two etcd recorded first.
