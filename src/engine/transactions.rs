@@ -35,7 +35,7 @@ pub fn next_request(
                 }
             }
         }
-        left_out.into_iter().rev().for_each(|(id, lane)| etcd.commits.put_back(id, lane));
+        left_out.into_iter().rev().for_each(|(id, lane)| etcd.commits.put_back(id, lane, None));
         if let Some(request) = etcd.commits.begin(draft, now) {
             return Some(request);
         }

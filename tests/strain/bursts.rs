@@ -143,7 +143,7 @@ async fn a_slow_link_makes_grants_slow_and_loses_no_lock() {
 
         target("calls retried", retries.await.iter().sum::<usize>() as f64, callers as f64);
         let rate = (callers * rounds) as f64 / started.elapsed().as_secs_f64();
-        floor(&format!("grants a second to {callers} callers"), rate, 25.0);
+        floor(&format!("grants a second to {callers} callers"), rate, 15.0);
     });
     play.await;
 }

@@ -68,7 +68,7 @@ async fn a_lock_reads_the_names_nested_in_it_only_once() {
         let later = kilobytes_for(stage, async || lock_and_unlock(stage, "a").await).await;
 
         let what = format!("KB for the first lock and unlock of a, above {count} held names");
-        limit(&what, first, 10.0 * PAGE_KILOBYTES);
+        limit(&what, first, 0.4 * count as f64);
         limit("KB for a later one", later, 2.0 * PAGE_KILOBYTES);
         target("ms for a later one", started.elapsed().as_secs_f64() * 1e3 / 3.0, 1000.0);
         nested
@@ -157,7 +157,7 @@ async fn huge_foreign_values_fill_no_memory_and_delay_no_other_lock() {
         };
 
         let what = format!("MB read for a try and a waiter behind {count} MB");
-        limit(&what, kilobytes / 1e3, 4.0 * f64::from(count) + 100.0);
+        limit(&what, kilobytes / 1e3, 4.0 * f64::from(count));
         target("ms for the slowest other lock and unlock", slowest.as_secs_f64() * 1e3, 1000.0);
         assert_eq!(queue(sidecar, "huge").await.length, count + 1);
         for key in keys {

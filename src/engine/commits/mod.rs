@@ -7,7 +7,7 @@ mod batch_delay;
 mod draft;
 
 use std::{
-    collections::VecDeque,
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
@@ -30,7 +30,9 @@ const MAX_IN_FLIGHT: usize = 3;
 const LAGGING: Duration = Duration::from_millis(100);
 
 pub struct Commits {
-    lanes: [VecDeque<TicketId>; Lane::ALL.len()],
+    /// Each by the time at which a hold would be lost, if any, and then in the order of arrival.
+    lanes: [BTreeMap<(Option<Instant>, i64), TicketId>; Lane::ALL.len()],
+    arrivals: i64,
     throttle: Throttle,
     delay: BatchDelay,
     /// Somebody waits for one of the deletes, so they do not wait for company.
@@ -81,6 +83,7 @@ impl Commits {
     pub fn new(ids: &mut Ids, now: Instant) -> Self {
         Self {
             lanes: Default::default(),
+            arrivals: 0,
             throttle: Throttle::new(ids),
             delay: BatchDelay::default(),
             is_pressing: false,
@@ -95,19 +98,28 @@ impl Commits {
 
     #[cfg(feature = "internals")]
     pub fn queued(&self) -> impl Iterator<Item = (TicketId, Lane)> {
-        let lane = |lane: Lane| self.lanes[lane as usize].iter().map(move |id| (*id, lane));
+        let lane = |lane: Lane| self.lanes[lane as usize].values().map(move |id| (*id, lane));
         Lane::ALL.into_iter().flat_map(lane)
     }
 
-    pub fn queue(&mut self, ticket: TicketId, lane: Lane, is_pressing: bool, now: Instant) {
-        self.lanes[lane as usize].push_back(ticket);
+    pub fn queue(
+        &mut self,
+        ticket: TicketId,
+        lane: Lane,
+        lost_at: Option<Instant>,
+        is_pressing: bool,
+        now: Instant,
+    ) {
+        self.arrivals += 1;
+        self.lanes[lane as usize].insert((lost_at, self.arrivals), ticket);
         self.delay.note_write(now);
         self.is_pressing |= is_pressing;
     }
 
-    /// Returns a ticket to the front of its lane.
-    pub fn put_back(&mut self, ticket: TicketId, lane: Lane) {
-        self.lanes[lane as usize].push_front(ticket);
+    /// Returns a ticket to its lane, ahead of all that are no more urgent.
+    pub fn put_back(&mut self, ticket: TicketId, lane: Lane, lost_at: Option<Instant>) {
+        self.arrivals += 1;
+        self.lanes[lane as usize].insert((lost_at, -self.arrivals), ticket);
     }
 
     /// Lets transactions go at once, whatever has failed before.
@@ -154,7 +166,7 @@ impl Commits {
             false => Lane::ALL,
         };
         let mut lanes = order.into_iter().filter(|lane| draft.takes(*lane));
-        lanes.find_map(|lane| Some((self.lanes[lane as usize].pop_front()?, lane)))
+        lanes.find_map(|lane| Some((self.lanes[lane as usize].pop_first()?.1, lane)))
     }
 
     pub fn begin(&mut self, draft: Draft, now: Instant) -> Option<(Request, Batch)> {
@@ -220,7 +232,7 @@ impl Commits {
     }
 
     fn backlog(&self) -> usize {
-        self.lanes.iter().map(VecDeque::len).sum()
+        self.lanes.iter().map(BTreeMap::len).sum()
     }
 
     fn has_releases(&self) -> bool {

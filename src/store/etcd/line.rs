@@ -82,8 +82,10 @@ impl Line {
         self.client.kv_client().max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
+    /// What a slow reader has missed comes in one reply. etcd could split it, but takes quadratic time
+    /// for that: a minute for 50,000 deletes. A longer reply starts the watches again.
     pub fn watches(&self) -> WatchClient {
-        self.client.watch_client().max_decoding_message_size(MAX_REPLY_BYTES)
+        self.client.watch_client().max_decoding_message_size(4 * MAX_REPLY_BYTES)
     }
 
     pub fn pulse(&self) -> Pulse {

@@ -219,8 +219,7 @@ fn creation(id: WatchId, target: &WatchTarget) -> (&[u8], Option<WatchOptions>) 
     match target {
         WatchTarget::Deletes(key) => (key, Some(options.with_filters([WatchFilterType::NoPut]))),
         WatchTarget::Changes(key) => (key, Some(options)),
-        // What a slow reader has missed comes in one reply, which would pass our limit in bytes.
-        WatchTarget::Prefix(prefix) => (prefix, Some(options.with_prefix().with_fragment())),
+        WatchTarget::Prefix(prefix) => (prefix, Some(options.with_prefix())),
     }
 }
 

@@ -89,7 +89,8 @@ impl Keys {
                 self.writer.progress = Progress::Queued(lane);
                 let is_pressing = operation == Operation::Delete
                     && self.stored().is_some_and(|stored| stored.is_in_the_way(&etcd.queues));
-                etcd.commits.queue(self.ticket, lane, is_pressing, now);
+                let lost_at = self.lost_at(lane, etcd);
+                etcd.commits.queue(self.ticket, lane, lost_at, is_pressing, now);
             }
             Some(NextWrite::AfterRenewal(lease)) => etcd.leases.renew_for(lease, self.ticket, now),
             Some(NextWrite::Ready(..)) | None => {}
@@ -149,6 +150,11 @@ impl Keys {
             Goal::Delete => true,
         };
         self.writer.is_postponed(now) && !is_pressing
+    }
+
+    /// When a hold ends if this write has not landed.
+    fn lost_at(&self, lane: Lane, etcd: &EtcdState) -> Option<Instant> {
+        self.safe_until(&etcd.leases).filter(|_| lane == Lane::Hold)
     }
 
     /// The write that brings the goal nearer.
@@ -244,7 +250,7 @@ impl Keys {
         self.writer.may_have_deleted |= operation == Operation::Delete && failure.may_land;
         // To the front of its lane, so that calls keep their order.
         self.writer.progress = Progress::Queued(lane);
-        etcd.commits.put_back(self.ticket, lane);
+        etcd.commits.put_back(self.ticket, lane, self.lost_at(lane, etcd));
 
         let lease = operation.lease()?;
         if let Blame::MissingLease = failure.blame {
