@@ -2,6 +2,7 @@
 
 use super::{
     call::{CallId, Error, HandleCall, Limit, LockRequest, Loss, TokenQuery},
+    checks::KeyRead,
     context::Context,
     directory::Alias,
     format::{Handle, Label},
@@ -51,7 +52,7 @@ pub fn with_handle(
     lookups: &mut Lookups,
     cx: &mut Context,
 ) {
-    let Some(request) = serve_if_known(request, tickets, cx) else { return };
+    let Some(request) = serve_if_known(request, false, tickets, cx) else { return };
     let (config, outbox) = (&cx.sidecar.config, &mut cx.sidecar.outbox);
     let prefix = config.layout.prefix().as_bytes();
     if !request.handle.keys.iter().all(|key| key.starts_with(prefix)) {
@@ -67,8 +68,11 @@ pub fn with_handle(
 /// Adopts the hold of a handle whose keys have been read, and serves its call.
 pub fn adopt(looked_up: LookedUp, tickets: &mut Tickets, cx: &mut Context) {
     let LookedUp { request, records, revision } = looked_up;
-    // Another call may have adopted it meanwhile.
-    let Some(request) = serve_if_known(request, tickets, cx) else { return };
+    // Another call may have adopted its keys.
+    for (key, record) in request.handle.keys.iter().cloned().zip(records.clone()) {
+        tickets.observe(&KeyRead { key, record, revision }, cx);
+    }
+    let Some(request) = serve_if_known(request, true, tickets, cx) else { return };
     match verify(&request.handle, records, cx) {
         Ok((label, records)) => {
             let mut ticket = Ticket::adopt(&request.handle, label, records, revision, cx);
@@ -128,6 +132,7 @@ fn expire_and_find(alias: Alias, tickets: &mut Tickets, cx: &mut Context) -> Opt
 /// Gives the call back if only etcd can tell.
 fn serve_if_known(
     request: HandleCall,
+    was_looked_up: bool,
     tickets: &mut Tickets,
     cx: &mut Context,
 ) -> Option<HandleCall> {
@@ -136,6 +141,9 @@ fn serve_if_known(
     let is_meant =
         |it: &&Ticket| it.keys().position().is_some_and(|it| it.created == handle.created);
     let error = match (owners().find(is_meant), cx.sidecar.directory.loss_of(handle)) {
+        (Some(ticket), _) if !was_looked_up && ticket.has_yet_to_adopt(handle) => {
+            return Some(request);
+        }
         (Some(ticket), _) if handle.opens(ticket.keys().label()) => {
             let (id, was_waiting) = (ticket.id(), ticket.waiter().is_some());
             tickets.change(id, |ticket| ticket.serve(request, cx));

@@ -11,7 +11,7 @@ use super::{
     format::{Label, Layout},
     ids::RequestId,
 };
-use crate::store::{Reply, Request, StoreError, WatchCommand, WatchEvent};
+use crate::store::{MAX_OPERATIONS, Reply, Request, StoreError, WatchCommand, WatchEvent};
 
 pub const PAGE_SIZE: usize = 1024;
 
@@ -31,22 +31,29 @@ pub struct Config {
     pub has_offset: bool,
 }
 
-/// Numbers of keys. The simulation makes them small.
+/// The simulation makes these small.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
-    /// In one page of a queue.
+    /// Keys in one page of a queue.
     pub page: usize,
-    /// On one lease.
+    /// Keys on one lease, unless one ticket has more.
     pub lease: usize,
-    /// With more of its own, a sidecar watches the whole prefix and not each.
+    /// With more keys of its own, a sidecar watches the whole prefix and not each.
     pub watched: usize,
+    /// From this many waits in a row, it watches all deletes in a short queue.
+    pub busy: usize,
 }
 
 impl Sizes {
     /// For a user other than root, etcd checks every key of a lease at each put on it, and the whole
-    /// cluster waits meanwhile.
+    /// cluster waits meanwhile. So such a lease has only as many as one transaction can enqueue.
     pub fn new(logs_in: bool) -> Self {
-        Self { page: PAGE_SIZE, lease: if logs_in { 64 } else { 1024 }, watched: 1024 }
+        Self {
+            page: PAGE_SIZE,
+            lease: if logs_in { MAX_OPERATIONS / 2 } else { 1024 },
+            watched: 1024,
+            busy: 3,
+        }
     }
 }
 

@@ -52,7 +52,9 @@ pub use ids::RequestId;
 pub use messages::{Config, Effect, HoldRecord, Input, Now, PAGE_SIZE, Report, Sizes};
 pub use scan::Scan;
 
-use crate::store::{Key, Outcome, Record, Reply, Request, StoreError, WatchEvent, WatchTarget};
+use crate::store::{
+    Deletes, Key, Outcome, Record, Reply, Request, StoreError, WatchEvent, WatchTarget,
+};
 use audits::Audits;
 use checks::{Check, KeyRead};
 use commits::Batch;
@@ -141,8 +143,9 @@ impl Engine {
         while self.settle() {
             self.send_requests();
         }
-        let (watches, outbox) = (&mut self.cx.etcd.watches, &mut self.cx.sidecar.outbox);
-        watches.take_commands().into_iter().for_each(|command| outbox.push(Effect::Watch(command)));
+        let commands = self.cx.etcd.watches.take_commands(now.instant);
+        let outbox = &mut self.cx.sidecar.outbox;
+        commands.into_iter().for_each(|command| outbox.push(Effect::Watch(command)));
         outbox.take()
     }
 
@@ -181,7 +184,7 @@ impl Engine {
 
     /// The longest queue in which a call of this sidecar is waiting.
     pub fn longest_queue(&self) -> usize {
-        let blocked = self.cx.etcd.queues.iter().filter(|queue| queue.has_waiter());
+        let blocked = self.cx.etcd.queues.iter().filter(|queue| queue.first_waiter().is_some());
         blocked.map(|queue| queue.view().length()).max().unwrap_or(0)
     }
 
@@ -436,7 +439,7 @@ impl Engine {
     }
 
     fn route_event(&mut self, event: WatchEvent) {
-        let EtcdState { watches, health, checks, rivals, .. } = &mut self.cx.etcd;
+        let EtcdState { watches, health, checks, queues, rivals, .. } = &mut self.cx.etcd;
         let read = match event {
             // A watch that started in the past would wait for etcd's 100 ms catch-up loop. So it
             // starts from now, and a read closes the gap.
@@ -444,12 +447,16 @@ impl Engine {
                 match target {
                     WatchTarget::Deletes(key) if watches.covers(&key) => checks.check_now(key),
                     WatchTarget::Changes(key) if watches.covers(&key) => checks.check_soon(key),
+                    WatchTarget::DeletesUnder(queue) if watches.hear(&queue, revision) => {
+                        queues.doubt(&queue);
+                    }
                     WatchTarget::Prefix(prefix) if watches.is_on_all(&prefix) => watches.read_own(),
                     WatchTarget::Prefix(queue) => return rivals.read_soon(queue),
                     _ => return,
                 }
                 return health.saw(revision);
             }
+            WatchEvent::DeletedUnder(deletes) => return self.observe_deletes(&deletes),
             WatchEvent::Deleted { key, revision } => KeyRead { key, record: None, revision },
             WatchEvent::Written { key, revision, created, lease, value } => {
                 let contested = rivals.observe(&key, created, watches, self.cx.sidecar.now);
@@ -468,6 +475,21 @@ impl Engine {
     fn observe(&mut self, read: &KeyRead) {
         self.cx.etcd.queues.observe(read);
         self.tickets.observe(read, &mut self.cx);
+    }
+
+    /// Takes in which keys have left a busy queue, and so that the others have not.
+    fn observe_deletes(&mut self, deletes: &Deletes) {
+        let (Self { tickets, cx, .. }, revision) = (self, deletes.revision);
+        if !cx.etcd.watches.hear(&deletes.prefix, revision) {
+            return;
+        }
+        cx.etcd.health.saw(revision);
+        for key in deletes.keys.iter().cloned() {
+            tickets.observe(&KeyRead { key, record: None, revision }, cx);
+        }
+        for id in cx.etcd.queues.observe_deletes(deletes) {
+            tickets.change_quietly(id, |ticket| ticket.keys_mut().note_spared(deletes));
+        }
     }
 
     fn stop(&mut self) {

@@ -24,15 +24,15 @@ impl<Id> Default for Timers<Id> {
     }
 }
 
-impl<Id: Copy + Ord> Timers<Id> {
+impl<Id: Clone + Ord> Timers<Id> {
     pub fn set(&mut self, id: Id, deadline: Option<Instant>) {
         let previous = match deadline {
-            Some(deadline) => self.deadlines.insert(id, deadline),
+            Some(deadline) => self.deadlines.insert(id.clone(), deadline),
             None => self.deadlines.remove(&id),
         };
         if previous != deadline {
             if let Some(previous) = previous {
-                self.due.remove(&(previous, id));
+                self.due.remove(&(previous, id.clone()));
             }
             self.due.extend(deadline.map(|deadline| (deadline, id)));
         }
@@ -43,8 +43,8 @@ impl<Id: Copy + Ord> Timers<Id> {
     }
 
     pub fn pop_due(&mut self, now: Instant) -> Option<Id> {
-        let (_, id) = *self.due.first().filter(|(deadline, _)| *deadline <= now)?;
-        self.set(id, None);
+        let (_, id) = self.due.first().filter(|(deadline, _)| *deadline <= now)?.clone();
+        self.set(id.clone(), None);
         Some(id)
     }
 }

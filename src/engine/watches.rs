@@ -1,17 +1,23 @@
 //! The keys that etcd is to tell us about, and the slow read that backs it up.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     mem,
     ops::Bound,
     time::{Duration, Instant},
 };
 
-use super::messages::Config;
-use crate::store::{Key, MAX_OPERATIONS, WatchCommand, WatchTarget};
+use super::{
+    format::{is_child, queue_of},
+    messages::Config,
+    timers::{Timers, earliest},
+};
+use crate::store::{Key, MAX_OPERATIONS, Revision, WatchCommand, WatchTarget};
 
 /// etcd has had bugs that lose events, so a read backs the watches this often.
 const BACKING_PERIOD: Duration = Duration::from_secs(5);
+/// Waits in one queue are in a row if each starts this soon after the last.
+const SOON: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Watches {
@@ -19,6 +25,14 @@ pub struct Watches {
     own: BTreeSet<Key>,
     doubtful: BTreeSet<Key>,
     kept_queues: BTreeSet<Key>,
+    /// One watch on all deletes in each of these stands in for those on its blockers. It outlasts a
+    /// wait, and also shows which keys have stayed, so a wait there needs no request of its own. Each
+    /// has the revision through which it has spoken.
+    busy_queues: BTreeMap<Key, Revision>,
+    /// The waits in a row in each queue, when each row ends, and how many make a queue busy.
+    rows: BTreeMap<Key, usize>,
+    row_ends: Timers<Key>,
+    busy_row: usize,
     prefix: Key,
     /// Past this many keys of our own, one watch on the whole prefix stands in for theirs. It brings
     /// everybody's events, but a transaction's in one message.
@@ -48,12 +62,17 @@ pub enum Interest {
 impl Watches {
     pub fn new(config: &Config) -> Self {
         let prefix = config.layout.prefix().to_owned().into();
-        Self { prefix, most_own: config.sizes.watched, ..Self::default() }
+        Self {
+            prefix,
+            most_own: config.sizes.watched,
+            busy_row: config.sizes.busy,
+            ..Self::default()
+        }
     }
 
     /// How many keys and queues are watched.
     pub fn count(&self) -> usize {
-        self.blockers.len() + self.own.len() + self.kept_queues.len()
+        self.blockers.len() + self.own.len() + self.kept_queues.len() + self.busy_queues.len()
     }
 
     pub fn covers(&self, key: &Key) -> bool {
@@ -80,16 +99,44 @@ impl Watches {
         }
     }
 
+    /// Counts a new wait in a short queue.
+    pub fn note_wait(&mut self, queue: &Key, now: Instant) {
+        self.row_ends.set(queue.clone(), Some(now + SOON));
+        let waits = self.rows.entry(queue.clone()).and_modify(|waits| *waits += 1).or_insert(1);
+        if *waits == self.busy_row {
+            self.busy_queues.insert(queue.clone(), 0);
+            self.commands.push(WatchCommand::Start(WatchTarget::DeletesUnder(queue.clone())));
+            self.command_blockers(queue, WatchCommand::Stop);
+        }
+    }
+
+    /// Takes in that a queue's watch has spoken. False if that watch has been stopped.
+    pub fn hear(&mut self, queue: &Key, revision: Revision) -> bool {
+        self.busy_queues.get_mut(queue).map(|heard| *heard = revision).is_some()
+    }
+
+    /// Whether a queue's watch has already told of something later, which it will not repeat.
+    pub fn is_past(&self, queue: &Key, revision: Revision) -> bool {
+        self.busy_queues.get(queue) > Some(&revision)
+    }
+
     pub fn read_own(&mut self) {
         self.to_read = self.own.iter().cloned().collect();
     }
 
-    pub fn take_commands(&mut self) -> Vec<WatchCommand> {
+    pub fn take_commands(&mut self, now: Instant) -> Vec<WatchCommand> {
+        while let Some(queue) = self.row_ends.pop_due(now) {
+            self.rows.remove(&queue);
+            if self.busy_queues.remove(&queue).is_some() {
+                self.command_blockers(&queue, WatchCommand::Start);
+                self.commands.push(WatchCommand::Stop(WatchTarget::DeletesUnder(queue)));
+            }
+        }
         mem::take(&mut self.commands)
     }
 
     pub fn next_wake(&self) -> Option<Instant> {
-        self.next_backing
+        earliest([self.next_backing, self.row_ends.next()])
     }
 
     /// The keys to read now, in case an event was missed or lost.
@@ -104,6 +151,12 @@ impl Watches {
             self.next_backing = (!keys.is_empty()).then(|| now + BACKING_PERIOD);
         }
         keys
+    }
+
+    fn command_blockers(&mut self, queue: &Key, command: fn(WatchTarget) -> WatchCommand) {
+        let under = self.blockers.range::<Key, _>(queue..).take_while(|key| key.starts_with(queue));
+        let blockers = under.filter(|key| is_child(queue, key)).cloned();
+        self.commands.extend(blockers.map(WatchTarget::Deletes).map(command));
     }
 
     fn choose_breadth(&mut self) {
@@ -133,7 +186,10 @@ impl Watches {
 
     fn target(&self, interest: Interest, key: &Key) -> Option<WatchTarget> {
         match interest {
-            Interest::Blocker => Some(WatchTarget::Deletes(key.clone())),
+            Interest::Blocker => {
+                let is_busy = self.busy_queues.contains_key(&queue_of(key));
+                (!is_busy).then(|| WatchTarget::Deletes(key.clone()))
+            }
             Interest::Own => (!self.is_on_all).then(|| WatchTarget::Changes(key.clone())),
             Interest::Doubtful => None,
             Interest::Rivals => Some(WatchTarget::Prefix(key.clone())),

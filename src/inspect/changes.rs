@@ -92,12 +92,10 @@ impl Relay {
         let Ok((page, _)) = self.inspector.page(range.clone()).await else {
             return sleep(HEARTBEAT).await;
         };
-        self.stage = match page.records.last().filter(|_| page.more) {
-            Some(last) => Stage::Listing(Range {
-                start: [&last.key[..], &[0]].concat().into(),
-                limit: PAGE_SIZE.min(2 * page.records.len()),
-                ..range
-            }),
+        self.stage = match range.rest_after(&page) {
+            Some(rest) => {
+                Stage::Listing(Range { limit: PAGE_SIZE.min(2 * page.records.len()), ..rest })
+            }
             None => Stage::Following,
         };
         for record in page.records {
@@ -141,6 +139,7 @@ impl Relay {
                 let record = Record { key: key.clone(), value, created, modified: revision, lease };
                 batch.changes.extend(self.change(key, Some(record)));
             }
+            WatchEvent::DeletedUnder(_) => unreachable!("it has no such watch"),
         }
     }
 

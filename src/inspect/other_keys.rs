@@ -73,8 +73,7 @@ impl Inspector {
         });
         while let Some(range) = next {
             let (page, _) = self.page(range.clone()).await?;
-            let last = page.records.last().filter(|_| page.more);
-            next = last.map(|last| Range { start: [&last.key[..], &[0]].concat().into(), ..range });
+            next = range.rest_after(&page);
             for record in &page.records {
                 let position = Position::of(record, Label::of(record).as_ref());
                 if calls.binary_search(&position).is_ok() {

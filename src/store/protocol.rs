@@ -1,6 +1,6 @@
 //! What the engine asks of etcd and what it hears back, as plain data.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeMap, mem, ops::RangeInclusive, time::Duration};
 
 use bytes::Bytes;
 
@@ -199,6 +199,8 @@ pub enum WatchTarget {
     Deletes(Key),
     /// Every change of exactly this key.
     Changes(Key),
+    /// Deletes under this prefix, which come as [`WatchEvent::DeletedUnder`].
+    DeletesUnder(Key),
     /// Every change under this prefix.
     Prefix(Key),
 }
@@ -231,6 +233,16 @@ pub enum WatchEvent {
         /// Its first [`MAX_EVENT_VALUE_BYTES`].
         value: Bytes,
     },
+    DeletedUnder(Deletes),
+}
+
+/// Under `prefix`, these keys were deleted at `revision`, and no others since the revision `after`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deletes {
+    pub prefix: Key,
+    pub keys: Vec<Key>,
+    pub after: Revision,
+    pub revision: Revision,
 }
 
 /// A key under `prefix` to read when only the reply's header matters. It is never written.
@@ -259,6 +271,29 @@ impl Request {
     }
 }
 
+impl Deletes {
+    /// Makes events of the whole revisions that a watch has seen since `reported`, and moves that on.
+    pub fn events(
+        prefix: &Key,
+        changes: &[WatchEvent],
+        reported: &mut Revision,
+    ) -> Vec<WatchEvent> {
+        let mut by_revision = BTreeMap::<Revision, Vec<Key>>::new();
+        for change in changes {
+            if let WatchEvent::Deleted { key, revision } = change
+                && key.starts_with(prefix)
+            {
+                by_revision.entry(*revision).or_default().push(key.clone());
+            }
+        }
+        let event = |(revision, keys)| {
+            let after = mem::replace(reported, Revision::max(*reported, revision));
+            WatchEvent::DeletedUnder(Self { prefix: prefix.clone(), keys, after, revision })
+        };
+        by_revision.into_iter().map(event).collect()
+    }
+}
+
 impl Write {
     pub fn key(&self) -> &Key {
         let (Self::Put { key, .. }
@@ -280,6 +315,12 @@ impl Range {
             order: Order::ByKey,
             keys_only: false,
         }
+    }
+
+    /// What is left of a range in key order after one of its pages, if anything.
+    pub fn rest_after(&self, page: &Page) -> Option<Self> {
+        let last = page.records.last().filter(|_| page.more)?;
+        Some(Self { start: [&last.key[..], &[0]].concat().into(), ..self.clone() })
     }
 }
 

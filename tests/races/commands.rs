@@ -134,6 +134,7 @@ impl World {
         let mut sizes = Sizes::new(true);
         sizes.page = line.setting("page")?.unwrap_or(sizes.page);
         sizes.watched = line.setting("watched")?.unwrap_or(sizes.watched);
+        sizes.busy = line.setting("busy")?.unwrap_or(sizes.busy);
         let clock_lead = line.duration("clock-lead")?.unwrap_or_default();
         let (has_offset, id) = (line.flag("offset"), line.setting::<String>("id")?);
         for name in names {

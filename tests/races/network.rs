@@ -114,15 +114,13 @@ impl Network {
         self.moving.push_back(Message::Command(command));
     }
 
-    pub fn notify(&mut self, change: &WatchEvent) {
-        if self.watches.cover(change) {
-            self.moving.push_back(Message::Event(change.clone()));
-        }
+    pub fn notify(&mut self, changes: &[WatchEvent]) {
+        self.moving.extend(self.watches.events(changes).into_iter().map(Message::Event));
     }
 
     /// As after a broken stream or a compaction.
     pub fn restart_watches(&mut self) {
-        let targets = self.watches.0.iter().cloned();
+        let targets = self.watches.targets().into_iter();
         self.moving.extend(targets.map(WatchCommand::Start).map(Message::Command));
     }
 
@@ -224,12 +222,11 @@ impl World {
                 sidecar.give(Input::Reply(id, result));
             }
             Message::Command(WatchCommand::Start(target)) => {
-                sidecar.network.watches.0.insert(target.clone());
-                let started = WatchEvent::Started { target, revision: header.revision };
+                let started = sidecar.network.watches.start(target, header.revision);
                 sidecar.network.moving.push_back(Message::Event(started));
             }
             Message::Command(WatchCommand::Stop(target)) => {
-                sidecar.network.watches.0.remove(&target);
+                sidecar.network.watches.stop(&target);
             }
             Message::Event(event) => sidecar.give(Input::Watch(event)),
         }

@@ -171,6 +171,7 @@ impl Transcript {
             WatchEvent::Started { target, revision } => (self.target(target), "watched", revision),
             WatchEvent::Deleted { key, revision } => (self.key(key), "deleted", revision),
             WatchEvent::Written { key, revision, .. } => (self.key(key), "written", revision),
+            WatchEvent::DeletedUnder(it) => (self.keys(&it.keys), "alone deleted", &it.revision),
         };
         format!("event: {key} {change} at rev {revision}")
     }
@@ -203,9 +204,13 @@ impl Transcript {
     }
 
     fn target(&mut self, target: &WatchTarget) -> String {
-        let (WatchTarget::Deletes(key) | WatchTarget::Changes(key) | WatchTarget::Prefix(key)) =
-            target;
-        if key == PREFIX { "everything".into() } else { self.key(key) }
+        match target {
+            WatchTarget::Prefix(key) if key == PREFIX => "everything".into(),
+            WatchTarget::DeletesUnder(queue) => format!("deletes in {}", self.key(queue)),
+            WatchTarget::Deletes(key) | WatchTarget::Changes(key) | WatchTarget::Prefix(key) => {
+                self.key(key)
+            }
+        }
     }
 
     fn keys(&mut self, keys: &[Key]) -> String {

@@ -74,9 +74,8 @@ impl World {
 
     /// Shows etcd's changes to the watches.
     pub fn publish(&mut self) {
-        for change in self.etcd.model.take_changes() {
-            self.sidecars.values_mut().for_each(|sidecar| sidecar.network.notify(&change));
-        }
+        let changes = self.etcd.model.take_changes();
+        self.sidecars.values_mut().for_each(|sidecar| sidecar.network.notify(&changes));
     }
 
     fn next_wake(&self) -> Option<Instant> {

@@ -12,7 +12,7 @@ use sidelock::internals::{
         CallId, Error, Grant, LockRequest, Loss,
         format::{Handle, Label, Mode, Terms, queue_of},
     },
-    store::{Key, Record},
+    store::{Key, Record, Revision},
 };
 
 use crate::{
@@ -35,6 +35,8 @@ pub struct Checker {
     unlocked: BTreeSet<Rank>,
     /// Tickets that an operator removed, and whether they can still be granted in good faith.
     removed: BTreeMap<Rank, bool>,
+    /// The same by the revision of their removal.
+    forced: BTreeSet<(Revision, Rank)>,
     /// Tickets that a restore has removed, changed or brought back.
     upset: BTreeSet<Rank>,
     last_revoke: Option<Time>,
@@ -88,6 +90,16 @@ impl Checker {
 
     pub fn note_revoke(&mut self, now: Time) {
         self.last_revoke = Some(now);
+    }
+
+    pub fn was_forced_at(&self, revision: Revision) -> bool {
+        self.forced.iter().any(|(at, _)| *at == revision)
+    }
+
+    /// The waiters of a busy queue rely on etcd to tell them of a removal.
+    pub fn note_lost_deletes(&mut self, revision: Revision) {
+        let lost = self.forced.iter().filter(|(at, _)| *at == revision);
+        self.removed.extend(lost.map(|(_, rank)| (*rank, true)));
     }
 
     /// Until it is answered, either the old or the new `min_hold` may count.
@@ -319,6 +331,7 @@ impl World {
             let may_hand_off = ahead.iter().any(|other| other.sidecar == *sidecar);
             let was_clear = may_join(&Vec::from_iter(ahead.iter().map(|it| it.mode)), mode);
             *self.checker.removed.entry(rank).or_insert(true) &= was_clear || may_hand_off;
+            self.checker.forced.insert((self.etcd.model.header().revision, rank));
             return self.expect_notice(record);
         }
         for hold in checker.holds.iter().filter(|it| it.rank == rank && !checker.was_removed(rank))

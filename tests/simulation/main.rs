@@ -35,7 +35,7 @@ const QUICK_SEEDS: u64 = 600;
 const MOST_FAILURES: usize = 20;
 
 /// Schedules that break simpler designs. A run that misses one proves too little.
-const MUST_REACH: [&str; 35] = [
+const MUST_REACH: [&str; 37] = [
     "schedule: a write from before a restart lands after adoption",
     "schedule: a handed-off key whose delete was lost meets its request_id",
     "schedule: a handle reaches a second live sidecar",
@@ -61,6 +61,8 @@ const MUST_REACH: [&str; 35] = [
     "schedule: a call for permits steps aside",
     "schedule: a call steps aside again",
     "schedule: one watch stands in for many",
+    "schedule: a busy queue tells of a delete",
+    "schedule: a key is removed from a busy queue",
     "schedule: an old handle meets a later hold of its turn",
     "schedule: an old unfair Unlock is replayed after a restart",
     "schedule: an unfair hold is adopted",

@@ -8,7 +8,7 @@ use sidelock::internals::{
         format::{is_child, queue_of},
     },
     store::{
-        Key, Order, Outcome, Record, Reply, Request, Revision, StoreError, WatchCommand,
+        Deletes, Key, Order, Outcome, Record, Reply, Request, Revision, StoreError, WatchCommand,
         WatchEvent, WatchTarget, Write, Written, memory::Model,
     },
 };
@@ -216,8 +216,8 @@ impl World {
         if !changes.is_empty() && self.chance(0.3) {
             self.etcd.laggard = self.etcd.model.clone();
         }
-        for change in changes {
-            match &change {
+        for change in &changes {
+            match change {
                 WatchEvent::Deleted { key, .. } => {
                     let queue: Vec<Record> =
                         children(&self.etcd.published, &queue_of(key)).cloned().collect();
@@ -231,12 +231,12 @@ impl World {
                     }
                     self.etcd.published.insert(key.clone(), record);
                 }
-                WatchEvent::Written { .. } | WatchEvent::Started { .. } => {}
+                _ => {}
             }
-            for sidecar in 0..self.sidecars.len() {
-                if self.sidecars[sidecar].watches.cover(&change) {
-                    self.send_watch_event(self.process(sidecar), change.clone());
-                }
+        }
+        for sidecar in 0..self.sidecars.len() {
+            for event in self.sidecars[sidecar].watches.events(&changes) {
+                self.send_watch_event(self.process(sidecar), event);
             }
         }
     }
@@ -253,16 +253,16 @@ impl World {
         if !self.is_alive(process) {
             return;
         }
-        let watches = &mut self.sidecars[process.sidecar].watches.0;
+        let watches = &mut self.sidecars[process.sidecar].watches;
         match command {
-            WatchCommand::Stop(target) => drop(watches.remove(&target)),
+            WatchCommand::Stop(target) => watches.stop(&target),
             WatchCommand::Start(target) => {
-                assert!(watches.insert(target.clone()), "{target:?} is watched twice");
+                assert!(!watches.has(&target), "{target:?} is watched twice");
+                let started = watches.start(target.clone(), self.etcd.model.header().revision);
                 if target == WatchTarget::Prefix(PREFIX.into()) {
                     self.count("schedule: one watch stands in for many");
                 }
-                let revision = self.etcd.model.header().revision;
-                self.send_watch_event(process, WatchEvent::Started { target, revision });
+                self.send_watch_event(process, started);
             }
         }
     }
@@ -271,15 +271,24 @@ impl World {
         let is_dropped = self.now < self.sidecars[process.sidecar].flaky_until && self.chance(0.2);
         let event = match event {
             // etcd has had such bugs. Only the backing read finds this one.
-            WatchEvent::Deleted { .. } | WatchEvent::Written { .. }
+            WatchEvent::Deleted { .. }
+            | WatchEvent::Written { .. }
+            | WatchEvent::DeletedUnder(_)
                 if is_dropped && self.chance(0.3) =>
             {
+                if let WatchEvent::DeletedUnder(deletes) = &event {
+                    self.checker.note_lost_deletes(deletes.revision);
+                }
                 self.trouble(process.sidecar, millis(5000));
                 return self.count("fault: watch event lost silently");
             }
             WatchEvent::Deleted { key, revision } if is_dropped => {
                 self.count("fault: watch event compacted away");
                 WatchEvent::Started { target: WatchTarget::Deletes(key), revision }
+            }
+            WatchEvent::DeletedUnder(Deletes { prefix, revision, .. }) if is_dropped => {
+                self.count("fault: watch event compacted away");
+                WatchEvent::Started { target: WatchTarget::DeletesUnder(prefix), revision }
             }
             event => event,
         };
@@ -407,6 +416,12 @@ impl World {
         match input {
             Input::Watch(WatchEvent::Deleted { key, revision }) if is_reused(key, *revision) => {
                 self.count("schedule: a late watch event concerns a slot's earlier user");
+            }
+            Input::Watch(WatchEvent::DeletedUnder(deletes)) => {
+                self.count("schedule: a busy queue tells of a delete");
+                if self.checker.was_forced_at(deletes.revision) {
+                    self.count("schedule: a key is removed from a busy queue");
+                }
             }
             Input::Reply(_, Ok(reply))
                 if records_read(&reply.outcome).into_iter().any(is_stale) =>

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sidelock::internals::{
     engine::format::queue_of,
-    store::{Header, Record, WatchEvent, Write, memory::Model},
+    store::{Header, Record, Write, memory::Model},
 };
 
 use crate::{
@@ -74,12 +74,10 @@ impl World {
         for sidecar in 0..self.sidecars.len() {
             self.reconnect(sidecar);
             self.trouble(sidecar, millis(5000));
-            for target in self.sidecars[sidecar].watches.0.clone() {
+            for target in self.sidecars[sidecar].watches.targets() {
                 let revision = self.etcd.model.header().revision;
-                self.send_watch_event(
-                    self.process(sidecar),
-                    WatchEvent::Started { target, revision },
-                );
+                let started = self.sidecars[sidecar].watches.start(target, revision);
+                self.send_watch_event(self.process(sidecar), started);
             }
             if self.chance(0.3) {
                 self.kill_sidecar(sidecar);

@@ -53,6 +53,7 @@ impl Sidecar {
                 page: rng.choice([1, 2, 3, 1024, 1024]).unwrap(),
                 lease: rng.choice([4, 64, 64]).unwrap(),
                 watched: rng.choice([1, 3, 1024, 1024]).unwrap(),
+                busy: rng.choice([1, 1, 2, 3]).unwrap(),
             }),
             fragility: rng.choice([0.0, 0.0, 0.01, 0.05]).unwrap(),
             ..Self::default()

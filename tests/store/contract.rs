@@ -45,6 +45,7 @@ on_both_stores! {
     a_key_watch_sees_only_later_deletes_of_that_key,
     a_watch_of_changes_sees_the_writes_and_the_delete_of_one_key,
     a_prefix_watch_sees_every_change_until_it_is_stopped,
+    a_watch_of_deletes_tells_of_whole_revisions_and_of_what_lies_between,
     one_stream_carries_a_hundred_thousand_watches,
 }
 
@@ -364,6 +365,24 @@ async fn a_prefix_watch_sees_every_change_until_it_is_stopped(store: &dyn Store)
     write(store, [put("a/2", 0)]).await;
     let revision = write(store, [put("b/1", 0)]).await;
     assert_eq!(next(&mut watcher).await, created("b/1", revision));
+}
+
+async fn a_watch_of_deletes_tells_of_whole_revisions_and_of_what_lies_between(store: &dyn Store) {
+    let mut watcher = store.watcher();
+    let written = write(store, ["a/1", "a/2", "a/3", "ab"].map(|name| put(name, 0))).await;
+    start(&mut watcher, WatchTarget::DeletesUnder(key("a/"))).await;
+
+    let first = write(store, ["a/1", "a/2", "ab"].map(|name| delete(name, written))).await;
+    write(store, [put("a/4", 0)]).await;
+    let second = write(store, [delete("a/3", written)]).await;
+
+    for (names, after, revision) in
+        [(&["a/1", "a/2"][..], written, first), (&["a/3"], first, second)]
+    {
+        let keys = names.iter().map(|name| key(name)).collect();
+        let deletes = Deletes { prefix: key("a/"), keys, after, revision };
+        assert_eq!(next(&mut watcher).await, WatchEvent::DeletedUnder(deletes));
+    }
 }
 
 async fn one_stream_carries_a_hundred_thousand_watches(store: &dyn Store) {

@@ -40,7 +40,7 @@ async fn seconds_to_take(count: usize, access: Access) -> f64 {
         for record in stage.etcd.tickets().await {
             *keys_by_lease.entry(record.lease()).or_default() += 1;
         }
-        limit("keys on one lease", keys_by_lease.into_values().max().unwrap().into(), 64.0);
+        limit("keys on one lease", keys_by_lease.into_values().max().unwrap().into(), 63.0);
         (crowd, took)
     });
     let (crowd, took) = play.await;

@@ -90,6 +90,13 @@ impl Draft {
         self.is_empty() || self.size() + queues.len() + peeks + gate <= self.room
     }
 
+    /// Whether the first `keys` of a lease had better start the next transaction. etcd checks a put
+    /// against the keys that its lease had before, so a lease that is filled at once costs nothing.
+    pub fn would_split(&self, keys: usize, is_enqueue: bool) -> bool {
+        let operations = if is_enqueue { 2 * keys } else { keys };
+        self.size() + operations > self.room && self.jobs.iter().any(|job| !job.is_delete)
+    }
+
     pub fn deletes(&self, key: &Key) -> bool {
         let mut latest_first = self.writes.iter().rev();
         latest_first.any(|write| matches!(write, Write::Delete { .. }) && write.key() == key)

@@ -20,6 +20,7 @@ pub struct Lease {
     plan: Plan,
     life: Life,
     is_closed: bool,
+    has_had_a_put: bool,
     /// When it was planned, or when its last user left.
     idle_since: Instant,
     users: BTreeMap<TicketId, Use>,
@@ -56,6 +57,7 @@ impl Lease {
             plan,
             life: Life::Planned,
             is_closed: false,
+            has_had_a_put: false,
             idle_since: now,
             users: BTreeMap::new(),
             keys: 0,
@@ -94,6 +96,11 @@ impl Lease {
     #[cfg(feature = "internals")]
     pub fn keys(&self) -> usize {
         self.keys
+    }
+
+    /// How many keys are to go on it, if none has yet.
+    pub fn first_keys(&self) -> Option<usize> {
+        (!self.has_had_a_put).then_some(self.keys)
     }
 
     /// Whether it takes tickets, and has no more keys than that.
@@ -136,6 +143,10 @@ impl Lease {
         if self.users.insert(ticket, Use { keys, is_live: true }).is_none() {
             self.keys += keys;
         }
+    }
+
+    pub fn note_put(&mut self) {
+        self.has_had_a_put = true;
     }
 
     pub fn retire(&mut self, ticket: TicketId) {

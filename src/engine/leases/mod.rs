@@ -132,7 +132,7 @@ impl Leases {
     /// Puts a ticket of `keys` keys on a lease of that plan, which may not be granted yet.
     pub fn join(&mut self, plan: Plan, ticket: TicketId, keys: usize, now: Instant) -> LeaseId {
         let filling = self.filling.get(&plan).copied();
-        let others = self.most_keys - keys;
+        let others = self.most_keys.saturating_sub(keys);
         let id =
             filling.filter(|id| self.live[id].is_open_with(others, now)).unwrap_or_else(|| {
                 let id = self.find_roomy(plan, others, now).unwrap_or_else(|| self.add(plan, now));
@@ -141,6 +141,11 @@ impl Leases {
             });
         self.change(id, now, |lease| lease.join(ticket, keys));
         id
+    }
+
+    /// A transaction puts a key on the lease.
+    pub fn note_put(&mut self, id: LeaseId) {
+        self.live.entry(id).and_modify(Lease::note_put);
     }
 
     /// The ticket has ended, and its keys only wait to be deleted.

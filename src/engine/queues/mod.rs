@@ -29,10 +29,13 @@ use super::{
     timers::earliest,
     watches::{Interest, Watches},
 };
-use crate::store::{Key, LeaseId, Page, Range, Reply, Request, Revision, StoreError};
+use crate::store::{Deletes, Key, LeaseId, Page, Range, Reply, Request, Revision, StoreError};
 use queue_read::QueueRead;
 use scans::Scans;
 use sweeps::Sweeps;
+
+/// A busy queue tells each sidecar in it of every release, so it has no more keys than this.
+const SHORT_QUEUE: usize = 8;
 
 /// A queue is named by the prefix of its keys, up to the last slash.
 pub struct Queues {
@@ -132,7 +135,7 @@ impl Queues {
         let queue = self.queue_mut(&name);
         queue.stop_waiting(position, key);
         // A grant changes nothing for those behind, and thousands of readers may get one at once.
-        if queue.has_waiter() && !queue.view().is_admitted(position) {
+        if queue.first_waiter().is_some() && !queue.view().is_admitted(position) {
             self.touched.insert(name);
         }
     }
@@ -151,7 +154,10 @@ impl Queues {
 
     /// Has the keys ahead of the queue's first waiter read again.
     pub fn doubt(&mut self, name: &Key) {
-        self.touch(name.clone()).doubt();
+        if let Some(queue) = self.by_name.get_mut(name) {
+            queue.doubt();
+            self.touched.insert(name.clone());
+        }
     }
 
     /// Lets the entries behind the front one go on as if its key were gone.
@@ -195,10 +201,17 @@ impl Queues {
     ) -> Vec<TicketId> {
         let Some(queue) = self.by_name.get_mut(name) else { return Vec::new() };
         let needs = queue.advance(&self.config.id, now.unix_millis);
-        if queue.own_keys() == 0 {
+        needs.unwatch.iter().for_each(|key| watches.stop(Interest::Blocker, key));
+        if let Some(waiter) = queue.first_waiter().filter(|_| !needs.watch.is_empty()) {
+            if queue.view().length() <= SHORT_QUEUE {
+                watches.note_wait(name, now.instant);
+            }
+            if watches.is_past(name, waiter.created) {
+                self.doubt(name);
+            }
+        } else if queue.own_keys() == 0 {
             self.by_name.remove(name);
         }
-        needs.unwatch.iter().for_each(|key| watches.stop(Interest::Blocker, key));
         needs.watch.iter().for_each(|key| watches.start(Interest::Blocker, key, now.instant));
         needs.checks.into_iter().for_each(|key| checks.check_now(key));
         needs.sweeps.into_iter().for_each(|(key, modified)| self.sweeps.add(key, modified));
@@ -226,6 +239,15 @@ impl Queues {
         {
             self.touched.insert(name);
         }
+    }
+
+    /// Takes out others' keys, and returns our tickets near the front.
+    pub fn observe_deletes(&mut self, deletes: &Deletes) -> Vec<TicketId> {
+        let Some(queue) = self.by_name.get_mut(&deletes.prefix) else { return Vec::new() };
+        deletes.keys.iter().for_each(|key| queue.take_out(key, deletes.revision));
+        self.touched.insert(deletes.prefix.clone());
+        let front = queue.view().entries().iter().take(SHORT_QUEUE);
+        front.filter_map(|entry| Some(entry.own()?.ticket)).collect()
     }
 
     /// A read of single keys that included this one has been taken in.

@@ -107,8 +107,8 @@ impl Queue {
         self.passed.as_deref().is_some_and(Passed::has_keys)
     }
 
-    pub fn has_waiter(&self) -> bool {
-        self.first_waiter.is_some()
+    pub fn first_waiter(&self) -> Option<Position> {
+        self.first_waiter.map(|(first, _)| first)
     }
 
     /// Whether the first waiter will hear when its turn may have come.
@@ -249,14 +249,20 @@ impl Queue {
         record: Option<&Record>,
         revision: Revision,
     ) -> bool {
-        let first = self.first_waiter.map(|(first, _)| first);
-        let Some(limit) = first.max(self.last_successor()) else { return false };
+        let Some(limit) = self.first_waiter().max(self.last_successor()) else { return false };
         if self.view.observe(key, record, revision, limit) {
             self.doubt();
             return true;
         }
         // It may have become overdue since the last look.
         self.is_sweeping || self.last_successor().is_some() || self.watched.contains(key)
+    }
+
+    /// For a watch on all deletes, which leaves no doubt about the other keys.
+    pub(super) fn take_out(&mut self, key: &Key, revision: Revision) {
+        if let Some(limit) = self.first_waiter() {
+            self.view.observe(key, None, revision, limit);
+        }
     }
 
     /// A read of single keys has come back. True if the queue was waiting for one.

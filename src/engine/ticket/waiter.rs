@@ -334,6 +334,6 @@ impl Blocked {
 }
 
 /// A grant with hardly any validity would only be lost again.
-fn least_validity(terms: Terms) -> Duration {
+pub fn least_validity(terms: Terms) -> Duration {
     terms.min_hold.max(terms.ttl / 2 + terms.lock_delay)
 }

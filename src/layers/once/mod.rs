@@ -18,7 +18,7 @@ use super::{Error, label_of};
 use crate::{
     engine::format::{Handle, Hasher, LockName, Mode, queue_of},
     inspect::Inspector,
-    store::{Expected, Key, Outcome, Page, Range, Record, Request, StoreError, Write, Written},
+    store::{Expected, Key, Outcome, Range, Record, Request, StoreError, Write, Written},
     time::UnixMillis,
 };
 use leases::Leases;
@@ -49,7 +49,9 @@ impl Records {
         let part = self.room.part(&self.prefix, hash(name.as_str()));
         let own = Range::prefixed(&self.key(name.as_str()), 1);
         let reads = vec![own, Range { limit: 1, keys_only: true, ..part.clone() }];
-        let (_, pages) = commit(&self.etcd, Vec::new(), reads).await?;
+        let Outcome::Pages(pages) = self.etcd.call(Request::ListEach(reads)).await?.outcome else {
+            unreachable!("each range gets a page")
+        };
         match pages[0].records.first().map(Done::in_force) {
             Some(Some(Done { dropped: true, .. })) => Err(Error::ResultDropped),
             // One that is overdue makes room for its successor.
@@ -83,7 +85,7 @@ impl Records {
         let done = Done::in_force(&record);
         // Logged first, because the caller may hang up.
         tracing::warn!(name = ?name.as_str(), "forgetting that this work is done");
-        commit(&self.etcd, vec![delete(&record)], Vec::new()).await?;
+        commit(&self.etcd, vec![delete(&record)]).await?;
         Ok(done)
     }
 
@@ -108,8 +110,8 @@ impl Records {
             Write::Gate { key, expected: Expected::Equal(value), new_value: None },
             Write::Put { key: self.key(name), value: done.to_value(), lease },
         ];
-        match commit(&self.etcd, writes, Vec::new()).await {
-            Ok((written, _)) => Ok((written[0] == Written::Applied).then_some(done)),
+        match commit(&self.etcd, writes).await {
+            Ok(written) => Ok((written[0] == Written::Applied).then_some(done)),
             Err(StoreError::LeaseNotFound) => {
                 self.leases.lock().await.forget(lease);
                 Ok(None)
@@ -138,13 +140,9 @@ fn delete(record: &Record) -> Write {
     Write::Delete { key: record.key.clone(), if_modified: record.modified }
 }
 
-async fn commit(
-    etcd: &Inspector,
-    writes: Vec<Write>,
-    reads: Vec<Range>,
-) -> Result<(Vec<Written>, Vec<Page>), StoreError> {
-    match etcd.call(Request::Commit { writes, reads }).await?.outcome {
-        Outcome::Committed { writes, pages } => Ok((writes, pages)),
+async fn commit(etcd: &Inspector, writes: Vec<Write>) -> Result<Vec<Written>, StoreError> {
+    match etcd.call(Request::Commit { writes, reads: Vec::new() }).await?.outcome {
+        Outcome::Committed { writes, .. } => Ok(writes),
         other => unreachable!("a commit was answered with {other:?}"),
     }
 }

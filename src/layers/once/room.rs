@@ -64,10 +64,10 @@ async fn sweep(etcd: &Inspector, mut range: Range) -> Result<usize, Error> {
         let deletes: Vec<_> = overdue.map(delete).collect();
         kept += page.records.len() - deletes.len();
         if !deletes.is_empty() {
-            commit(etcd, deletes, Vec::new()).await?;
+            commit(etcd, deletes).await?;
         }
-        let Some(last) = page.records.last().filter(|_| page.more) else { return Ok(kept) };
-        range.start = [&last.key[..], &[0]].concat().into();
+        let Some(rest) = range.rest_after(&page) else { return Ok(kept) };
+        range = rest;
     }
 }
 

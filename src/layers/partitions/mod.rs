@@ -113,15 +113,14 @@ impl Follower {
     }
 
     async fn read(&self) -> Result<View, StoreError> {
-        let mut range = Range::prefixed(&self.root, PAGE_SIZE);
+        let range = Range::prefixed(&self.root, PAGE_SIZE);
         let (mut page, revision) = self.etcd.page(range.clone()).await?;
         let mut view = View::new(self.root.clone(), revision);
         loop {
-            let last = page.records.last().filter(|_| page.more).map(|last| last.key.clone());
+            let rest = range.rest_after(&page);
             page.records.into_iter().for_each(|record| _ = view.put(record));
-            let Some(last) = last else { return Ok(view) };
-            range.start = [&last[..], &[0]].concat().into();
-            (page, _) = self.etcd.page(range.clone()).await?;
+            let Some(rest) = rest else { return Ok(view) };
+            (page, _) = self.etcd.page(rest).await?;
         }
     }
 

@@ -19,7 +19,9 @@ use super::{
     line::{EtcdLane, Line},
     session::Session,
 };
-use crate::store::{Key, MAX_EVENT_VALUE_BYTES, WatchCommand, WatchEvent, WatchTarget, Watcher};
+use crate::store::{
+    Deletes, Key, MAX_EVENT_VALUE_BYTES, Revision, WatchCommand, WatchEvent, WatchTarget, Watcher,
+};
 
 /// Past this many unread events, etcd is made to wait.
 const EVENTS_BUFFERED: usize = 4096;
@@ -101,7 +103,7 @@ impl WatchTask {
     }
 
     async fn stream(&mut self, session: &Session, line: &Line) -> Result<Infallible, StreamEnd> {
-        let mut wanted = self.watches.targets.iter().map(|(id, target)| (*id, target.clone()));
+        let mut wanted = self.watches.targets.iter().map(|(id, it)| (*id, it.target.clone()));
         let (first_id, first) = wanted.next().expect("a stream is opened for a watch");
         // Unbounded, because etcd may read no request until its replies are read.
         let (outbox, unsent) = mpsc::unbounded_channel();
@@ -146,18 +148,15 @@ impl WatchTask {
     }
 
     /// Returns the target of a watch that etcd has ended, as it does after a compaction.
-    async fn deliver(&self, reply: &WatchResponse) -> Result<Option<WatchTarget>, StreamEnd> {
+    async fn deliver(&mut self, reply: &WatchResponse) -> Result<Option<WatchTarget>, StreamEnd> {
         if reply.created() && reply.canceled() {
             return Err(StreamEnd::Rejected(reply.cancel_reason().to_owned()));
         }
-        let Some(target) = self.watches.targets.get(&reply.watch_id()) else { return Ok(None) };
-        let revision = reply.header().map_or(0, ResponseHeader::revision);
-        let started =
-            reply.created().then(|| WatchEvent::Started { target: target.clone(), revision });
-        for event in started.into_iter().chain(reply.events().iter().filter_map(event)) {
+        let Some(watch) = self.watches.targets.get_mut(&reply.watch_id()) else { return Ok(None) };
+        for event in watch.events(reply) {
             self.events.send(event).await.map_err(|_| StreamEnd::Closed)?;
         }
-        Ok(reply.canceled().then(|| target.clone()))
+        Ok(reply.canceled().then(|| watch.target.clone()))
     }
 }
 
@@ -167,8 +166,14 @@ type WatchId = i64;
 #[derive(Default)]
 struct WantedWatches {
     ids: HashMap<WatchTarget, WatchId>,
-    targets: HashMap<WatchId, WatchTarget>,
+    targets: HashMap<WatchId, Watch>,
     last_id: WatchId,
+}
+
+struct Watch {
+    target: WatchTarget,
+    /// The revision of its start, or of its latest [`Deletes`].
+    reported: Revision,
 }
 
 enum WatchChange {
@@ -183,7 +188,7 @@ impl WantedWatches {
             WatchCommand::Start(target) => {
                 self.last_id += 1;
                 self.ids.insert(target.clone(), self.last_id);
-                self.targets.insert(self.last_id, target.clone());
+                self.targets.insert(self.last_id, Watch { target: target.clone(), reported: 0 });
                 Some(WatchChange::Create(self.last_id, target))
             }
             WatchCommand::Stop(target) => {
@@ -191,6 +196,26 @@ impl WantedWatches {
                 self.targets.remove(&id);
                 Some(WatchChange::Cancel(id))
             }
+        }
+    }
+}
+
+impl Watch {
+    fn events(&mut self, reply: &WatchResponse) -> Vec<WatchEvent> {
+        if reply.created() {
+            self.reported = reply.header().map_or(0, ResponseHeader::revision);
+            return vec![WatchEvent::Started {
+                target: self.target.clone(),
+                revision: self.reported,
+            }];
+        }
+        let changes: Vec<_> = reply.events().iter().filter_map(event).collect();
+        match &self.target {
+            // A reply never splits a revision.
+            WatchTarget::DeletesUnder(prefix) => {
+                Deletes::events(prefix, &changes, &mut self.reported)
+            }
+            _ => changes,
         }
     }
 }
@@ -219,6 +244,9 @@ fn creation(id: WatchId, target: &WatchTarget) -> (&[u8], Option<WatchOptions>) 
     match target {
         WatchTarget::Deletes(key) => (key, Some(options.with_filters([WatchFilterType::NoPut]))),
         WatchTarget::Changes(key) => (key, Some(options)),
+        WatchTarget::DeletesUnder(prefix) => {
+            (prefix, Some(options.with_prefix().with_filters([WatchFilterType::NoPut])))
+        }
         WatchTarget::Prefix(prefix) => (prefix, Some(options.with_prefix())),
     }
 }

@@ -1,6 +1,7 @@
 //! A store in this process's memory, for `--dev` and the simulation. It is never a fallback.
 
 mod model;
+mod watches;
 
 use std::{
     sync::{Arc, Mutex, Weak},
@@ -10,19 +11,20 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio::sync::{broadcast, mpsc};
 
-pub use model::{Model, Watches};
+pub use model::Model;
+pub use watches::Watches;
 
 use super::{Reply, Request, Store, StoreError, WatchCommand, WatchEvent, Watcher};
 
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
-/// A watcher that falls further behind than this has its watches started again.
+/// A watcher that falls further behind than this many writes has its watches started again.
 const CHANGES_KEPT: usize = 4096;
 
 pub struct MemoryStore(Arc<Shared>);
 
 struct Shared {
     model: Mutex<Model>,
-    changes: broadcast::Sender<WatchEvent>,
+    changes: broadcast::Sender<Arc<[WatchEvent]>>,
 }
 
 impl MemoryStore {
@@ -59,9 +61,10 @@ impl Shared {
     fn update<T>(&self, change: impl FnOnce(&mut Model) -> T) -> T {
         let mut model = self.model.lock().expect("the model does not panic");
         let result = change(&mut model);
-        for change in model.take_changes() {
+        let changes = model.take_changes();
+        if !changes.is_empty() {
             // It is no error that nobody is watching.
-            let _ = self.changes.send(change);
+            let _ = self.changes.send(changes.into());
         }
         result
     }
@@ -78,32 +81,27 @@ async fn expire_leases(shared: Weak<Shared>) {
 async fn serve_watches(
     shared: Arc<Shared>,
     mut commands: mpsc::UnboundedReceiver<WatchCommand>,
-    mut changes: broadcast::Receiver<WatchEvent>,
+    mut changes: broadcast::Receiver<Arc<[WatchEvent]>>,
     events: mpsc::Sender<WatchEvent>,
 ) -> Option<()> {
     let mut watches = Watches::default();
-    let started = |target| WatchEvent::Started {
-        target,
-        revision: shared.update(|model| model.header().revision),
-    };
+    let revision = || shared.update(|model| model.header().revision);
     loop {
         let due: Vec<WatchEvent> = tokio::select! {
             // Changes first, so that a new watch sees none from before its start.
             biased;
-            change = changes.recv() => match change {
-                Ok(change) => watches.cover(&change).then_some(change).into_iter().collect(),
+            changes = changes.recv() => match changes {
+                Ok(changes) => watches.events(&changes),
                 Err(broadcast::error::RecvError::Lagged(_)) => {
-                    watches.0.iter().cloned().map(started).collect()
+                    watches.targets().into_iter().map(|it| watches.start(it, revision())).collect()
                 }
                 Err(broadcast::error::RecvError::Closed) => return None,
             },
             command = commands.recv() => match command? {
-                WatchCommand::Start(target) => {
-                    let is_new = watches.0.insert(target.clone());
-                    is_new.then(|| started(target)).into_iter().collect()
-                }
+                WatchCommand::Start(target) if watches.has(&target) => Vec::new(),
+                WatchCommand::Start(target) => vec![watches.start(target, revision())],
                 WatchCommand::Stop(target) => {
-                    watches.0.remove(&target);
+                    watches.stop(&target);
                     Vec::new()
                 }
             },

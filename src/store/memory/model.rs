@@ -10,8 +10,7 @@ use bytes::Bytes;
 
 use crate::store::{
     Expected, Header, Key, LeaseId, MAX_EVENT_VALUE_BYTES, MAX_OPERATIONS, MAX_REPLY_BYTES, Order,
-    Outcome, Page, Range, Record, Reply, Request, Revision, StoreError, WatchEvent, WatchTarget,
-    Write, Written,
+    Outcome, Page, Range, Record, Reply, Request, Revision, StoreError, WatchEvent, Write, Written,
 };
 
 /// etcd raises shorter leases to this, given its default election timeout.
@@ -269,29 +268,6 @@ impl Model {
         for lease in self.leases.values_mut() {
             lease.expires = now + lease.ttl;
         }
-    }
-}
-
-/// The watches of one stream.
-#[derive(Clone, Debug, Default)]
-pub struct Watches(pub BTreeSet<WatchTarget>);
-
-impl Watches {
-    pub fn cover(&self, change: &WatchEvent) -> bool {
-        let key = match change {
-            WatchEvent::Deleted { key, .. }
-                if self.0.contains(&WatchTarget::Deletes(key.clone())) =>
-            {
-                return true;
-            }
-            WatchEvent::Deleted { key, .. } | WatchEvent::Written { key, .. } => key,
-            WatchEvent::Started { .. } => return false,
-        };
-        let mut prefixes = self.0.range(WatchTarget::Prefix(Key::new())..);
-        self.0.contains(&WatchTarget::Changes(key.clone()))
-            || prefixes.any(
-                |target| matches!(target, WatchTarget::Prefix(prefix) if key.starts_with(prefix)),
-            )
     }
 }
 

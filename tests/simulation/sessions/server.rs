@@ -13,7 +13,7 @@ use sidelock::internals::{
     },
     session::{Command, Event, Id, Observer, Session},
     store::{
-        Request, WatchCommand, WatchEvent,
+        Request, WatchCommand,
         memory::{Model, Watches},
     },
 };
@@ -175,8 +175,8 @@ impl Process {
         for (id, request) in self.requests.extract_if(.., |_| run.chance(0.7)) {
             self.inbox[0].push_back(Input::Reply(id, etcd.apply(now, &request)));
         }
-        let changes = etcd.take_changes().into_iter().filter(|it| self.watches.cover(it));
-        self.inbox[0].extend(changes.map(Input::Watch));
+        let events = self.watches.events(&etcd.take_changes());
+        self.inbox[0].extend(events.into_iter().map(Input::Watch));
     }
 
     fn flush(&mut self, now: Now, revision: i64, run: &mut Run) {
@@ -195,10 +195,9 @@ impl Process {
                 }
                 Effect::Request(id, request) => self.requests.push((id, request)),
                 Effect::Watch(WatchCommand::Start(target)) => {
-                    self.watches.0.insert(target.clone());
-                    self.inbox[0].push_back(Input::Watch(WatchEvent::Started { target, revision }));
+                    self.inbox[0].push_back(Input::Watch(self.watches.start(target, revision)));
                 }
-                Effect::Watch(WatchCommand::Stop(target)) => _ = self.watches.0.remove(&target),
+                Effect::Watch(WatchCommand::Stop(target)) => self.watches.stop(&target),
                 Effect::Report(_) => {}
             }
         }

@@ -5,7 +5,7 @@ use std::{mem, time::Instant};
 use super::{Keys, State};
 use crate::{
     engine::{call::Loss, checks::KeyRead, context::EtcdState, leases::Leases, watches::Interest},
-    store::LeaseId,
+    store::{Deletes, LeaseId},
 };
 
 /// What a read has told a ticket.
@@ -47,6 +47,13 @@ impl Keys {
             self.contents.note_recall();
         }
         finding
+    }
+
+    /// For deletes that have been observed, so that any key which is left was not among them.
+    pub fn note_spared(&mut self, deletes: &Deletes) {
+        if let State::Stored(stored) = &mut self.state {
+            stored.note_spared(deletes);
+        }
     }
 
     /// What they lose with that lease. Where a move may have saved them, the next write finds out.

@@ -19,7 +19,7 @@ use crate::{
         timers::Alarm,
         watches::{Interest, Watches},
     },
-    store::{Key, LeaseId, Record, Revision, Write},
+    store::{Deletes, Key, LeaseId, Record, Revision, Write},
 };
 
 /// A ticket that is gone sooner never pays for a watch on its own keys.
@@ -164,6 +164,14 @@ impl Stored {
 
     pub fn count_as_seen(&mut self, revision: Revision) {
         self.keys.iter_mut().for_each(|own| own.seen = own.seen.max(revision));
+    }
+
+    pub fn note_spared(&mut self, deletes: &Deletes) {
+        for own in &mut self.keys {
+            if own.key.starts_with(&deletes.prefix) && own.seen >= deletes.after {
+                own.seen = own.seen.max(deletes.revision);
+            }
+        }
     }
 
     /// `moving_to` is the lease of a move that is in flight.

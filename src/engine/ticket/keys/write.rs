@@ -122,9 +122,14 @@ impl Keys {
             return Contribution::Deferred;
         }
         let goes_alone = self.writer.is_suspect && operation != Operation::Delete;
-        if goes_alone && !draft.is_empty() || !draft.has_room_for(&self.queues, is_enqueue) {
+        let first_keys = operation.lease().and_then(|id| etcd.leases.get(id)?.first_keys());
+        if goes_alone && !draft.is_empty()
+            || !draft.has_room_for(&self.queues, is_enqueue)
+            || first_keys.is_some_and(|keys| draft.would_split(keys, is_enqueue))
+        {
             return Contribution::NoRoom;
         }
+        operation.lease().into_iter().for_each(|id| etcd.leases.note_put(id));
         match (operation, &self.state) {
             (Operation::Enqueue { lease }, _) => self.enqueue(lease, draft, etcd, now),
             (Operation::Rewrite { lease, .. }, State::Stored(stored)) => {

@@ -13,12 +13,12 @@ pub use idle::Idle;
 pub use local_queue::LocalQueue;
 pub use turn::Turn;
 
-use super::{Hold, LockCall, Phase, Step, Ticket};
+use super::{Hold, LockCall, Phase, Step, Ticket, waiter::least_validity};
 use crate::engine::{
     call::{HandleCall, Intent, LockRequest, Loss, TokenQuery},
     context::{Context, EtcdState, Sidecar},
     directory::Alias,
-    format::offset::tokens_after,
+    format::{Handle, offset::tokens_after},
     messages::Report,
     rivals::Kept,
     timers::Alarm,
@@ -52,6 +52,14 @@ impl Ticket {
         Some(is_current)
     }
 
+    /// Whether an earlier process may have granted that hold after the one that was adopted.
+    pub fn has_yet_to_adopt(&self, handle: &Handle) -> bool {
+        let is_later = |(turn, token): (&Turn, i64)| turn.is_current(token).is_none();
+        self.turn.as_deref().zip(handle.inner_token).is_some_and(is_later)
+            && self.keys.label().handles.is_none()
+            && !self.has_ended()
+    }
+
     /// Keeps the key after an `Unlock`, in case another hold follows.
     pub(super) fn go_idle(&mut self, sidecar: &mut Sidecar) {
         let (Some(turn), Phase::Held(hold)) = (&mut self.turn, &mut self.phase) else { return };
@@ -65,8 +73,8 @@ impl Ticket {
         let (keys, now) = (&self.keys, alarm.now());
         let alone_until = cx.etcd.rivals.alone_until(&keys.queues()[0], self.id());
         let until = turn.idles_until(keys.known_token(), idle.since(), alone_until);
-        // A grant with hardly any validity would only be lost again.
-        let is_covered = keys.safe_until(&cx.etcd.leases) > Some(now + keys.terms().ttl / 2);
+        let is_covered =
+            keys.safe_until(&cx.etcd.leases) > Some(now + least_validity(keys.terms()));
         if self.local_calls() == 0 {
             if idle.is_over(until, alarm) {
                 self.end(cx);
@@ -127,9 +135,9 @@ impl Ticket {
     /// Returns false for a handle whose hold is over, although the ticket may go on.
     pub(super) fn follow_turn(&mut self, request: &HandleCall, cx: &mut Context) -> bool {
         let HandleCall { handle, intent, .. } = request;
+        let is_later = self.has_yet_to_adopt(handle);
         let (Some(turn), Some(token)) = (&mut self.turn, handle.inner_token) else { return true };
-        let may_be_later = turn.is_current(token).is_none() && self.keys.label().handles.is_none();
-        if may_be_later && !matches!(self.phase, Phase::Ended(_)) {
+        if is_later {
             // The earlier process granted this token, so the adopted one had been unlocked.
             if let Phase::Held(hold) = &mut self.phase {
                 hold.lose(Loss::Ended, &self.keys, &mut cx.sidecar);
