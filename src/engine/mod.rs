@@ -439,7 +439,7 @@ impl Engine {
     }
 
     fn route_event(&mut self, event: WatchEvent) {
-        let EtcdState { watches, health, checks, queues, rivals, .. } = &mut self.cx.etcd;
+        let EtcdState { watches, health, checks, rivals, .. } = &mut self.cx.etcd;
         let read = match event {
             // A watch that started in the past would wait for etcd's 100 ms catch-up loop. So it
             // starts from now, and a read closes the gap.
@@ -448,7 +448,10 @@ impl Engine {
                     WatchTarget::Deletes(key) if watches.covers(&key) => checks.check_now(key),
                     WatchTarget::Changes(key) if watches.covers(&key) => checks.check_soon(key),
                     WatchTarget::DeletesUnder(queue) if watches.hear(&queue, revision) => {
-                        queues.doubt(&queue);
+                        watches
+                            .blockers_in(&queue)
+                            .into_iter()
+                            .for_each(|key| checks.check_now(key));
                     }
                     WatchTarget::Prefix(prefix) if watches.is_on_all(&prefix) => watches.read_own(),
                     WatchTarget::Prefix(queue) => return rivals.read_soon(queue),

@@ -29,10 +29,9 @@ pub struct Watches {
     /// wait, and also shows which keys have stayed, so a wait there needs no request of its own. Each
     /// has the revision through which it has spoken.
     busy_queues: BTreeMap<Key, Revision>,
-    /// The waits in a row in each queue, when each row ends, and how many make a queue busy.
-    rows: BTreeMap<Key, usize>,
+    waits_in_a_row: BTreeMap<Key, usize>,
     row_ends: Timers<Key>,
-    busy_row: usize,
+    waits_to_be_busy: usize,
     prefix: Key,
     /// Past this many keys of our own, one watch on the whole prefix stands in for theirs. It brings
     /// everybody's events, but a transaction's in one message.
@@ -65,7 +64,7 @@ impl Watches {
         Self {
             prefix,
             most_own: config.sizes.watched,
-            busy_row: config.sizes.busy,
+            waits_to_be_busy: config.sizes.busy,
             ..Self::default()
         }
     }
@@ -102,8 +101,9 @@ impl Watches {
     /// Counts a new wait in a short queue.
     pub fn note_wait(&mut self, queue: &Key, now: Instant) {
         self.row_ends.set(queue.clone(), Some(now + SOON));
-        let waits = self.rows.entry(queue.clone()).and_modify(|waits| *waits += 1).or_insert(1);
-        if *waits == self.busy_row {
+        let waits = self.waits_in_a_row.entry(queue.clone()).or_default();
+        *waits += 1;
+        if *waits == self.waits_to_be_busy {
             self.busy_queues.insert(queue.clone(), 0);
             self.commands.push(WatchCommand::Start(WatchTarget::DeletesUnder(queue.clone())));
             self.command_blockers(queue, WatchCommand::Stop);
@@ -120,13 +120,18 @@ impl Watches {
         self.busy_queues.get(queue) > Some(&revision)
     }
 
+    pub fn blockers_in(&self, queue: &Key) -> Vec<Key> {
+        let under = self.blockers.range::<Key, _>(queue..).take_while(|key| key.starts_with(queue));
+        under.filter(|key| is_child(queue, key)).cloned().collect()
+    }
+
     pub fn read_own(&mut self) {
         self.to_read = self.own.iter().cloned().collect();
     }
 
     pub fn take_commands(&mut self, now: Instant) -> Vec<WatchCommand> {
         while let Some(queue) = self.row_ends.pop_due(now) {
-            self.rows.remove(&queue);
+            self.waits_in_a_row.remove(&queue);
             if self.busy_queues.remove(&queue).is_some() {
                 self.command_blockers(&queue, WatchCommand::Start);
                 self.commands.push(WatchCommand::Stop(WatchTarget::DeletesUnder(queue)));
@@ -154,8 +159,7 @@ impl Watches {
     }
 
     fn command_blockers(&mut self, queue: &Key, command: fn(WatchTarget) -> WatchCommand) {
-        let under = self.blockers.range::<Key, _>(queue..).take_while(|key| key.starts_with(queue));
-        let blockers = under.filter(|key| is_child(queue, key)).cloned();
+        let blockers = self.blockers_in(queue).into_iter();
         self.commands.extend(blockers.map(WatchTarget::Deletes).map(command));
     }
 

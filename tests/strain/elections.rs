@@ -1,6 +1,7 @@
 //! etcd's leader freezes, dies or steps down.
 
 use std::{
+    cell::Cell,
     collections::HashSet,
     iter::repeat_n,
     time::{Duration, Instant},
@@ -139,12 +140,12 @@ async fn after_an_election_every_hold_moves_to_a_new_lease() {
 async fn new_calls_do_not_wait_for_the_holds_to_move() {
     let count = sized(500, 10_000);
     let play = Scenario::within(100).with_elections().run(async |stage| {
-        let (holds, mut slowest) = (hold_on_a_session(stage, count).await, Duration::ZERO);
-        let new_calls = async {
+        let (holds, slowest) = (hold_on_a_session(stage, count).await, Cell::new(Duration::ZERO));
+        let caller = async |number| {
             loop {
                 let asked = Instant::now();
-                let grant = lock(&stage.sidecar, ordinary("new")).await;
-                slowest = slowest.max(asked.elapsed());
+                let grant = lock(&stage.sidecar, ordinary(format!("new-{number}"))).await;
+                slowest.set(slowest.get().max(asked.elapsed()));
                 assert!(unlock(&stage.sidecar, &grant).await);
             }
         };
@@ -152,10 +153,10 @@ async fn new_calls_do_not_wait_for_the_holds_to_move() {
 
         tokio::select! {
             _ = time_the_move(stage, &holds) => {}
-            () = new_calls => unreachable!(),
+            _ = join_all((0..10).map(caller)) => unreachable!(),
         }
 
-        target(&format!("s for a new call beside {count} moves"), slowest.as_secs_f64(), 0.3);
+        target(&format!("s for a new call beside {count} moves"), slowest.get().as_secs_f64(), 0.3);
         until_keys_leave(&stage.etcd, &old_leases, || assert_valid(&holds)).await;
         holds
     });

@@ -90,11 +90,11 @@ impl Draft {
         self.is_empty() || self.size() + queues.len() + peeks + gate <= self.room
     }
 
-    /// Whether the first `keys` of a lease had better start the next transaction. etcd checks a put
-    /// against the keys that its lease had before, so a lease that is filled at once costs nothing.
-    pub fn would_split(&self, keys: usize, is_enqueue: bool) -> bool {
-        let operations = if is_enqueue { 2 * keys } else { keys };
-        self.size() + operations > self.room && self.jobs.iter().any(|job| !job.is_delete)
+    /// Whether the first `keys` of a lease had better be enqueued by the next transaction. etcd checks a
+    /// put against the keys that its lease had before, so a lease that is filled at once costs nothing.
+    pub fn would_split(&self, keys: usize) -> bool {
+        // The first enqueue is never put off, or it could be for as long as others write.
+        self.places > 0 && 2 * keys < self.room && self.size() + 2 * keys > self.room
     }
 
     pub fn deletes(&self, key: &Key) -> bool {
@@ -165,5 +165,22 @@ impl Draft {
 
     fn would_peek(&self, queue: &Key) -> bool {
         self.may_peek && !self.peeks.iter().any(|range| range.start == queue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter::repeat_n;
+
+    use super::*;
+
+    #[test]
+    fn a_new_lease_waits_for_the_next_transaction_but_not_behind_moves() {
+        let mut draft = Draft::new(127, Lane::NewCall, true);
+        let write = Write::Put { key: Key::new(), value: Key::new(), lease: 1 };
+        draft.add(1, repeat_n(write, 112), true);
+        assert!(!draft.would_split(63));
+        draft.take_rank();
+        assert_eq!([7, 63, 1024].map(|keys| draft.would_split(keys)), [false, true, false]);
     }
 }

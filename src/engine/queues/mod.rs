@@ -154,10 +154,7 @@ impl Queues {
 
     /// Has the keys ahead of the queue's first waiter read again.
     pub fn doubt(&mut self, name: &Key) {
-        if let Some(queue) = self.by_name.get_mut(name) {
-            queue.doubt();
-            self.touched.insert(name.clone());
-        }
+        self.touch(name.clone()).doubt();
     }
 
     /// Lets the entries behind the front one go on as if its key were gone.

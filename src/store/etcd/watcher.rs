@@ -149,7 +149,7 @@ impl WatchTask {
 
     /// Returns the target of a watch that etcd has ended, as it does after a compaction.
     async fn deliver(&mut self, reply: &WatchResponse) -> Result<Option<WatchTarget>, StreamEnd> {
-        if reply.created() && reply.canceled() {
+        if reply.created() && (reply.canceled() || reply.header().is_none()) {
             return Err(StreamEnd::Rejected(reply.cancel_reason().to_owned()));
         }
         let Some(watch) = self.watches.targets.get_mut(&reply.watch_id()) else { return Ok(None) };

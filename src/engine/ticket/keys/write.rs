@@ -125,7 +125,7 @@ impl Keys {
         let first_keys = operation.lease().and_then(|id| etcd.leases.get(id)?.first_keys());
         if goes_alone && !draft.is_empty()
             || !draft.has_room_for(&self.queues, is_enqueue)
-            || first_keys.is_some_and(|keys| draft.would_split(keys, is_enqueue))
+            || is_enqueue && first_keys.is_some_and(|keys| draft.would_split(keys))
         {
             return Contribution::NoRoom;
         }
