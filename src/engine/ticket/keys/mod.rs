@@ -38,8 +38,6 @@ pub struct Keys {
     ticket: TicketId,
     /// One for each name.
     queues: Vec<Key>,
-    /// The only one of those in which a call that has stepped aside has a key.
-    aside_in: Option<u8>,
     /// Their queues are to say when the ticket's turn has come.
     is_waiting: bool,
     state: State,
@@ -63,7 +61,7 @@ impl Keys {
     /// Keys that have yet to be written, for a call that waits.
     pub fn new(ticket: TicketId, queues: Vec<Key>, contents: Contents) -> Self {
         let (state, leases, writer) = Default::default();
-        Self { ticket, queues, aside_in: None, is_waiting: true, state, contents, leases, writer }
+        Self { ticket, queues, is_waiting: true, state, contents, leases, writer }
     }
 
     /// Asks for the lease, the reads, the watches and the write that the goal needs.
@@ -148,7 +146,6 @@ impl Keys {
         if let State::Stored(stored) = mem::take(&mut self.state) {
             cleanup.enter_queues(stored, etcd);
         }
-        self.aside_in = None;
         cleanup
     }
 
@@ -156,9 +153,9 @@ impl Keys {
     pub fn keep_only(&mut self, queue: &Key, ticket: TicketId, etcd: &mut EtcdState) -> Self {
         let mut cleanup = self.for_cleanup(ticket);
         if let State::Stored(stored) = &mut self.state {
-            cleanup.enter_queues(stored.keep_only(queue), etcd);
+            let index = self.queues.iter().position(|it| it == queue).expect("it has joined it");
+            cleanup.enter_queues(stored.keep_only(queue, index as u8), etcd);
         }
-        self.aside_in = (0..).zip(&self.queues).find(|(_, it)| *it == queue).map(|(at, _)| at);
         cleanup
     }
 
@@ -217,11 +214,12 @@ impl Keys {
 
     /// Those in which it has, or is to have, a key.
     pub fn queues_joined(&self) -> &[Key] {
-        self.aside_in.map_or(&self.queues, |index| slice::from_ref(&self.queues[index as usize]))
+        let aside_in = self.stored().and_then(Stored::aside_in);
+        aside_in.map_or(&self.queues, |index| slice::from_ref(&self.queues[index as usize]))
     }
 
     pub fn are_aside(&self) -> bool {
-        self.aside_in.is_some()
+        self.stored().and_then(Stored::aside_in).is_some()
     }
 
     pub fn contents(&self) -> &Contents {

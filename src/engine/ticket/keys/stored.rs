@@ -32,6 +32,8 @@ pub struct Stored {
     position: Position,
     /// Each is taken out once it is known to be gone.
     keys: Vec<OwnKey>,
+    /// Which of its queues has the only key of a call that has stepped aside.
+    aside_in: Option<u8>,
     /// Unset once the watches are running.
     watch_at: Option<Instant>,
 }
@@ -65,7 +67,7 @@ impl Stored {
             is_ours: true,
             ..OwnKey::new(InheritedKey { key, lease, modified }, modified)
         });
-        Self { position, keys: keys.collect(), watch_at: Some(now + MOMENT) }
+        Self { position, keys: keys.collect(), aside_in: None, watch_at: Some(now + MOMENT) }
     }
 
     pub fn inherited(
@@ -75,7 +77,7 @@ impl Stored {
         now: Instant,
     ) -> Self {
         let keys = keys.into_iter().map(|inherited_key| OwnKey::new(inherited_key, seen));
-        Self { position, keys: keys.collect(), watch_at: Some(now + MOMENT) }
+        Self { position, keys: keys.collect(), aside_in: None, watch_at: Some(now + MOMENT) }
     }
 
     pub fn position(&self) -> Position {
@@ -84,6 +86,10 @@ impl Stored {
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.iter().map(|own| &own.key)
+    }
+
+    pub fn aside_in(&self) -> Option<u8> {
+        self.aside_in
     }
 
     pub fn is_empty(&self) -> bool {
@@ -147,9 +153,9 @@ impl Stored {
     }
 
     /// Takes out the keys of all other queues.
-    pub fn keep_only(&mut self, queue: &Key) -> Self {
+    pub fn keep_only(&mut self, queue: &Key, index: u8) -> Self {
         let keys = self.keys.extract_if(.., |own| queue_of(&own.key) != queue).collect();
-        Self { keys, ..*self }
+        Self { keys, aside_in: self.aside_in.replace(index), ..*self }
     }
 
     pub fn watch_in_time(&mut self, watches: &mut Watches, alarm: &mut Alarm) {
