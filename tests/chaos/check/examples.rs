@@ -57,6 +57,7 @@ fn good() -> Vec<Story> {
             .restored_at(3000, Some(200))
             .told(8100, 1, 10, 9100),
         first(lasting()).restored(Some(200)).told(12_000, 1, 10, 19_000),
+        first(Ask { unfair: true, ..lasting() }).restored(Some(0)).told(12_000, 1, 10, 19_000),
         two_leaders()
             .restored_at(3000, Some(200))
             .saw(8100, 10, 1)

@@ -33,7 +33,8 @@ pub fn rise(run: &Run) -> Vec<Finding> {
 pub fn revival(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     for outage in &run.outages {
-        let is_lost = |hold: &&Hold| hold.start < outage.down && !outage.may_keep(&hold.call);
+        let is_lost =
+            |hold: &&Hold| hold.start < outage.down && !outage.may_keep_hold_of(&hold.call);
         for hold in run.holds.iter().filter(is_lost) {
             if hold.until > outage.last_promise_to(&hold.call) {
                 findings.push((outage.up, format!("call {} went on without a key", hold.call.id)));
@@ -47,6 +48,11 @@ impl Outage {
     /// Whether the snapshot can have a key of this call.
     pub fn may_keep(&self, call: &Call) -> bool {
         self.snapshot.is_some_and(|taken| call.asked < taken)
+    }
+
+    /// An unfair call may be granted on a key that is older than itself.
+    pub fn may_keep_hold_of(&self, call: &Call) -> bool {
+        self.may_keep(call) || call.ask.unfair && self.snapshot.is_some()
     }
 
     /// How far a lease of the old etcd can reach. Past that, a hold needs a key in the new one.
