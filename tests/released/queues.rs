@@ -8,10 +8,11 @@ async fn exclusive_calls_and_calls_with_several_names_take_turns_in_order() {
         let first = one.hold(named("x")).await;
         assert!(other.finds_busy("x").await);
         let mut waiters = Vec::new();
+        // Nobody is behind the call with several names, since it may step aside.
         for (pod, request) in [
+            (&other, LockRequest { guard: true, ..named("x") }),
+            (&one, lasting("x", secs(600))),
             (&other, both("y", "x")),
-            (&one, lasting("y", secs(600))),
-            (&other, LockRequest { guard: true, ..named("y") }),
         ] {
             waiters.push((pod, pod.queue(request).await));
         }
@@ -25,6 +26,7 @@ async fn exclusive_calls_and_calls_with_several_names_take_turns_in_order() {
             assert!(pod.is_released() || next.token > grant.token);
             (holder, grant) = (pod, next);
         }
+        assert!(one.finds_busy("x").await && one.finds_busy("y").await);
         holder.unlock(&grant).await;
         etcd.assert_no_tickets().await;
     })
