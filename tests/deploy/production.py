@@ -49,9 +49,11 @@ class Etcd(ExitStack):
         )
 
     def install(self, name, script):
-        path = self.directory / name
-        path.write_text(f"#!/bin/sh\n{script}\n")
-        path.chmod(0o755)
+        # A shell may be starting it, and Linux runs no file that is being written.
+        draft = self.directory / f"{name}.new"
+        draft.write_text(f"#!/bin/sh\n{script}\n")
+        draft.chmod(0o755)
+        draft.replace(self.directory / name)
 
     def boot(self):
         self.cluster.add_nodes({"a-1": "a", "a-2": "a", "b-1": "b", "c-1": "c"})
