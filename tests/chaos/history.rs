@@ -99,12 +99,19 @@ pub struct Stint {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Outage {
-    /// The data has nothing from after this. Unset for a wipe.
-    pub snapshot: Option<Micros>,
+    /// Unset for a wipe.
+    pub snapshot: Option<Cut>,
     /// The old etcd was gone by then.
     pub down: Micros,
     /// The new one answered nothing before then.
     pub up: Micros,
+}
+
+/// Where a snapshot ends: it has no key that is later than either of these.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cut {
+    pub time: Micros,
+    pub token: i64,
 }
 
 /// A line of `sidelock history NAME`, which is run at the very end.

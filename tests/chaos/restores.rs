@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use fastrand::Rng;
+use sidelock::internals::engine::format::offset::{Block, token};
 
 use crate::{
     deck::Deck,
     faults::{Pod, during},
-    history::{Event, Fault, Micros, Outage, Recorder, millis, sleep},
+    history::{Cut, Event, Fault, Micros, Outage, Recorder, millis, sleep},
     support::{BUMP, Etcd, OUTAGE, Sidecar},
 };
 
@@ -30,7 +31,7 @@ enum Kind {
 #[derive(Clone)]
 struct Snapshot {
     path: PathBuf,
-    taken: Micros,
+    cut: Cut,
     flags: &'static [&'static str],
 }
 
@@ -71,8 +72,8 @@ impl Restores {
                 etcd.load(path, flags).await;
             }
             outage.await;
-            let taken = snapshot.as_ref().map(|snapshot| snapshot.taken);
-            history.record(Event::Restored(Outage { snapshot: taken, down, up: history.now() }));
+            let cut = snapshot.as_ref().map(|snapshot| snapshot.cut);
+            history.record(Event::Restored(Outage { snapshot: cut, down, up: history.now() }));
             if snapshot.is_some() { etcd.restart_all().await } else { etcd.wipe().await }
         })
         .await;
@@ -93,9 +94,17 @@ impl Restores {
                 (name, Kind::Bumped) => break (name, BUMP),
             }
         };
-        self.last = Some(Snapshot { path: etcd.snapshot().await, taken: history.now(), flags });
+        let path = etcd.snapshot().await;
+        let cut = Cut { time: history.now(), token: highest_token(etcd).await };
+        self.last = Some(Snapshot { path, cut, flags });
         // Short, so that many keys come back while their calls go on.
         sleep(millis(&mut self.kinds.rng, 0..2000)).await;
         (name, self.last.clone())
     }
+}
+
+async fn highest_token(etcd: &Etcd) -> i64 {
+    let read = etcd.client().await.get("sidelock/offset", None).await.unwrap();
+    let offset = read.kvs().first().map_or(0, |it| Block::parse(it.value()).unwrap().offset);
+    token(read.header().unwrap().revision() + 1, offset, 0) - 1
 }

@@ -2,8 +2,8 @@
 
 use super::{CHECKS, Run, violations};
 use crate::history::{
-    Ask, CallId, Entry, Event, Layer, Logged, MILLISECOND, Mode, Outage, Record, Step, Stint, View,
-    Way,
+    Ask, CallId, Cut, Entry, Event, Layer, Logged, MILLISECOND, Mode, Outage, Record, Step, Stint,
+    View, Way,
 };
 
 /// Times are in milliseconds. A call asks at 0 unless it says otherwise.
@@ -57,7 +57,7 @@ fn good() -> Vec<Story> {
             .restored_at(3000, Some(200))
             .told(8100, 1, 10, 9100),
         first(lasting()).restored(Some(200)).told(12_000, 1, 10, 19_000),
-        first(Ask { unfair: true, ..lasting() }).restored(Some(0)).told(12_000, 1, 10, 19_000),
+        unfair_after_a_restore(10),
         two_leaders()
             .restored_at(3000, Some(200))
             .saw(8100, 10, 1)
@@ -122,6 +122,7 @@ fn bad() -> Vec<(&'static str, Story)> {
         ("rise", first(lock()).restored(None).later(2, lock(), 1 << 53, 6100)),
         ("revival", first(lock()).restored(None).told(6100, 1, 10, 7100)),
         ("revival", first(lasting()).restored(None).told(12_000, 1, 10, 19_000)),
+        ("revival", unfair_after_a_restore(20)),
         (
             "exclusion",
             first(lasting()).restored(Some(200)).told(12_000, 1, 10, 19_000).later(
@@ -219,14 +220,14 @@ impl Story {
         self.ask(time - 1, call, ask).told(time, call, token, time + 1000)
     }
 
-    /// etcd is down from 1000 to 6000.
+    /// etcd is down from 1000 to 6000. A snapshot has the tokens up to 10.
     fn restored(self, snapshot: Option<i64>) -> Self {
         self.restored_at(1000, snapshot)
     }
 
     fn restored_at(self, time: i64, snapshot: Option<i64>) -> Self {
         let (down, up) = (time * MILLISECOND, (time + 5000) * MILLISECOND);
-        let snapshot = snapshot.map(|taken| taken * MILLISECOND);
+        let snapshot = snapshot.map(|taken| Cut { time: taken * MILLISECOND, token: 10 });
         self.at(time + 5000, Event::Restored(Outage { snapshot, down, up }))
     }
 
@@ -273,6 +274,12 @@ fn overlapped() -> Story {
 fn retried_after(snapshot: Option<i64>) -> Story {
     let restored = first(lock()).ask(0, 2, lock()).restored(snapshot);
     restored.step(6050, 2, Step::Retried).told(6100, 2, 5, 7100)
+}
+
+/// Call 1 asks after the snapshot, and is renewed long after the restore.
+fn unfair_after_a_restore(token: i64) -> Story {
+    let granted = Story::default().hold(1, Ask { unfair: true, ..lasting() }, token, 100);
+    granted.restored(Some(0)).told(12_000, 1, token, 19_000)
 }
 
 /// Partition 0 of 4 was worked on from 100 to 200, with token 10.

@@ -33,8 +33,7 @@ pub fn rise(run: &Run) -> Vec<Finding> {
 pub fn revival(run: &Run) -> Vec<Finding> {
     let mut findings = Vec::new();
     for outage in &run.outages {
-        let is_lost =
-            |hold: &&Hold| hold.start < outage.down && !outage.may_keep_hold_of(&hold.call);
+        let is_lost = |hold: &&Hold| hold.start < outage.down && !outage.may_keep(&hold.call);
         for hold in run.holds.iter().filter(is_lost) {
             if hold.until > outage.last_promise_to(&hold.call) {
                 findings.push((outage.up, format!("call {} went on without a key", hold.call.id)));
@@ -45,14 +44,12 @@ pub fn revival(run: &Run) -> Vec<Finding> {
 }
 
 impl Outage {
-    /// Whether the snapshot can have a key of this call.
+    /// Whether the snapshot can have the key of this call. An unfair one may be granted on a key
+    /// that is older than itself, which only its token shows.
     pub fn may_keep(&self, call: &Call) -> bool {
-        self.snapshot.is_some_and(|taken| call.asked < taken)
-    }
-
-    /// An unfair call may be granted on a key that is older than itself.
-    pub fn may_keep_hold_of(&self, call: &Call) -> bool {
-        self.may_keep(call) || call.ask.unfair && self.snapshot.is_some()
+        let token = call.validities().next().map(|(_, token, _)| token).filter(|_| call.ask.unfair);
+        self.snapshot
+            .is_some_and(|cut| call.asked < cut.time || token.is_some_and(|it| it <= cut.token))
     }
 
     /// How far a lease of the old etcd can reach. Past that, a hold needs a key in the new one.

@@ -180,7 +180,7 @@ impl<'a> Hold<'a> {
         let mut until = first_until;
         for (at, _, told) in call.validities() {
             // It had run out, and others may have held the name until its key came back.
-            if !after.iter().any(|it| it.may_keep_hold_of(call) && until < it.down && it.up <= at) {
+            if !after.iter().any(|it| it.may_keep(call) && until < it.down && it.up <= at) {
                 until = until.max(told);
             }
         }
