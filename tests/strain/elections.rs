@@ -167,10 +167,10 @@ async fn new_calls_do_not_wait_for_the_holds_to_move() {
 async fn time_the_move(stage: &Stage, holds: &[Guard]) -> Duration {
     let count = holds.len();
     stage.until_watched(count).await;
+    let follower = stage.etcd.follower().await;
     // Reading the keys themselves would cost etcd more than the move.
-    let puts = async || stage.etcd_total("etcd_mvcc_put_total").await / 3.0;
-    let (all, follower) =
-        (puts().await + (count + 2 * BYSTANDERS) as f64, stage.etcd.follower().await);
+    let puts = async || stage.etcd.metrics(follower).await.value("etcd_mvcc_put_total");
+    let all = puts().await + (count + 2 * BYSTANDERS) as f64;
     let started = Instant::now();
     stage.etcd.move_leader(follower).await;
     while puts().await < all {
