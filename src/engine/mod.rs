@@ -143,9 +143,9 @@ impl Engine {
         while self.settle() {
             self.send_requests();
         }
-        let commands = self.cx.etcd.watches.take_commands(now.instant);
-        let outbox = &mut self.cx.sidecar.outbox;
-        commands.into_iter().for_each(|command| outbox.push(Effect::Watch(command)));
+        let (watches, outbox) = (&mut self.cx.etcd.watches, &mut self.cx.sidecar.outbox);
+        watches.end_rows(now.instant);
+        watches.take_commands().into_iter().for_each(|it| outbox.push(Effect::Watch(it)));
         outbox.take()
     }
 

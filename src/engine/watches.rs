@@ -129,7 +129,8 @@ impl Watches {
         self.to_read = self.own.iter().cloned().collect();
     }
 
-    pub fn take_commands(&mut self, now: Instant) -> Vec<WatchCommand> {
+    /// Goes back to watching single blockers in the queues that are no longer busy.
+    pub fn end_rows(&mut self, now: Instant) {
         while let Some(queue) = self.row_ends.pop_due(now) {
             self.waits_in_a_row.remove(&queue);
             if self.busy_queues.remove(&queue).is_some() {
@@ -137,6 +138,9 @@ impl Watches {
                 self.commands.push(WatchCommand::Stop(WatchTarget::DeletesUnder(queue)));
             }
         }
+    }
+
+    pub fn take_commands(&mut self) -> Vec<WatchCommand> {
         mem::take(&mut self.commands)
     }
 

@@ -273,16 +273,14 @@ impl Request {
 
 impl Deletes {
     /// Makes events of the whole revisions that a watch has seen since `reported`, and moves that on.
-    pub fn events(
+    pub fn events<'a>(
         prefix: &Key,
-        changes: &[WatchEvent],
+        changes: impl IntoIterator<Item = &'a WatchEvent>,
         reported: &mut Revision,
     ) -> Vec<WatchEvent> {
         let mut by_revision = BTreeMap::<Revision, Vec<Key>>::new();
         for change in changes {
-            if let WatchEvent::Deleted { key, revision } = change
-                && key.starts_with(prefix)
-            {
+            if let WatchEvent::Deleted { key, revision } = change {
                 by_revision.entry(*revision).or_default().push(key.clone());
             }
         }

@@ -198,6 +198,7 @@ impl Queues {
     ) -> Vec<TicketId> {
         let Some(queue) = self.by_name.get_mut(name) else { return Vec::new() };
         let needs = queue.advance(&self.config.id, now.unix_millis);
+        let is_unused = queue.own_keys() == 0;
         needs.unwatch.iter().for_each(|key| watches.stop(Interest::Blocker, key));
         if let Some(waiter) = queue.first_waiter().filter(|_| !needs.watch.is_empty()) {
             if queue.view().length() <= SHORT_QUEUE {
@@ -206,7 +207,8 @@ impl Queues {
             if watches.is_past(name, waiter.created) {
                 self.doubt(name);
             }
-        } else if queue.own_keys() == 0 {
+        }
+        if is_unused {
             self.by_name.remove(name);
         }
         needs.watch.iter().for_each(|key| watches.start(Interest::Blocker, key, now.instant));

@@ -32,7 +32,10 @@ impl Watches {
         let mut events: Vec<_> = changes.iter().filter(|it| self.cover(it)).cloned().collect();
         for (target, reported) in self.0.range_mut(WatchTarget::DeletesUnder(Key::new())..) {
             if let WatchTarget::DeletesUnder(prefix) = target {
-                events.extend(Deletes::events(prefix, changes, reported));
+                let under = changes.iter().filter(
+                    |it| matches!(it, WatchEvent::Deleted { key, .. } if key.starts_with(prefix)),
+                );
+                events.extend(Deletes::events(prefix, under, reported));
             }
         }
         events

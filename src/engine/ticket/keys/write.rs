@@ -122,10 +122,10 @@ impl Keys {
             return Contribution::Deferred;
         }
         let goes_alone = self.writer.is_suspect && operation != Operation::Delete;
-        let first_keys = operation.lease().and_then(|id| etcd.leases.get(id)?.first_keys());
+        let first_keys = || etcd.leases.get(operation.lease()?)?.first_keys();
         if goes_alone && !draft.is_empty()
             || !draft.has_room_for(&self.queues, is_enqueue)
-            || is_enqueue && first_keys.is_some_and(|keys| draft.would_split(keys))
+            || is_enqueue && first_keys().is_some_and(|keys| draft.would_split(keys))
         {
             return Contribution::NoRoom;
         }
