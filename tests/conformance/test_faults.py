@@ -7,6 +7,9 @@ import pytest
 
 from driver import CLIENTS, command_of
 
+# These wait longest, so they run beside each client's other tests.
+pytestmark = pytest.mark.xdist_group("faults")
+
 # A hold with this ttl does not run out during a test.
 LONG = 120_000
 
