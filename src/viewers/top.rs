@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::StreamExt as _;
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -20,6 +21,8 @@ use crate::{
 
 /// How long the first picture waits for the tickets that are already there.
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);
+/// It rests this many times as long as a picture took, because it may share a CPU with the sidecar.
+const REST: u32 = 20;
 const HEADER: [&str; 10] = [
     "NAME",
     "BLOCKS",
@@ -54,7 +57,7 @@ pub struct Args {
     #[arg(value_parser = period)]
     window: Duration,
 
-    /// The time between two pictures
+    /// The time between two pictures, or longer if there are too many locks for that
     #[arg(long, env = "SIDELOCK_INTERVAL", value_name = "DURATION", default_value = "1s")]
     #[arg(value_parser = period)]
     interval: Duration,
@@ -97,17 +100,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Err(error) = board.fill(feed.as_mut(), LISTING_PATIENCE).await {
         apply(&mut board, Err(error))?;
     }
+    let mut rest = Duration::ZERO;
     for _ in 0..args.count.map_or(u64::MAX, NonZero::get) {
-        let mut items = pin!(feed.by_ref().take_until(sleep(args.interval)));
+        let mut items = pin!(feed.by_ref().take_until(sleep(args.interval.max(rest))));
         while let Some(item) = items.next().await {
             apply(&mut board, item)?;
         }
+        let started = cpu_time()?;
         let picture = Picture::of(&board, &prefix, args.rows);
+        rest = (cpu_time()? - started) * REST;
         if args.asking.json { output::json(&picture.as_json()) } else { picture.show() }?;
     }
     board
         .staleness()
         .map_or(Ok(ExitCode::SUCCESS), |why| Err(Error::Unavailable(why.into()).into()))
+}
+
+/// Unlike the clock, it stands still while the process is suspended.
+fn cpu_time() -> anyhow::Result<Duration> {
+    Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
 /// An outage only makes the board stale.
