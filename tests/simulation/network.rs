@@ -228,6 +228,8 @@ impl World {
                     let record = self.etcd.model.records()[key].clone();
                     if record.created == record.modified {
                         self.tickets.add(&record, self.now);
+                    } else {
+                        self.tickets.rewrite(&self.etcd.published[key], &record, self.now);
                     }
                     self.etcd.published.insert(key.clone(), record);
                 }

@@ -46,6 +46,16 @@ impl Tickets {
         self.by_key.insert((record.created, record.key.clone()), ticket);
     }
 
+    /// A late enqueue can land on a key that a restore brought back, and then takes its place.
+    pub fn rewrite(&mut self, before: &Record, record: &Record, since: Time) {
+        let proofs = [before, record].map(|it| Label::of(it).map(|label| label.proof));
+        if self.revisions_undone > 0 && matches!(proofs, [Some(old), Some(new)] if old != new) {
+            let rank = self.of(record).rank;
+            self.add(record, since);
+            self.by_key.entry((record.created, record.key.clone())).and_modify(|it| it.rank = rank);
+        }
+    }
+
     /// Puts back those of a snapshot, in an etcd that had got to `revision`.
     pub fn restore(&mut self, snapshot: &Self, revision: Revision) {
         self.by_key.extend(snapshot.by_key.clone());
